@@ -1,0 +1,35 @@
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(nearvote STATIC ${sources})
+add_library(nearvote::nearvote ALIAS nearvote)
+target_compile_features(nearvote PUBLIC cxx_std_20)
+target_include_directories(nearvote PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:include>
+)
+
+# A fused multiply-add that the compiler chose would round differently from one CPU to the next.
+set(arithmetic -ffp-contract=off -fno-math-errno -fno-trapping-math)
+target_compile_options(nearvote PRIVATE ${arithmetic})
+
+# The kernels are compiled once per vector width; src/kernels/target.hpp names the instruction sets.
+set(lane_counts 4)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND lane_counts 8 16)
+  target_compile_definitions(nearvote PRIVATE NEARVOTE_X86_KERNELS)
+endif()
+foreach(lanes IN LISTS lane_counts)
+  add_library(kernels_${lanes} OBJECT src/kernels/kernels.cpp)
+  target_include_directories(kernels_${lanes} PRIVATE include)
+  target_compile_definitions(kernels_${lanes} PRIVATE NEARVOTE_LANES=${lanes})
+  target_compile_options(kernels_${lanes} PRIVATE ${arithmetic})
+  target_sources(nearvote PRIVATE $<TARGET_OBJECTS:kernels_${lanes}>)
+endforeach()
+
+if(NEARVOTE_OPENMP)
+  find_package(OpenMP COMPONENTS CXX)
+endif()
+if(NEARVOTE_OPENMP AND OpenMP_CXX_FOUND)
+  target_link_libraries(nearvote PRIVATE OpenMP::OpenMP_CXX)
+else()
+  message(WARNING "Building without OpenMP: nearvote will use one thread.")
+endif()

@@ -1,0 +1,141 @@
+#include "nearvote/electorate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "moments.hpp"
+#include "require.hpp"
+
+namespace nearvote {
+namespace {
+
+void require_valid(const RowFacts& facts, std::size_t rows) {
+  require((facts.class_count > 0) != (facts.target_count > 0), "Give either labels or targets.");
+  require(facts.class_count <= kMaxRows, "There are too many classes.");
+  require(facts.labels.size() == (facts.class_count > 0 ? rows : 0),
+          "There must be one label per row.");
+  require(facts.target_count <= facts.targets.size() &&
+              facts.targets.size() == facts.target_count * rows,
+          "There must be one target per row.");
+  require(facts.masses.empty() || facts.masses.size() == rows, "There must be one mass per row.");
+  require(facts.priorities.empty() || facts.priorities.size() == rows,
+          "There must be one priority per row.");
+  const auto is_class = [&](std::int32_t label) {
+    return label >= 0 && std::cmp_less(label, facts.class_count);
+  };
+  const auto is_in_range = [](double value) { return std::abs(value) <= kMaxMagnitude; };
+  const auto is_mass = [](double mass) { return mass >= 0 && mass <= kMaxMagnitude; };
+  require(std::ranges::all_of(facts.labels, is_class), "A label is not one of the classes.");
+  require(std::ranges::all_of(facts.targets, is_in_range), "Targets must lie within +-1e150.");
+  require(std::ranges::all_of(facts.masses, is_mass), "Masses must lie between 0 and 1e150.");
+  require(std::ranges::all_of(facts.priorities, is_in_range), "Priorities must be finite.");
+}
+
+// The `width` values of each point's only row.
+template <class T>
+Buffer<T> by_point(const Index& index, std::span<const T> by_row, std::size_t width = 1) {
+  Buffer<T> values(by_row.size());
+  for (std::size_t point = 0; !by_row.empty() && point < index.row_count(); ++point) {
+    const std::size_t row = index.rows_of(point)[0];
+    for (std::size_t j = 0; j < width; ++j) values[point * width + j] = by_row[row * width + j];
+  }
+  return values;
+}
+
+}  // namespace
+
+Electorate::Electorate(const Index& index, const RowFacts& facts)
+    : index_(&index),
+      outcomes_{.class_count = facts.class_count, .target_count = facts.target_count} {
+  require_valid(facts, index.row_count());
+  if (index.has_duplicates()) {
+    add_voters_of_piles(facts);
+  } else {
+    outcomes_.labels = by_point(index, facts.labels);
+    outcomes_.targets = by_point(index, facts.targets, facts.target_count);
+    masses_ = by_point(index, facts.masses);
+    priorities_ = by_point(index, facts.priorities);
+  }
+  if (!is_plain()) weigh_points();
+}
+
+void Electorate::add_voters_of_piles(const RowFacts& facts) {
+  const bool merges = facts.priorities.empty();
+  // Rows of one point with equal keys merge, where ties are shared.
+  const auto key = [&](std::uint32_t row) -> double {
+    if (!merges) return facts.priorities[row];
+    return facts.labels.empty() ? 0 : facts.labels[row];
+  };
+  voter_of_row_.resize(index_->row_count());
+  std::vector<std::uint32_t> rows;
+  for (std::size_t point = 0; point < index_->points().rows(); ++point) {
+    first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
+    const auto pile = index_->rows_of(point);
+    rows.assign(pile.begin(), pile.end());
+    if (!std::ranges::is_sorted(rows, {}, key)) std::ranges::stable_sort(rows, {}, key);
+    for (std::size_t begin = 0, end = 0; begin < rows.size(); begin = end) {
+      ++end;
+      while (merges && end < rows.size() && key(rows[end]) == key(rows[begin])) ++end;
+      add_voter(std::span(rows).subspan(begin, end - begin), facts);
+    }
+  }
+  first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
+  if (merges && facts.target_count > 0) {
+    row_masses_.assign(facts.masses.begin(), facts.masses.end());
+    row_targets_.assign(facts.targets.begin(), facts.targets.end());
+  }
+}
+
+void Electorate::add_voter(std::span<const std::uint32_t> rows, const RowFacts& facts) {
+  const auto mass_of = [&](std::uint32_t row) {
+    return facts.masses.empty() ? 1.0 : facts.masses[row];
+  };
+  long double mass = 0;
+  for (const std::uint32_t row : rows) {
+    voter_of_row_[row] = static_cast<std::uint32_t>(masses_.size());
+    mass += mass_of(row);
+  }
+  masses_.push_back(static_cast<double>(mass));
+  if (!facts.priorities.empty()) priorities_.push_back(facts.priorities[rows[0]]);
+  if (!facts.labels.empty()) outcomes_.labels.push_back(facts.labels[rows[0]]);
+  for (std::size_t j = 0; j < facts.target_count; ++j) {
+    Moments sum;
+    for (const std::uint32_t row : rows) {
+      sum = sum + Moments{mass_of(row), facts.targets[row * facts.target_count + j]};
+    }
+    outcomes_.targets.push_back(static_cast<double>(sum.mean));
+    outcomes_.variances.push_back(static_cast<double>(sum.variance));
+  }
+}
+
+void Electorate::weigh_points() {
+  point_masses_.resize(index_->points().rows());
+  for (std::uint32_t point = 0; point < point_masses_.size(); ++point) {
+    point_masses_[point] = std::accumulate(masses_.data() + first_voter(point),
+                                           masses_.data() + first_voter(point + 1), 0.0);
+  }
+  lightest_point_ = std::ranges::min(point_masses_);
+  mean_point_mass_ = std::accumulate(point_masses_.begin(), point_masses_.end(), 0.0) /
+                     static_cast<double>(point_masses_.size());
+  require(mean_point_mass_ > 0, "At least one row must have a positive mass.");
+}
+
+// Counting points is much faster than adding up their masses, so a search counts enough of the
+// lightest kind unless that would take it several times too far.
+Demand Electorate::demand_for(const Request& request) const {
+  constexpr double kWorthwhileExcess = 4;
+  // Rounding in a sum of masses must not leave a search short.
+  constexpr double kMassSlack = 1 + 1e-9;
+  const auto ranks = static_cast<double>(request.ranks);
+  const auto points_for = [&](double mass_of_each) {
+    return static_cast<std::size_t>(std::min<double>(std::ceil(ranks / mass_of_each), kMaxRows));
+  };
+  if (mean_point_mass_ <= kWorthwhileExcess * lightest_point_) {
+    return {points_for(lightest_point_), request.distances};
+  }
+  return {points_for(mean_point_mass_), request.distances, point_masses_, ranks * kMassSlack};
+}
+
+}  // namespace nearvote

@@ -1,0 +1,49 @@
+#include "frame.hpp"
+
+#include <cmath>
+
+namespace nearvote {
+namespace {
+
+constexpr std::size_t kSampleSize = 63;
+// Keeps unit * stretch finite for every allowed weight.
+constexpr int kMaxUnitExponent = 600;
+
+double median(std::vector<double>& values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace
+
+// Medians, because one outlier must not cost the other rows their resolution.
+Frame::Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const Metric& metric)
+    : stretches(rows.columns(), 1.0),
+      centers(rows.columns(), 0.0),
+      keeps_floats(rows.is_float() && metric.weights.empty()) {
+  for (std::size_t j = 0; j < metric.weights.size(); ++j) {
+    stretches[j] = metric.weights[j] > 0 ? std::pow(metric.weights[j], 1 / metric.p) : 0;
+  }
+  const std::size_t sample_size = std::min(kSampleSize, distinct.size());
+  std::vector<double> column(sample_size);
+  std::vector<double> sizes(sample_size, 0.0);
+  rows.visit([&](const auto* values) {
+    for (std::size_t j = 0; j < rows.columns(); ++j) {
+      const auto sampled = [&](std::size_t i) -> double {
+        return values[distinct[i * distinct.size() / sample_size] * rows.columns() + j];
+      };
+      for (std::size_t i = 0; i < sample_size; ++i) column[i] = sampled(i);
+      if (!keeps_floats) centers[j] = median(column);
+      for (std::size_t i = 0; i < sample_size; ++i) {
+        sizes[i] = std::max(sizes[i], std::abs(sampled(i) - centers[j]) * stretches[j]);
+      }
+    }
+  });
+  if (const double size = median(sizes); size > 0) {
+    unit = std::ldexp(1.0, std::min(-std::ilogb(size), kMaxUnitExponent));
+  }
+  for (const double stretch : stretches) scales.push_back(unit * stretch);
+}
+
+}  // namespace nearvote

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "nearvote/index.hpp"
+
+namespace nearvote {
+
+// The float32 coordinates in which the filters work: centred, scaled so that a typical point has
+// size 1, and multiplied by the metric's weights. docs/exactness.md bounds what they lose.
+struct Frame {
+  // Coordinates are clamped here, so that no sum of squares overflows.
+  static constexpr double kEdge = 0x1p50;
+
+  Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const Metric& metric);
+
+  double place(double value, std::size_t column) const {
+    return std::min(std::max((value - centers[column]) * scales[column], -kEdge), kEdge);
+  }
+
+  std::vector<double> stretches;  // weight^(1/p)
+  std::vector<double> centers;
+  std::vector<double> scales;  // unit * stretch
+  double unit = 1;             // a power of two: frame distance over true distance
+  bool keeps_floats;           // a float32 value enters the frame unrounded
+};
+
+}  // namespace nearvote

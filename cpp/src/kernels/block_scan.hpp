@@ -1,0 +1,224 @@
+#pragma once
+
+#include "batch.hpp"
+#include "box_tree.hpp"
+#include "ranker.hpp"
+
+NEARVOTE_KERNEL_BEGIN
+
+// Each block's bounding box and mean, laid out [block][low, high, mean][column], with the columns
+// padded by zeros to whole vectors.
+class BlockBoxes {
+ public:
+  BlockBoxes(const PointSet& set, const Execution& execution)
+      : width_(round_up(set.points.columns(), kLanes)),
+        count_(ceil_div(set.points.rows(), kBlockSize)),
+        values_(count_ * 3 * width_) {
+    const auto fill = [&](std::size_t begin, std::size_t end) {
+      std::vector<float> placed(width_, 0.0F);
+      for (std::size_t block = begin; block < end; ++block) summarize(set, block, placed.data());
+    };
+    parallel_ranges(count_, kBlockSize * width_, execution, fill);
+  }
+
+  std::size_t count() const { return count_; }
+  std::size_t width() const { return width_; }
+  const float* lows(std::size_t block) const { return &values_[3 * block * width_]; }
+  const float* highs(std::size_t block) const { return lows(block) + width_; }
+  const float* mean(std::size_t block) const { return lows(block) + 2 * width_; }
+  std::size_t memory_bytes() const { return bytes_of(values_); }
+
+ private:
+  void summarize(const PointSet& set, std::size_t block, float* placed) {
+    float* low = &values_[3 * block * width_];
+    float* high = low + width_;
+    float* mean = high + width_;
+    std::fill_n(low, width_, kInfinity);
+    std::fill_n(high, width_, -kInfinity);
+    std::fill_n(mean, width_, 0.0F);
+    const std::size_t size = std::min(kBlockSize, set.points.rows() - block * kBlockSize);
+    const Floats share = splat(1 / static_cast<float>(size));
+    for (std::size_t i = 0; i < size; ++i) {
+      place_point(set, block * kBlockSize + i, placed, 1);
+      for (std::size_t j = 0; j < width_; j += kLanes) {
+        const Floats values = load(placed + j);
+        store(low + j, min(load(low + j), values));
+        store(high + j, max(load(high + j), values));
+        store(mean + j, multiply_add(values, share, load(mean + j)));
+      }
+    }
+  }
+
+  std::size_t width_;
+  std::size_t count_;
+  Buffer<float> values_;
+};
+
+// Each query reads its home block first. Then the batch goes through the blocks from its middle
+// outwards, and a query skips those whose box lies beyond its bound.
+template <class Filter>
+class ScanSearcher final : public Searcher {
+  using Norm = typename Filter::Norm;
+
+ public:
+  ScanSearcher(const PointSet& set, const Norm& norm, const typename Filter::Points& points,
+               const BlockBoxes& boxes, const SearchJob& job)
+      : set_(&set),
+        norm_(norm),
+        boxes_(&boxes),
+        job_(job),
+        filter_(set, norm, points),
+        ranker_(set, job_),
+        crowd_(std::max(4 * job.demand.count + 4 * kBlockSize, set.points.rows() / 16)) {
+    batch_.columns = set.points.columns();
+  }
+
+  void search(std::span<const Ticket> tickets) override {
+    load_batch(tickets);
+    homes_.assign(boxes_->count(), 0);
+    for (std::size_t i = 0; i < tickets.size(); ++i) homes_[home_of(tickets[i])] |= bit(i);
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      const std::size_t home = home_of(tickets[i]);
+      if ((homes_[home] & (bit(i) - 1)) == 0) scan(home, homes_[home]);
+    }
+    for (const std::uint64_t entry : blocks_from_middle()) {
+      const auto block = static_cast<std::uint32_t>(entry);
+      scan(block, within_reach(block) & ~homes_[block]);
+    }
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      if ((filtered_ & bit(i)) != 0) {
+        ranker_.deliver(batch_.queries[i], batch_.selectors[i]);
+      } else {
+        ranker_.deliver_unfiltered(batch_.queries[i]);
+      }
+    }
+    const double box_test = 4 + 3 * Norm::kCyclesPerVector * static_cast<double>(batch_.columns);
+    cost_ += static_cast<double>(tickets.size() * boxes_->count()) * box_test / kLanes;
+  }
+
+  double cost() const override { return cost_ + filter_.cost(); }
+
+ private:
+  static QueryMask bit(std::size_t member) { return QueryMask{1} << member; }
+  static std::size_t home_of(const Ticket& ticket) {
+    return ticket.home_leaf * kLeafSize / kBlockSize;
+  }
+
+  void load_batch(std::span<const Ticket> tickets) {
+    const std::size_t columns = batch_.columns;
+    batch_.queries.reserve(tickets.size());
+    batch_.selectors.reserve(tickets.size());
+    while (batch_.queries.size() < tickets.size()) {
+      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys);
+      batch_.selectors.emplace_back(job_, Filter::kBurst);
+    }
+    groups_ = ceil_div(tickets.size(), kLanes);
+    batch_.placed.assign(groups_ * columns * kLanes, 0.0F);
+    batch_.bounds.fill(kUnbounded);
+    middle_.assign(boxes_->width(), 0.0F);
+    filtered_ = 0;
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      Query& query = batch_.queries[i];
+      query.load(tickets[i].query);
+      if (!query.is_in_frame()) continue;
+      filtered_ |= bit(i);
+      batch_.selectors[i].start(query);
+      for (std::size_t j = 0; j < columns; ++j) {
+        batch_.placed[(i / kLanes * columns + j) * kLanes + i % kLanes] = query.placed()[j];
+        middle_[j] += query.placed()[j] / static_cast<float>(tickets.size());
+      }
+    }
+  }
+
+  // A block's number in the low half, ordered by its distance in the high half.
+  std::span<const std::uint64_t> blocks_from_middle() {
+    order_.resize(boxes_->count());
+    for (std::size_t block = 0; block < order_.size(); ++block) {
+      Floats squares{};
+      for (std::size_t j = 0; j < middle_.size(); j += kLanes) {
+        const Floats gap = load(boxes_->mean(block) + j) - load(&middle_[j]);
+        squares = multiply_add(gap, gap, squares);
+      }
+      const std::uint64_t key = std::bit_cast<std::uint32_t>(fold<Fold::sum>(squares)[0]);
+      order_[block] = key << 32 | block;
+    }
+    std::sort(order_.begin(), order_.end());
+    return order_;
+  }
+
+  NEARVOTE_INLINE QueryMask within_reach(std::size_t block) const {
+    const float* lows = boxes_->lows(block);
+    const float* highs = boxes_->highs(block);
+    QueryMask mask = 0;
+    for (std::size_t group = 0; group < groups_; ++group) {
+      const float* queries = batch_.group(group);
+      const Floats keys = norm_.template keys<1>(batch_.columns, [&](std::size_t j, std::size_t) {
+        return gap_to_interval(load(queries + j * kLanes), splat(lows[j]), splat(highs[j]));
+      })[0];
+      const QueryMask lanes = lanes_at_most(keys, load(&batch_.bounds[group * kLanes]));
+      mask |= lanes << (group * kLanes);
+    }
+    return mask;
+  }
+
+  NEARVOTE_INLINE void scan(std::size_t block, QueryMask members) {
+    members &= filtered_;
+    if (members == 0) return;
+    job_.worker->checkpoint();
+    filter_.scan(block, members, batch_);
+    for (const std::size_t member : MaskMembers(members)) {
+      Selector& selector = batch_.selectors[member];
+      batch_.bounds[member] = selector.bound();
+      if (selector.candidates().size() > crowd_) filtered_ &= ~bit(member);
+    }
+  }
+
+  const PointSet* set_;
+  Norm norm_;
+  const BlockBoxes* boxes_;
+  SearchJob job_;
+  Filter filter_;
+  Ranker ranker_;
+  // A query with more candidates than this leaves the batch, which bounds the batch's memory.
+  std::size_t crowd_;
+  Batch batch_;
+  std::size_t groups_ = 0;
+  QueryMask filtered_ = 0;
+  std::vector<QueryMask> homes_;  // by block: the queries that start there
+  std::vector<float> middle_;
+  std::vector<std::uint64_t> order_;
+  double cost_ = 0;
+};
+
+template <class Filter>
+class ScanEngine final : public Engine {
+  using Norm = typename Filter::Norm;
+
+ public:
+  ScanEngine(const PointSet& set, const Norm& norm, const Execution& execution)
+      : set_(&set), norm_(norm), points_(set, execution), boxes_(set, execution) {}
+
+  std::unique_ptr<Searcher> make_searcher(const SearchJob& job) const override {
+    return std::make_unique<ScanSearcher<Filter>>(*set_, norm_, points_, boxes_, job);
+  }
+
+  std::size_t batch_size(std::size_t share, const Demand& demand) const override {
+    constexpr std::size_t kValuesWorthAThread = std::size_t{1} << 21;
+    constexpr std::size_t kCandidatesPerBatch = std::size_t{1} << 19;
+    const std::size_t values = set_->points.rows() * set_->points.columns();
+    const std::size_t wanted = std::max(share, ceil_div(kValuesWorthAThread, values));
+    return std::min({wanted, kBatchSize, ceil_div(kCandidatesPerBatch, demand.count)});
+  }
+
+  std::size_t memory_bytes() const override {
+    return points_.memory_bytes() + boxes_.memory_bytes();
+  }
+
+ private:
+  const PointSet* set_;
+  Norm norm_;
+  typename Filter::Points points_;
+  BlockBoxes boxes_;
+};
+
+NEARVOTE_KERNEL_END

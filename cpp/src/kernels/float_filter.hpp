@@ -1,0 +1,45 @@
+#pragma once
+
+#include "batch.hpp"
+#include "leaves.hpp"
+
+NEARVOTE_KERNEL_BEGIN
+
+// The scan's filter for any norm: float32 keys, with each leaf kept in the cache for all queries.
+template <class AnyNorm>
+class FloatFilter {
+ public:
+  using Norm = AnyNorm;
+  using Points = Leaves;
+  static constexpr std::size_t kBurst = kLeafSize;
+
+  FloatFilter(const PointSet& /*set*/, const Norm& norm, const Leaves& leaves)
+      : norm_(norm), leaves_(&leaves) {}
+
+  void scan(std::size_t block, QueryMask active, Batch& batch) {
+    constexpr std::size_t kLeavesPerBlock = kBlockSize / kLeafSize;
+    const MaskMembers members(active);
+    const std::size_t end = std::min((block + 1) * kLeavesPerBlock, leaves_->count());
+    for (std::size_t leaf = block * kLeavesPerBlock; leaf < end; ++leaf) {
+      for (const std::size_t member : members) {
+        Selector& selector = batch.selectors[member];
+        const auto keys = leaves_->keys(norm_, leaf, batch.queries[member].placed());
+        const Floats bound = splat(selector.bound());
+        if (!any_at_most(keys, bound)) continue;
+        selector.candidates().append(keys, leaf * kLeafSize, bound);
+        selector.settle();
+      }
+      const double vectors = static_cast<double>(batch.columns * kLeafVectors);
+      cost_ += static_cast<double>(members.size()) * (15 + vectors * Norm::kCyclesPerVector);
+    }
+  }
+
+  double cost() const { return cost_; }
+
+ private:
+  Norm norm_;
+  const Leaves* leaves_;
+  double cost_ = 0;
+};
+
+NEARVOTE_KERNEL_END

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "simd.hpp"
+
+NEARVOTE_KERNEL_BEGIN
+
+// Unordered (key, point) pairs. Every operation may write a vector past the last pair, so callers
+// reserve before they append.
+class KeyList {
+ public:
+  std::size_t size() const { return size_; }
+  float* keys() { return keys_.data(); }
+  std::uint32_t* points() { return points_.data(); }
+  void truncate(std::size_t size) { size_ = size; }
+
+  NEARVOTE_INLINE void reserve(std::size_t capacity) {
+    if (capacity + kLanes > keys_.size()) [[unlikely]]
+      grow(capacity + kLanes);
+  }
+
+  // Appends the keys that are at most `limit`; they belong to consecutive points.
+  template <std::size_t kCount>
+  NEARVOTE_INLINE void append(const std::array<Floats, kCount>& tile, std::size_t first_point,
+                              Floats limit) {
+    float* keys = keys_.data();
+    std::uint32_t* points = points_.data();
+    std::size_t size = size_;
+    const Ints first = lane_numbers() + static_cast<std::int32_t>(first_point);
+    NEARVOTE_UNROLL
+    for (std::size_t v = 0; v < kCount; ++v) {
+      const Ints ids = first + static_cast<std::int32_t>(v * kLanes);
+      size += store_chosen(lanes_at_most(tile[v], limit), tile[v], ids, keys + size, points + size);
+    }
+    size_ = size;
+  }
+
+  NEARVOTE_INLINE void append(float key, std::uint32_t point, float limit) {
+    keys_[size_] = key;
+    points_[size_] = point;
+    size_ += key <= limit ? 1 : 0;
+  }
+
+  NEARVOTE_INLINE void keep_at_most(float limit) {
+    float* keys = keys_.data();
+    std::uint32_t* points = points_.data();
+    std::size_t kept = 0;
+    for (std::size_t i = 0, size = size_; i < size; i += kLanes) {
+      const Floats vector = padded(i);
+      kept += store_chosen(lanes_at_most(vector, splat(limit)), vector, load<Ints>(points + i),
+                           keys + kept, points + kept);
+    }
+    size_ = kept;
+  }
+
+  NEARVOTE_INLINE std::size_t count_at_most(float limit) const {
+    if (size_ == 0) return 0;
+    const std::size_t last = (size_ - 1) / kLanes * kLanes;
+    Ints negated = padded(last) <= limit;
+    for (std::size_t i = 0; i < last; i += kLanes) negated += load(&keys_[i]) <= limit;
+    return static_cast<std::size_t>(-fold<Fold::sum>(negated)[0]);
+  }
+
+  // The least and the greatest key of a list that is not empty.
+  NEARVOTE_INLINE std::pair<float, float> range() const {
+    const std::size_t last = (size_ - 1) / kLanes * kLanes;
+    Floats least = padded(last);
+    Floats greatest = least < kInfinity ? least : -least;
+    for (std::size_t i = 0; i < last; i += kLanes) {
+      least = min(least, load(&keys_[i]));
+      greatest = max(greatest, load(&keys_[i]));
+    }
+    return {fold<Fold::least>(least)[0], fold<Fold::greatest>(greatest)[0]};
+  }
+
+  // A value with `count` keys at or below it, and not many more. Bisection on vector counts has
+  // none of a heap's unpredictable branches; bench/harness compares the two.
+  NEARVOTE_INLINE float loose_kth(std::size_t count) const {
+    constexpr int kMaxSteps = 40;
+    auto [low, high] = range();
+    if (count == 1) return low;
+    const std::size_t tolerated = count + count / 8 + 1;
+    std::size_t within_high = size_;
+    for (int step = 0; within_high > tolerated && step < kMaxSteps; ++step) {
+      const float middle = (low + high) / 2;
+      const std::size_t within = count_at_most(middle);
+      const bool suffices = within >= count;
+      within_high = suffices ? within : within_high;
+      high = suffices ? middle : high;
+      low = suffices ? low : middle;
+      if (high - low <= std::abs(high) * 0x1p-10F) break;  // a group of ties
+    }
+    return high;
+  }
+
+ private:
+  // The keys from `first` on, with infinity past the end.
+  NEARVOTE_INLINE Floats padded(std::size_t first) const {
+    const auto left = static_cast<std::int32_t>(size_ - first);
+    return lane_numbers() < left ? load(&keys_[first]) : splat(kInfinity);
+  }
+
+  [[gnu::noinline]] void grow(std::size_t capacity) {
+    keys_.resize(capacity + capacity / 2);
+    points_.resize(keys_.size());
+  }
+
+  Buffer<float> keys_;
+  Buffer<std::uint32_t> points_;
+  std::size_t size_ = 0;
+};
+
+NEARVOTE_KERNEL_END

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "exact.hpp"
+#include "key_sorter.hpp"
+#include "selector.hpp"
+
+NEARVOTE_KERNEL_BEGIN
+
+// Puts a query's candidates in exact order and hands them to the sink. Keys decide where they
+// differ by more than the margin, and the float64 formula decides the rest.
+class Ranker {
+ public:
+  Ranker(const PointSet& set, const SearchJob& job) : set_(&set), job_(&job), exact_(set) {}
+
+  // The sorted keys of the last deliver().
+  const float* keys() const { return sorter_.keys(); }
+
+  NEARVOTE_INLINE void deliver(const Query& query, Selector& selector) {
+    KeyList& candidates = selector.candidates();
+    sorter_.sort(candidates);
+    const std::size_t size = candidates.size();
+    if (size > distances_.size()) [[unlikely]]
+      grow(size);
+    std::size_t end = selector.counts_points() ? std::min(selector.count(), size) : size;
+
+    any_tied_ = false;
+    const float* keys = sorter_.keys();
+    for (std::size_t i = 0; i < end;) {
+      const LaneMask close =
+          lanes_at_most(load(keys + i + 1), query.margin().widen(load(keys + i)));
+      const std::size_t first = i + static_cast<std::size_t>(std::countr_zero(close));
+      i = close == 0 || first >= end ? i + kLanes : order_close_keys(query, first, size);
+    }
+    while (any_tied_ && end < size && tied_[end] != 0) ++end;
+    hand_over(query, {sorter_.points(), end});
+  }
+
+  // For a query that the filters cannot serve: one pass over all points in float64.
+  [[gnu::noinline]] void deliver_unfiltered(const Query& query) {
+    constexpr std::size_t kChunk = 256;
+    const Demand& demand = job_->demand;
+    const bool counts_points = demand.masses.empty();
+    NearestHeap<double> heap(counts_points ? static_cast<double>(demand.count) : demand.mass);
+    const auto bound = [&] { return heap.full() ? heap.bound() : HUGE_VAL; };
+    std::array<std::uint32_t, kChunk> points{};
+    std::array<double, kChunk> distances{};
+    measured_.clear();
+    for (std::size_t first = 0; first < set_->points.rows(); first += kChunk) {
+      job_->worker->checkpoint();
+      const std::size_t count = std::min(kChunk, set_->points.rows() - first);
+      for (std::size_t i = 0; i < count; ++i) points[i] = static_cast<std::uint32_t>(first + i);
+      exact_.measure(query.values(), std::span(points).first(count), distances.data());
+      for (std::size_t i = 0; i < count; ++i) {
+        require(!std::isnan(distances[i]), "The queries were changed during the search.");
+        if (distances[i] > bound()) continue;
+        measured_.emplace_back(distances[i], points[i]);
+        if (points[i] == query.own_point()) continue;
+        heap.offer(distances[i], counts_points ? 1 : demand.masses[points[i]]);
+      }
+    }
+    std::sort(measured_.begin(), measured_.end());
+    while (measured_.back().first > bound()) measured_.pop_back();
+
+    if (measured_.size() > distances_.size()) grow(measured_.size());
+    std::vector<std::uint32_t> ordered(measured_.size());
+    any_tied_ = false;
+    unpack_measured(ordered.data(), 0, ordered.size());
+    hand_over(query, ordered);
+  }
+
+ private:
+  // Orders the run of keys from `first` on that the margin cannot tell apart. Returns its end.
+  [[gnu::noinline]] std::size_t order_close_keys(const Query& query, std::size_t first,
+                                                 std::size_t size) {
+    const float* keys = sorter_.keys();
+    std::size_t end = first + 2;
+    while (end < size && keys[end] <= query.margin().widen(keys[end - 1])) ++end;
+    std::uint32_t* points = sorter_.points();
+    exact_.measure(query.values(), {points + first, end - first}, distances_.data());
+    measured_.resize(end - first);
+    for (std::size_t i = first; i < end; ++i)
+      measured_[i - first] = {distances_[i - first], points[i]};
+    if (!std::is_sorted(distances_.data(), distances_.data() + measured_.size())) {
+      std::sort(measured_.begin(), measured_.end());
+    }
+    unpack_measured(points, first, size);
+    return end;
+  }
+
+  // Copies `measured_` to the places from `first` on, in a ranking of `size`, and marks its ties.
+  void unpack_measured(std::uint32_t* points, std::size_t first, std::size_t size) {
+    for (std::size_t i = 0; i < measured_.size(); ++i) {
+      points[first + i] = measured_[i].second;
+      if (i == 0 || measured_[i].first != measured_[i - 1].first) continue;
+      if (!std::exchange(any_tied_, true)) std::fill_n(tied_.data(), size, 0);
+      tied_[first + i] = 1;
+    }
+  }
+
+  NEARVOTE_INLINE void hand_over(const Query& query, std::span<const std::uint32_t> points) {
+    Ranking ranking{points, any_tied_ ? tied_.data() : nullptr};
+    if (job_->demand.distances) {
+      exact_.measure(query.values(), points, distances_.data());
+      if (set_->metric.form != DistanceForm::plain) {
+        for (std::size_t i = 0; i < points.size(); ++i)
+          distances_[i] = exact_.reported(distances_[i]);
+      }
+      ranking.distances = distances_.data();
+    }
+    (*job_->sink)(query.number(), ranking);
+  }
+
+  [[gnu::noinline]] void grow(std::size_t size) {
+    distances_.resize(size + size / 2);
+    tied_.resize(distances_.size());
+  }
+
+  const PointSet* set_;
+  const SearchJob* job_;
+  ExactDistance exact_;
+  KeySorter sorter_;
+  Buffer<double> distances_;
+  Buffer<std::uint8_t> tied_;
+  bool any_tied_ = false;
+  std::vector<std::pair<double, std::uint32_t>> measured_;
+};
+
+NEARVOTE_KERNEL_END

@@ -1,0 +1,181 @@
+#pragma once
+
+#include "box_tree.hpp"
+#include "ranker.hpp"
+
+NEARVOTE_KERNEL_BEGIN
+
+// Starts at the query's home leaf and climbs, visiting the nearest boxes first.
+template <class Norm>
+class TreeSearcher final : public Searcher {
+ public:
+  TreeSearcher(const PointSet& set, const Norm& norm, const Leaves& leaves, const BoxTree& boxes,
+               const SearchJob& job)
+      : norm_(norm),
+        leaves_(&leaves),
+        boxes_(&boxes),
+        job_(job),
+        columns_(set.points.columns()),
+        query_(set, *job.queries, Norm::kSquaresKeys),
+        selector_(job_, kLeafSize),
+        ranker_(set, job_),
+        guesses_(selector_.counts_points() && selector_.count() >= kLeastCountToGuess &&
+                 2 * selector_.count() <= set.points.rows()),
+        guess_exponent_(guesses_ ? std::log2(1.05F + 2.5F / std::sqrt(float(selector_.count())))
+                                 : 0) {}
+
+  void search(std::span<const Ticket> tickets) override {
+    constexpr std::size_t kPrefetchAhead = 4;
+    constexpr std::size_t kValuesPerCheckpoint = std::size_t{1} << 18;
+    guess_ = 0;
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      query_.prefetch(tickets[std::min(i + kPrefetchAhead, tickets.size() - 1)].query);
+      query_.load(tickets[i].query);
+      if (query_.is_in_frame()) [[likely]] {
+        answer(tickets[i].home_leaf);
+      } else {
+        ranker_.deliver_unfiltered(query_);
+      }
+      if ((leaves_visited_ - leaves_at_checkpoint_) * columns_ > kValuesPerCheckpoint / kLeafSize) {
+        leaves_at_checkpoint_ = leaves_visited_;
+        job_.worker->checkpoint();
+      }
+    }
+  }
+
+  double cost() const override {
+    const double vector = Norm::kCyclesPerVector * static_cast<double>(columns_);
+    return static_cast<double>(leaves_visited_) * (30 + 2 * kLeafVectors * vector) +
+           static_cast<double>(nodes_visited_) * (40 + 6 * vector);
+  }
+
+ private:
+  static constexpr std::size_t kLeastCountToGuess = 12;
+
+  NEARVOTE_INLINE void answer(std::size_t home) {
+    if (guess_ == 0 || !search_within_guess(home)) {
+      selector_.start(query_);
+      climb_from(home);
+    }
+    ranker_.deliver(query_, selector_);
+    if (guesses_) guess_next_radius();
+  }
+
+  // Queries come in leaf order, so the last one's radius is a good guess at this one's. How the
+  // keys grow from rank k/2 to k tells how much wider a little more mass lies.
+  void guess_next_radius() {
+    const float kth = ranker_.keys()[selector_.count() - 1];
+    const float halfway = ranker_.keys()[selector_.count() / 2];
+    growth_per_doubling_ = std::clamp(kth / std::max(halfway, 0x1p-120F), 1.02F, 4.0F);
+    guess_ = kth * (1 + (growth_per_doubling_ - 1) * guess_exponent_);
+  }
+
+  NEARVOTE_INLINE bool search_within_guess(std::size_t home) {
+    constexpr int kTries = 2;
+    for (int tries = 0; tries < kTries; ++tries) {
+      selector_.start(query_, guess_);
+      climb_from(home);
+      const std::size_t found = selector_.candidates().count_at_most(guess_);
+      if (found >= selector_.count()) return true;
+      if (4 * found < selector_.count()) break;
+      const float shortfall = static_cast<float>(selector_.count()) / static_cast<float>(found);
+      guess_ *= std::pow(growth_per_doubling_, std::log2(shortfall) + guess_exponent_);
+    }
+    return false;
+  }
+
+  void climb_from(std::size_t home) {
+    visit_leaf(home);
+    std::size_t done = home;
+    for (std::size_t level = 0; level < boxes_->level_count(); ++level, done /= kLanes) {
+      const Floats keys = child_keys(level, done / kLanes);
+      const Ints is_done = lane_numbers() == static_cast<std::int32_t>(done % kLanes);
+      visit_children(level, done / kLanes, is_done ? splat(kInfinity) : keys);
+    }
+  }
+
+  NEARVOTE_INLINE Floats child_keys(std::size_t level, std::size_t node) {
+    ++nodes_visited_;
+    return boxes_->child_keys(norm_, level, node, query_.placed());
+  }
+
+  NEARVOTE_INLINE void visit_children(std::size_t level, std::size_t node, Floats keys) {
+    if (lanes_at_most(keys, splat(selector_.bound())) == 0) return;
+    // The lane number replaces a key's lowest bits, which can only lower it.
+    constexpr std::int32_t kLaneBits = kLanes - 1;
+    Ints waiting = (bits_as<Ints>(keys) & ~kLaneBits) | lane_numbers();
+    while (true) {
+      const Ints nearest = fold<Fold::least>(waiting);
+      if ((nearest[0] & ~kLaneBits) > std::bit_cast<std::int32_t>(selector_.bound())) return;
+      waiting = waiting == nearest ? splat(INT32_MAX) : waiting;
+      const std::size_t child = node * kLanes + static_cast<std::size_t>(nearest[0] & kLaneBits);
+      if (level == 0) {
+        visit_leaf(child);
+      } else {
+        descend(level - 1, child);
+      }
+    }
+  }
+
+  void descend(std::size_t level, std::size_t node) {
+    visit_children(level, node, child_keys(level, node));
+  }
+
+  NEARVOTE_INLINE void visit_leaf(std::size_t leaf) {
+    ++leaves_visited_;
+    const auto keys = leaves_->keys(norm_, leaf, query_.placed());
+    const Floats bound = splat(selector_.bound());
+    if (!any_at_most(keys, bound)) return;
+    selector_.candidates().append(keys, leaf * kLeafSize, bound);
+    selector_.settle();
+  }
+
+  Norm norm_;
+  const Leaves* leaves_;
+  const BoxTree* boxes_;
+  SearchJob job_;
+  std::size_t columns_;
+  Query query_;
+  Selector selector_;
+  Ranker ranker_;
+  bool guesses_;
+  float guess_exponent_;
+  float guess_ = 0;  // a key; 0 where there is none
+  float growth_per_doubling_ = 1;
+  std::size_t leaves_visited_ = 0;
+  std::size_t nodes_visited_ = 0;
+  std::size_t leaves_at_checkpoint_ = 0;
+};
+
+template <class Norm>
+class TreeEngine final : public Engine {
+ public:
+  TreeEngine(const PointSet& set, const Norm& norm, const Execution& execution)
+      : set_(&set),
+        norm_(norm),
+        leaves_(set, execution),
+        boxes_(leaves_, set.points.columns(), execution) {}
+
+  std::unique_ptr<Searcher> make_searcher(const SearchJob& job) const override {
+    return std::make_unique<TreeSearcher<Norm>>(*set_, norm_, leaves_, boxes_, job);
+  }
+
+  // Long enough to be worth a thread and to feed the radius guess, short enough to balance.
+  std::size_t batch_size(std::size_t share, const Demand& demand) const override {
+    const std::size_t columns = set_->points.columns();
+    const std::size_t worth_a_thread = ceil_div(4096, columns * columns + demand.count);
+    return std::clamp<std::size_t>(std::max(share / 16, worth_a_thread), 1, 512);
+  }
+
+  std::size_t memory_bytes() const override {
+    return leaves_.memory_bytes() + boxes_.memory_bytes();
+  }
+
+ private:
+  const PointSet* set_;
+  Norm norm_;
+  Leaves leaves_;
+  BoxTree boxes_;
+};
+
+NEARVOTE_KERNEL_END

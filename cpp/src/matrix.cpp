@@ -1,0 +1,105 @@
+#include "nearvote/matrix.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <mutex>
+#include <string>
+
+#include "parallel.hpp"
+#include "require.hpp"
+
+namespace nearvote {
+namespace {
+
+template <class T>
+bool is_allowed(T value) {
+  constexpr auto kLimit =
+      static_cast<T>(std::min<double>(kMaxMagnitude, std::numeric_limits<T>::max()));
+  return std::abs(value) <= kLimit;
+}
+
+// The place of the first value that is not allowed, or `end`.
+template <class T>
+std::size_t find_refused(const T* values, std::size_t begin, std::size_t end) {
+  T refused = 0;  // a select in the values' own type is a form that compilers vectorise
+  for (std::size_t i = begin; i < end; ++i) refused = is_allowed(values[i]) ? refused : T{1};
+  if (refused == 0) return end;
+  return static_cast<std::size_t>(std::find_if_not(values + begin, values + end, is_allowed<T>) -
+                                  values);
+}
+
+std::string describe(double value) {
+  if (std::isnan(value)) return "NaN";
+  return std::isinf(value) ? "infinity" : "a value beyond the supported range of +-1e150";
+}
+
+// Multiplies into 128 bits and folds them, which spreads every input bit over the result.
+std::uint64_t mix(std::uint64_t bits) {
+  const auto product = static_cast<__uint128_t>(bits) * 0xD6E8FEB86659FD93;
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+}
+
+template <class T>
+std::uint64_t hash_row(const T* row, std::size_t columns) {
+  std::uint64_t hash = 0;
+  std::uint64_t column_salt = 0;
+  for (std::size_t j = 0; j < columns; ++j) {
+    column_salt += 0x9E3779B97F4A7C15;
+    const double value = static_cast<double>(row[j]) + 0.0;  // turns -0 into 0
+    hash += mix(mix(std::bit_cast<std::uint64_t>(value) ^ column_salt));
+  }
+  return hash;
+}
+
+}  // namespace
+
+void require_finite(const Matrix& matrix, const Execution& execution) {
+  const std::size_t cells = matrix.rows() * matrix.columns();
+  matrix.visit([&](const auto* values) {
+    std::mutex mutex;
+    std::size_t first = cells;
+    parallel_ranges(cells, 1, execution, [&](std::size_t begin, std::size_t end) {
+      const std::size_t found = find_refused(values, begin, end);
+      if (found == end) return;
+      const std::scoped_lock lock(mutex);
+      first = std::min(first, found);
+    });
+    if (first == cells) return;
+    throw std::invalid_argument("Input X contains " + describe(values[first]) + " at row " +
+                                std::to_string(first / matrix.columns()) + ", column " +
+                                std::to_string(first % matrix.columns()) + ".");
+  });
+}
+
+void hash_rows(const Matrix& matrix, std::span<std::uint64_t> hashes, const Execution& execution) {
+  require(hashes.size() == matrix.rows(), "There must be room for one hash per row.");
+  const std::size_t columns = matrix.columns();
+  matrix.visit([&](const auto* values) {
+    parallel_ranges(matrix.rows(), columns, execution, [&](std::size_t begin, std::size_t end) {
+      for (std::size_t i = begin; i < end; ++i) hashes[i] = hash_row(values + i * columns, columns);
+    });
+  });
+}
+
+void map_rows(const Matrix& matrix, std::span<const double> map, std::span<double> out,
+              const Execution& execution) {
+  const std::size_t columns = matrix.columns();
+  require(map.size() == columns * columns, "The map must be square and as wide as the rows.");
+  require(out.size() == matrix.rows() * columns, "The output must have the shape of the rows.");
+  matrix.visit([&](const auto* values) {
+    parallel_ranges(matrix.rows(), map.size(), execution, [&](std::size_t begin, std::size_t end) {
+      for (std::size_t i = begin; i < end; ++i) {
+        const auto mapped = out.subspan(i * columns, columns);
+        std::ranges::fill(mapped, 0.0);
+        for (std::size_t from = 0; from < columns; ++from) {
+          const double value = values[i * columns + from];
+          for (std::size_t j = 0; j < columns; ++j) mapped[j] += value * map[from * columns + j];
+        }
+      }
+    });
+  });
+}
+
+}  // namespace nearvote

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "nearvote/rule.hpp"
+
+namespace nearvote {
+
+// Rules with one distance power, side by side and longest first. A rank's row holds a weight for
+// each rule that reaches it, so one vectorised loop casts a voter's vote under all of them.
+class Panel {
+ public:
+  // `members` are places in `rules`.
+  Panel(std::span<const Rule* const> rules, std::vector<std::size_t> members)
+      : members_(std::move(members)), distance_power_(rules[members_[0]]->distance_power()) {
+    std::ranges::stable_sort(members_, std::greater(),
+                             [&](std::size_t member) { return rules[member]->ranks(); });
+    row_starts_.push_back(0);
+    for (std::size_t rank = 0; rank < rules[members_[0]]->ranks(); ++rank) {
+      for (const std::size_t member : members_) {
+        if (rank >= rules[member]->ranks()) break;
+        weights_.push_back(rules[member]->weights()[rank]);
+      }
+      row_starts_.push_back(weights_.size());
+    }
+  }
+
+  std::span<const std::size_t> members() const { return members_; }
+  double distance_power() const { return distance_power_; }
+
+  // Each rule's weight per unit of mass between `before` and `before + mass`, for the rules that
+  // reach so far. The result lives in the panel or in `scratch`.
+  std::span<const double> mean_weights(double before, double mass,
+                                       std::vector<double>& scratch) const {
+    const auto ranks = static_cast<double>(row_starts_.size() - 1);
+    if (before >= ranks) return {};
+    const auto first = static_cast<std::size_t>(before);
+    if (before + mass <= static_cast<double>(first + 1)) return row(first);
+
+    scratch.assign(row(first).size(), 0.0);
+    const double end = std::min(before + mass, ranks);
+    for (std::size_t rank = first; static_cast<double>(rank) < end; ++rank) {
+      const auto start = static_cast<double>(rank);
+      const double share = (std::min(end, start + 1) - std::max(before, start)) / mass;
+      const std::span<const double> weights = row(rank);
+      for (std::size_t i = 0; i < weights.size(); ++i) scratch[i] += share * weights[i];
+    }
+    return scratch;
+  }
+
+ private:
+  std::span<const double> row(std::size_t rank) const {
+    return {&weights_[row_starts_[rank]], row_starts_[rank + 1] - row_starts_[rank]};
+  }
+
+  std::vector<std::size_t> members_;
+  double distance_power_;
+  std::vector<double> weights_;
+  std::vector<std::size_t> row_starts_;
+};
+
+}  // namespace nearvote

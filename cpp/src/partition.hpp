@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "frame.hpp"
+#include "nearvote/buffer.hpp"
+#include "nearvote/index.hpp"
+
+namespace nearvote {
+
+inline constexpr std::size_t kLeafSize = 32;
+
+// A query, and the leaf in which it would lie.
+struct Ticket {
+  std::size_t query;
+  std::size_t home_leaf;
+};
+
+// The KD splits that both algorithms share. Each cuts at a power-of-two number of leaves, so every
+// leaf but the last is full and every aligned run of 2^i leaves is a cell: no pointers are needed.
+class Partition {
+ public:
+  // Puts `order`, a list of distinct rows, into leaf order.
+  Partition(const Matrix& rows, const Frame& frame, std::span<std::uint32_t> order,
+            const Execution& execution);
+
+  // Tickets for `count` queries from `first` on, with nearby queries next to each other.
+  Buffer<Ticket> route(const Queries& queries, std::size_t first, std::size_t count,
+                       const Execution& execution) const;
+
+  std::size_t memory_bytes() const { return bytes_of(splits_); }
+
+  struct Split {
+    double value;
+    std::size_t column;
+  };
+
+ private:
+  int depth_;
+  Buffer<Split> splits_;  // the root is 1, and the children of i are 2i and 2i + 1
+};
+
+}  // namespace nearvote
