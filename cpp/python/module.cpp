@@ -1,0 +1,11 @@
+#include "arrays.hpp"
+#include "nearvote/simd_level.hpp"
+
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
+  module.doc() = "The compiled core of nearvote. Private: it only converts and calls.";
+  module.def("available_threads", &nearvote::available_threads);
+  module.def("built_with_openmp", &nearvote::built_with_openmp);
+  module.def("best_simd_level", [] { return nearvote::name_of(nearvote::best_simd_level()); });
+  nearvote::python::register_index(module);
+  nearvote::python::register_voting(module);
+}

@@ -1,0 +1,95 @@
+#include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
+
+#include <memory>
+
+#include "arrays.hpp"
+#include "nearvote/index.hpp"
+#include "nearvote/neighbors.hpp"
+
+namespace nearvote::python {
+namespace {
+
+using namespace py::literals;
+
+std::unique_ptr<Index> make_index(const py::array& rows, double p,
+                                  const OptionalArray<double>& weights, DistanceForm form,
+                                  Algorithm algorithm, std::size_t expected_k,
+                                  std::size_t threads) {
+  const Table table(rows);
+  const IndexOptions options{{p, to_vector(view(weights)), form}, algorithm, expected_k};
+  return without_gil(
+      [&] { return std::make_unique<Index>(table.matrix(), options, interruptible(threads)); });
+}
+
+py::array copy_rows(const Index& index) {
+  const auto type = index.points().is_float() ? py::dtype::of<float>() : py::dtype::of<double>();
+  py::array rows(type, std::vector{index.row_count(), index.points().columns()});
+  index.copy_rows(static_cast<std::byte*>(rows.mutable_data()));
+  return rows;
+}
+
+py::tuple neighbors(const Index& index, const std::optional<py::array>& queries, std::size_t k,
+                    bool with_distances, std::size_t threads, const py::object& progress) {
+  const auto table = queries ? std::optional(Table(*queries)) : std::nullopt;
+  const std::size_t count = table ? table->matrix().rows() : index.row_count();
+  const Output<std::int64_t> rows({count, k});
+  const Output<double> distances({with_distances ? count : 0, k});
+  const NeighborTable out{k, rows.values, distances.values};
+  const Execution execution = interruptible(threads, progress);
+  without_gil([&] {
+    table ? find_neighbors(index, table->matrix(), out, execution)
+          : find_own_neighbors(index, out, execution);
+  });
+  return py::make_tuple(distances.array, rows.array);
+}
+
+void check_rows(const py::array& rows, std::size_t threads) {
+  const Table table(rows);
+  without_gil([&] { require_finite(table.matrix(), interruptible(threads)); });
+}
+
+py::array row_hashes(const py::array& rows, std::size_t threads) {
+  const Table table(rows);
+  const Output<std::uint64_t> hashes({table.matrix().rows()});
+  without_gil([&] { hash_rows(table.matrix(), hashes.values, interruptible(threads)); });
+  return hashes.array;
+}
+
+py::array mapped_rows(const py::array& rows, const Array<double>& map, std::size_t threads) {
+  const Table table(rows);
+  const Output<double> out({table.matrix().rows(), table.matrix().columns()});
+  without_gil([&] { map_rows(table.matrix(), view(map), out.values, interruptible(threads)); });
+  return out.array;
+}
+
+}  // namespace
+
+void register_index(py::module_& module) {
+  py::native_enum<Algorithm>(module, "Algorithm", "enum.Enum")
+      .value("auto", Algorithm::automatic)
+      .value("kd_tree", Algorithm::kd_tree)
+      .value("brute", Algorithm::brute)
+      .finalize();
+  py::native_enum<DistanceForm>(module, "DistanceForm", "enum.Enum")
+      .value("plain", DistanceForm::plain)
+      .value("cosine", DistanceForm::cosine)
+      .value("arc", DistanceForm::arc)
+      .finalize();
+
+  py::classh<Index>(module, "Index")
+      .def(py::init(&make_index), "rows"_a, "p"_a, "weights"_a, "form"_a, "algorithm"_a,
+           "expected_k"_a, "threads"_a)
+      .def("algorithm", [](const Index& index) { return index.algorithm(); })
+      .def("simd_level", [](const Index& index) { return name_of(index.simd_level()); })
+      .def("memory_bytes", [](const Index& index) { return index.memory_bytes(); })
+      .def("rows", &copy_rows)
+      .def("neighbors", &neighbors, "queries"_a, "k"_a, "with_distances"_a, "threads"_a,
+           "progress"_a);
+
+  module.def("require_finite", &check_rows, "rows"_a, "threads"_a);
+  module.def("hash_rows", &row_hashes, "rows"_a, "threads"_a);
+  module.def("map_rows", &mapped_rows, "rows"_a, "map"_a, "threads"_a);
+}
+
+}  // namespace nearvote::python

@@ -1,0 +1,19 @@
+"""Fast, exact, self-tuning weighted nearest-neighbour classification and regression."""
+
+from importlib.metadata import version
+
+from nearvote import weights
+from nearvote._classifier import WeightedNeighborsClassifier
+from nearvote._index import NeighborIndex
+from nearvote._regressor import WeightedNeighborsRegressor
+from nearvote._runtime import build_info
+
+__version__ = version("nearvote")
+
+__all__ = [
+    "NeighborIndex",
+    "WeightedNeighborsClassifier",
+    "WeightedNeighborsRegressor",
+    "build_info",
+    "weights",
+]

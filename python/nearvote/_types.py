@@ -1,0 +1,12 @@
+"""Type aliases shared by the package."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Labels = NDArray[np.int32]
+Indices = NDArray[np.int64]
+#: A C-contiguous 2-D array of float32 or float64.
+Rows = NDArray[np.floating[Any]]

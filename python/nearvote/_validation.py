@@ -1,0 +1,107 @@
+"""Checks and conversions of what users pass in. The core checks that features are finite."""
+
+from collections.abc import Collection
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from nearvote._types import Floats, Labels, Rows
+
+_FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def is_plain_table(X: Any) -> bool:
+    """Whether X can skip scikit-learn's checks, which cost more than a small prediction."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.size > 0
+
+
+def as_rows(X: Any, *, min_rows: int = 0) -> Rows:
+    """X as float32 where that type holds its values exactly, and otherwise as float64."""
+    if not is_plain_table(X):
+        if np.ma.is_masked(X):
+            row, column = np.argwhere(np.atleast_2d(X.mask))[0][:2]
+            raise ValueError(f"Input X contains a masked value at row {row}, column {column}.")
+        X = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X")
+        if X.dtype.kind in "mM":
+            raise ValueError(f"Input X holds {X.dtype} values; convert them to numbers first.")
+        X = X.astype(np.float32 if np.can_cast(X.dtype, np.float32) else float, "C", copy=False)
+    return np.ascontiguousarray(X)
+
+
+def require_count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
+def require_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def as_masses(sample_weight: Any, row_count: int) -> Floats | None:
+    """A copy of the sample weights, or None where they are all 1."""
+    if sample_weight is None:
+        return None
+    masses = np.array(sample_weight, dtype=float)
+    if masses.ndim == 0:
+        masses = np.full(row_count, masses)
+    if masses.shape != (row_count,):
+        raise ValueError(f"sample_weight has shape {masses.shape}, but X has {row_count} rows.")
+    if len(bad := np.flatnonzero(~np.isfinite(masses) | (masses < 0))):
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {bad[0]} has {masses[bad[0]]}."
+        )
+    if not masses.any():
+        raise ValueError("sample_weight is zero for every row; at least one must be positive.")
+    return None if (masses == 1).all() else masses
+
+
+def encode_labels(y: Any) -> tuple[NDArray[Any], Labels]:
+    """The sorted classes, and each row's place among them."""
+    if issparse(y) or np.asarray(y).shape[1:] not in ((), (1,)):
+        raise ValueError(
+            "y should be a 1d array with one label per row. Multi-label and multi-output "
+            "classification are not supported: fit one classifier per column."
+        )
+    y = np.asarray(y)
+    y = column_or_1d(y, warn=True) if y.ndim != 1 else y
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported as class labels.")
+    try:
+        classes = np.unique(y)
+    except TypeError as error:
+        raise ValueError(
+            "The labels in y cannot be sorted: some are missing, or they are of mixed types."
+        ) from error
+    if (classes != classes).any() or (y.dtype.kind == "f" and np.isinf(classes).any()):
+        raise ValueError("Input y contains NaN or infinity, which is not a class label.")
+    if y.dtype.kind == "f" and (classes % 1).any():
+        check_classification_targets(classes)
+    return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def as_targets(y: Any) -> Floats:
+    """A copy of regression targets, in the shape given."""
+    return check_array(y, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y")
+
+
+def count_varying_columns(rows: Rows, masses: Floats | None, weights: Floats | None) -> int:
+    """The columns that bear on distances between rows of positive mass; at least 1."""
+    present = np.arange(len(rows)) if masses is None else np.flatnonzero(masses)
+    first = rows[present[0]]
+    undecided = np.arange(rows.shape[1]) if weights is None else np.flatnonzero(weights)
+    candidates = len(undecided)
+    # Most columns show a second value early, and the rest are read in pieces of bounded size.
+    start, step = 0, 64
+    while len(undecided) and start < len(present):
+        piece = rows[np.ix_(present[start : start + step], undecided)]
+        undecided = undecided[(piece == first[undecided]).all(axis=0)]
+        start, step = start + step, min(4 * step, 2**20 // max(len(undecided), 1))
+    return max(1, candidates - len(undecided))

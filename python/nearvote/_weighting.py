@@ -1,0 +1,121 @@
+"""From an estimator's ``weights`` parameter to the rules that the core applies."""
+
+from collections.abc import Callable, Iterator
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from nearvote import _core
+from nearvote._types import Floats
+from nearvote._validation import require_choice
+from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, RankWeights, Scheme, Uniform
+
+#: A scheme, or a function from an array of distances to an array of weights.
+Weights = Scheme | Callable[[Floats], Any]
+
+#: Makes the core's source for a slice of a batch of queries.
+SourceOf = Callable[[slice], _core.Source]
+
+NAMED_SCHEMES: dict[str, Scheme] = {
+    "uniform": Uniform(),
+    "distance": Uniform(distance_power=1),
+    "optimal": Optimal(),
+    "bagged": Bagged(),
+    "geometric": Geometric(),
+    "higher_order": HigherOrder(),
+}
+
+#: What "auto" chooses from. Of two that score the same, the earlier wins.
+AUTO_SCHEMES: tuple[Scheme, ...] = (
+    Optimal(),
+    Uniform(),
+    Optimal(distance_power=1),
+    Uniform(distance_power=1),
+    Optimal(distance_power=2),
+    Optimal(distance_power=4),
+)
+
+# A callable sees at most about this many distances at a time.
+_DISTANCES_PER_CALL = 2**20
+
+
+def parse_weights(weights: Any) -> list[Weights]:
+    """The candidates that a ``weights`` parameter stands for."""
+    if isinstance(weights, str):
+        require_choice("weights", weights, ["auto", *NAMED_SCHEMES])
+        return list(AUTO_SCHEMES) if weights == "auto" else [NAMED_SCHEMES[weights]]
+    if isinstance(weights, type):
+        raise ValueError(f"weights must be an instance: write {weights.__name__}().")
+    if hasattr(weights, "rank_weights") or callable(weights):
+        return [weights]
+    is_list = isinstance(weights, list | tuple) and len(weights) > 0
+    if isinstance(weights, np.ndarray) or (is_list and all(isinstance(w, Number) for w in weights)):
+        return [RankWeights(weights)]
+    if is_list:
+        return [candidate for entry in weights for candidate in parse_weights(entry)]
+    raise ValueError(
+        "weights must be a scheme, its name, a list of those, a 1-D array of rank weights or a "
+        f"callable, not {weights!r}."
+    )
+
+
+def implied_k(weights: Weights, n: int, d: float) -> int | None:
+    return weights.implied_k(n, d) if isinstance(weights, Scheme) else None
+
+
+class Weighting:
+    """A scheme or callable at one k. ``rank_weights`` is None for a callable."""
+
+    def __init__(self, weights: Any, k: int, rank_weights: Floats | None) -> None:
+        self.weights = weights
+        self.k = k
+        self.rank_weights = rank_weights
+        self.rule: _core.Rule | None = None
+        if rank_weights is not None:
+            self.rule = _core.Rule(rank_weights, getattr(weights, "distance_power", 0))
+
+    @classmethod
+    def for_data(cls, weights: Weights, k: int, n: int, d: float) -> "Weighting":
+        if not hasattr(weights, "rank_weights"):
+            return cls(weights, k, None)
+        values = np.array(weights.rank_weights(k, n, d), float)
+        if values.ndim != 1 or len(values) > n:
+            raise ValueError(f"{weights!r} must give a 1-D array of at most n = {n} rank weights.")
+        return cls(weights, k, values)
+
+    @property
+    def ranks(self) -> int:
+        """How far a search must go."""
+        return self.k if self.rank_weights is None else len(self.rank_weights)
+
+    def batches(
+        self, source_of: SourceOf, count: int, multiple: int = 1
+    ) -> Iterator[tuple[slice, _core.Source, _core.Rule]]:
+        """Covers ``count`` queries in order, in parts that start at multiples of ``multiple``."""
+        if self.rule is not None or count == 0:
+            everything = slice(0, count)
+            yield everything, source_of(everything), self.rule or _core.Rule(np.ones(1), 0)
+            return
+        step = multiple * max(1, _DISTANCES_PER_CALL // (self.k * multiple))
+        for start in range(0, count, step):
+            part = slice(start, min(start + step, count))
+            source = source_of(part)
+            yield part, source, _core.Rule(self._call(source.rank_distances(self.k)), 0)
+
+    def _call(self, distances: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            values = np.array(self.weights(distances), float)
+        if values.shape != distances.shape:
+            raise ValueError(
+                f"The weights function got distances of shape {distances.shape}, but returned "
+                f"shape {values.shape}."
+            )
+        if not ((values >= 0).all() and values.any(axis=1).all()):
+            raise ValueError(
+                "The weights function must return no NaN or negative value, and a positive one "
+                "for at least one neighbour of each query."
+            )
+        # As with 1 / distance, infinite weights share the whole vote.
+        infinite = np.isinf(values)
+        return np.where(infinite.any(axis=1, keepdims=True), infinite, values)

@@ -1,0 +1,51 @@
+"""Slow, plain definitions of the right answers. Nothing here calls nearvote."""
+
+import numpy as np
+
+
+def distances(X, query, p=2.0, w=1.0):
+    gaps = np.abs(np.ascontiguousarray(X, float) - np.asarray(query, float))
+    if p == np.inf:
+        return (gaps * (np.asarray(w) > 0)).max(axis=1)
+    return (w * gaps**p).sum(axis=1) ** (1 / p)
+
+
+def nearest(X, queries, k, **metric):
+    table = np.array([distances(X, query, **metric) for query in queries])
+    rows = table.argsort(axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(table, rows, axis=1), rows
+
+
+def shares(distance, rank_weights, *, mass=None, priority=None, power=0):
+    """Each row's part in one vote: the mean weight of its group's ranks, times its mass."""
+    mass = np.ones(len(distance)) if mass is None else np.asarray(mass, float)
+    if priority is None:
+        groups = (np.flatnonzero(distance == value) for value in np.unique(distance))
+    else:
+        groups = np.lexsort([priority, distance])[:, None]
+    ranks = np.arange(len(rank_weights))
+    result = np.zeros(len(distance))
+    start = 0.0
+    for group in groups:
+        stop = start + mass[group].sum()
+        if stop > start:
+            overlap = (np.minimum(ranks + 1, stop) - np.maximum(ranks, start)).clip(0)
+            result[group] = overlap @ rank_weights * mass[group] / mass[group].sum()
+        if (start := stop) >= len(ranks):
+            break
+    if power:
+        exact = (distance == 0) & (mass > 0)
+        result *= exact if exact.any() else np.where(distance > 0, distance, 1) ** -float(power)
+    return result / result.sum()
+
+
+def share_table(X, queries, rank_weights, p=2.0, **options):
+    return np.array([shares(distances(X, query, p), rank_weights, **options) for query in queries])
+
+
+def class_scores(X, y, queries, rank_weights, **options):
+    return share_table(X, queries, rank_weights, **options) @ (y[:, None] == np.unique(y))
+
+
+def first_leader(scores):
+    return (scores >= scores.max(axis=1, keepdims=True) - 1e-12).argmax(axis=1)
