@@ -75,6 +75,7 @@ class ScanSearcher final : public Searcher {
 
   void search(std::span<const Ticket> tickets) override {
     load_batch(tickets);
+    const QueryMask placed = filtered_;
     homes_.assign(boxes_->count(), 0);
     for (std::size_t i = 0; i < tickets.size(); ++i) homes_[home_of(tickets[i])] |= bit(i);
     for (std::size_t i = 0; i < tickets.size(); ++i) {
@@ -85,6 +86,7 @@ class ScanSearcher final : public Searcher {
       const auto block = static_cast<std::uint32_t>(entry);
       scan(block, within_reach(block) & ~homes_[block]);
     }
+    for (const std::size_t member : MaskMembers(placed)) filter_.finish(member, batch_);
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       if ((filtered_ & bit(i)) != 0) {
         ranker_.deliver(batch_.queries[i], batch_.selectors[i]);

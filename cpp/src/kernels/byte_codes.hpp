@@ -84,6 +84,7 @@ class ByteCodes {
   struct BlockLimits {
     float code_norm;
     float residual_norm;
+    float least_scale;  // of a typical vector of points
   };
 
   ByteCodes(const PointSet& set, const Execution& execution)
@@ -155,6 +156,7 @@ class ByteCodes {
     const std::size_t end = std::min((block + 1) * kBlockSize, tile_count_ * kTileSize);
     Floats code_norm{};
     Floats residual_norm{};
+    float least_scale = kInfinity;
     for (std::size_t first = block * kBlockSize; first < end; first += kLanes) {
       for (std::size_t lane = 0; lane < kLanes; ++lane) {
         place_point(set, std::min(first + lane, rows - 1), &scratch[lane], kLanes);
@@ -162,6 +164,7 @@ class ByteCodes {
       const Rounding rounding = encode_vector(scratch.data(), center(block), first);
       code_norm = max(code_norm, rounding.code_norm);
       residual_norm = max(residual_norm, rounding.residual_norm);
+      least_scale = std::min(least_scale, fold<Fold::sum>(rounding.scale)[0] / kLanes);
 
       const auto left = static_cast<std::int32_t>(std::min(rows - std::min(first, rows), kLanes));
       const Floats lowered = rounding.squared_norm * (1 - rounding_allowance(columns_));
@@ -169,7 +172,8 @@ class ByteCodes {
       store(terms, lane_numbers() < left ? lowered : splat(kInfinity));
       store(terms + kTileSize, -2.0F * rounding.scale);
     }
-    limits_[block] = {fold<Fold::greatest>(code_norm)[0], fold<Fold::greatest>(residual_norm)[0]};
+    limits_[block] = {fold<Fold::greatest>(code_norm)[0], fold<Fold::greatest>(residual_norm)[0],
+                      least_scale};
   }
 
   // Encodes the kLanes points from `first` on: the low or the high words of one vector per row.

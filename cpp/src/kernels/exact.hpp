@@ -119,8 +119,8 @@ class ExactDistance {
     const std::size_t columns = columns_;
     const T* rows = set_->points.row<T>(0);
     const double* weights = set_->metric.weights.data();
-    for (const std::uint32_t point : points) {
-      const SimpleTerms<T, kSquares, kWeighted> terms{rows + point * columns, query, weights};
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const SimpleTerms<T, kSquares, kWeighted> terms{rows + points[i] * columns, query, weights};
       const double sum = columns <= kPairwiseBlock ? block_sum(terms, 0, columns)
                                                    : pairwise_sum(terms, 0, columns);
       if (is_safe(sum)) [[likely]] {

@@ -34,6 +34,8 @@ class FloatFilter {
     }
   }
 
+  void finish(std::size_t /*member*/, Batch& /*batch*/) {}
+
   double cost() const { return cost_; }
 
  private:

@@ -4,6 +4,9 @@
 
 NEARVOTE_KERNEL_BEGIN
 
+// Admits every real key, and refuses the infinite keys of padding.
+inline constexpr float kUnbounded = std::numeric_limits<float>::max();
+
 // Unordered (key, point) pairs. Every operation may write a vector past the last pair, so callers
 // reserve before they append.
 class KeyList {
@@ -18,10 +21,10 @@ class KeyList {
       grow(capacity + kLanes);
   }
 
-  // Appends the keys that are at most `limit`; they belong to consecutive points.
+  // Appends the keys that are at most `limit`, plus `addend`. They belong to consecutive points.
   template <std::size_t kCount>
   NEARVOTE_INLINE void append(const std::array<Floats, kCount>& tile, std::size_t first_point,
-                              Floats limit) {
+                              Floats limit, Floats addend = -Floats{}) {
     float* keys = keys_.data();
     std::uint32_t* points = points_.data();
     std::size_t size = size_;
@@ -29,7 +32,8 @@ class KeyList {
     NEARVOTE_UNROLL
     for (std::size_t v = 0; v < kCount; ++v) {
       const Ints ids = first + static_cast<std::int32_t>(v * kLanes);
-      size += store_chosen(lanes_at_most(tile[v], limit), tile[v], ids, keys + size, points + size);
+      size += store_chosen(lanes_at_most(tile[v], limit), tile[v] + addend, ids, keys + size,
+                           points + size);
     }
     size_ = size;
   }
@@ -50,6 +54,25 @@ class KeyList {
                            keys + kept, points + kept);
     }
     size_ = kept;
+  }
+
+  // Replaces the contents of `chosen`.
+  NEARVOTE_INLINE void move_at_most(float limit, KeyList& chosen) {
+    chosen.reserve(size_);
+    float* keys = keys_.data();
+    std::uint32_t* points = points_.data();
+    std::size_t kept = 0;
+    std::size_t moved = 0;
+    for (std::size_t i = 0, size = size_; i < size; i += kLanes) {
+      const Floats vector = padded(i);
+      const auto ids = load<Ints>(points + i);
+      const LaneMask low = lanes_at_most(vector, splat(limit));
+      const LaneMask high = lanes_at_most(vector, splat(kUnbounded)) & ~low;
+      moved += store_chosen(low, vector, ids, chosen.keys() + moved, chosen.points() + moved);
+      kept += store_chosen(high, vector, ids, keys + kept, points + kept);
+    }
+    size_ = kept;
+    chosen.size_ = moved;
   }
 
   NEARVOTE_INLINE std::size_t count_at_most(float limit) const {

@@ -18,6 +18,18 @@ struct Euclidean {
 
   template <std::size_t kCount, class Gaps>
   NEARVOTE_INLINE Tile<kCount> keys(std::size_t columns, Gaps gaps) const {
+    if constexpr (kCount == 1 && kColumns == 0) {
+      // A single sum would wait for each multiply-add before the next.
+      Tile<4> sums{};
+      std::size_t j = 0;
+      for (; j + 4 <= columns; j += 4) {
+        NEARVOTE_UNROLL
+        for (std::size_t i = 0; i < 4; ++i)
+          sums[i] = multiply_add(gaps(j + i, 0), gaps(j + i, 0), sums[i]);
+      }
+      for (; j < columns; ++j) sums[0] = multiply_add(gaps(j, 0), gaps(j, 0), sums[0]);
+      return {(sums[0] + sums[1]) + (sums[2] + sums[3])};
+    }
     Tile<kCount> sums;
     NEARVOTE_UNROLL
     for (std::size_t v = 0; v < kCount; ++v) sums[v] = gaps(0, v) * gaps(0, v);

@@ -1,11 +1,8 @@
 #pragma once
 
-#include "simd.hpp"
+#include "key_list.hpp"
 
 NEARVOTE_KERNEL_BEGIN
-
-// Admits every real key, and refuses the infinite keys of padding.
-inline constexpr float kUnbounded = std::numeric_limits<float>::max();
 
 // How far one query's float32 keys can be from the truth. docs/exactness.md derives it.
 struct Margin {

@@ -12,6 +12,8 @@
 #define NEARVOTE_X86(operation) _mm_##operation
 #endif
 
+#define NEARVOTE_INLINE_LAMBDA __attribute__((always_inline))
+
 NEARVOTE_KERNEL_BEGIN
 
 inline constexpr std::size_t kLanes = NEARVOTE_LANES;
