@@ -1,0 +1,80 @@
+"""Finding a column name, a category or a label that was typed or saved a little differently."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+_PLAIN_NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+
+
+def name_key(text: str) -> str:
+    """What is left without case, stray spaces and Unicode's alternative forms."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def value_key(text: str) -> str:
+    """Spreadsheets and data frames also rewrite 007 as 7, and 1 as 1.0."""
+    key = name_key(text)
+    if number := _PLAIN_NUMBER.fullmatch(key):
+        sign, whole, fraction = number.groups()
+        return f"{sign}{whole}.{fraction or ''}"
+    return key.removesuffix(".") or key
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+class Vocabulary:
+    """Known texts. One that is spelled the same always wins over one that is only alike."""
+
+    def __init__(self, texts: Iterable[str], key: Callable[[str], str] = value_key) -> None:
+        self.texts = list(texts)
+        self._key = key
+        self._same: dict[str, list[int]] = defaultdict(list)
+        self._alike: dict[str, list[int]] = defaultdict(list)
+        for place, text in enumerate(self.texts):
+            self._same[tidy(text)].append(place)
+            self._alike[key(text)].append(place)
+
+    def matches(self, text: str) -> list[int]:
+        return self._same.get(tidy(text)) or self._alike.get(self._key(text), [])
+
+    def place(self, text: str) -> int:
+        """The place of the only match, or -1."""
+        found = self.matches(text)
+        return found[0] if len(found) == 1 else -1
+
+    def look_alikes(self) -> list[list[str]]:
+        groups = (places for places in self._alike.values() if len(places) > 1)
+        return [[self.texts[place] for place in places] for places in groups]
+
+
+def find_columns(wanted: Sequence[str], header: Iterable[str]) -> list[int]:
+    """The place in ``header`` of each wanted name. No column answers to two different names."""
+    names = Vocabulary(header, name_key)
+    found = {name: names.matches(name) for name in wanted}
+    for name, places in found.items():
+        if len(places) > 1:
+            raise ValueError(f"{len(places)} columns are called {name!r}; rename all but one.")
+    owners: dict[int, str] = {}
+    for name, places in found.items():
+        if places and (places[0] not in owners or tidy(names.texts[places[0]]) == tidy(name)):
+            owners[places[0]] = name
+    served = set(owners.values())
+    if missing := [name for name in found if name not in served]:
+        raise ValueError(
+            f"there is no column {listing(missing)}. The columns are {listing(names.texts)}."
+        )
+    return [found[name][0] for name in wanted]
+
+
+def quoted(text: str) -> str:
+    """Short enough for a message, with control characters spelled out."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listing(texts: list[str], most: int = 12) -> str:
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quoted, texts[:most])) + rest
