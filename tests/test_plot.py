@@ -1,0 +1,112 @@
+"""What the plots draw, read back from the Axes."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+
+pytest.importorskip("matplotlib")
+
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from nearvote import WeightedNeighborsClassifier, WeightedNeighborsRegressor, plot
+from nearvote.theory import GaussianModel
+from nearvote.weights import Geometric, Optimal
+
+X, Y = GaussianModel(2).sample(120, random_state=0)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def labelled(ax):
+    return {label: artist for artist, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+
+
+def test_weight_profiles(ax):
+    weights = ["uniform", Optimal(dim=2), np.array([3.0, 1.0])]
+    assert plot.weight_profiles(weights, [5, 4, 99], d=7, ax=ax) is ax
+    drawn = {label: steps.get_data() for label, steps in labelled(ax).items()}
+    assert list(drawn) == ["Uniform, k = 5", "Optimal(dim=2), k = 4", "RankWeights, k = 2"]
+    expected = [[0.2] * 5, np.array([7, 5, 3, 1]) / 16, [0.75, 0.25]]
+    for steps, values in zip(drawn.values(), expected, strict=True):
+        assert_allclose(steps.values, values)
+        assert_allclose(steps.edges[:-1] + 0.5, np.arange(1, len(values) + 1))
+
+
+def test_the_view_ends_before_a_long_tail_does(ax):
+    plot.weight_profiles(Geometric(0.1), ax=ax)
+    assert 0.001 < 0.9 ** ax.get_xlim()[1] < 0.01
+
+
+@pytest.mark.parametrize("estimator", [WeightedNeighborsClassifier, WeightedNeighborsRegressor])
+def test_leave_one_out_curves(ax, estimator):
+    def halving(distances):
+        return 0.5**distances
+
+    model = estimator([1, 5, 20], weights=["distance", Optimal(), halving]).fit(X, Y)
+    assert plot.leave_one_out_curves(model, ax=ax) is ax
+    *curves, (star_label, star) = labelled(ax).items()
+    assert [label for label, _ in curves] == ["Uniform(distance_power=1)", "Optimal", "halving"]
+    for (_, curve), weights in zip(curves, model.weights, strict=True):
+        assert_array_equal(curve.get_xdata(), [1, 5, 20])
+        alone = estimator([1, 5, 20], weights=weights).fit(X, Y)
+        assert_allclose(curve.get_ydata(), alone.cv_results_["loss"])
+    table = model.cv_results_
+    assert star_label == f"chosen: k = {model.n_neighbors_}"
+    assert_allclose(star.get_xydata(), [[model.n_neighbors_, *table["loss"][table["chosen"]]]])
+    (band,) = ax.collections
+    x, y = band.get_paths()[0].vertices.T
+    assert_allclose(np.ptp(y[x == model.n_neighbors_]), 2 * table["std_error"][table["chosen"]])
+
+
+def test_regret_ratios(ax):
+    assert plot.regret_ratios([1, 2, 4], ax=ax) is ax
+    assert_allclose(labelled(ax)["optimal"].get_ydata(), [0.9432, 0.9245, 0.9186], atol=1e-4)
+    assert_allclose(labelled(ax)["bagged"].get_ydata(), [1.1761, 1, 0.9400], atol=1e-4)
+
+
+def test_without_axes_each_plot_gets_a_figure_that_renders():
+    pyplot.switch_backend("agg")
+    model = WeightedNeighborsClassifier().fit(X, Y)
+    axes = [plot.weight_profiles(), plot.regret_ratios(), plot.leave_one_out_curves(model)]
+    assert len({ax.figure for ax in axes}) == 3
+    for ax in axes:
+        ax.figure.canvas.draw()
+        assert np.asarray(ax.figure.canvas.buffer_rgba()).std() > 0
+        pyplot.close(ax.figure)
+
+
+def test_bad_input(ax):
+    with pytest.raises(ValueError, match="no profile"):
+        plot.weight_profiles(np.exp, ax=ax)
+    with pytest.raises(ValueError, match="3 schemes, but 2 values"):
+        plot.weight_profiles(n_neighbors=[1, 2], ax=ax)
+    with pytest.raises(ValueError, match="d must be"):
+        plot.regret_ratios([0, 1], ax=ax)
+    with pytest.raises(ValueError, match="1-D array"):
+        plot.regret_ratios(5, ax=ax)
+    with pytest.raises(ValueError, match="nearvote estimator"):
+        plot.leave_one_out_curves({}, ax=ax)
+    with pytest.raises(NotFittedError):
+        plot.leave_one_out_curves(WeightedNeighborsClassifier(), ax=ax)
+    with pytest.raises(ValueError, match="no choice to make"):
+        plot.leave_one_out_curves(WeightedNeighborsClassifier(3, weights="uniform").fit(X, Y))
+    assert not ax.has_data()
+
+
+def test_only_plot_needs_matplotlib():
+    script = (
+        "import sys; sys.modules['matplotlib'] = None\n"
+        "import nearvote.theory; print('theory works')\n"
+        "import nearvote.plot"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert "theory works" in done.stdout
+    assert "pip install 'nearvote[plot]'" in done.stderr
