@@ -53,7 +53,8 @@ ChosenEngine choose_engine(const PointSet& set, const IndexOptions& options, Sim
     return ChosenEngine{factory_for(level)(set, algorithm, execution), algorithm};
   };
   if (options.algorithm != Algorithm::automatic) return build(options.algorithm);
-  if (set.points.columns() <= kTreeColumns) return build(Algorithm::kd_tree);
+  if (set.points.columns() <= kTreeColumns || set.outgrows_float32)
+    return build(Algorithm::kd_tree);
 
   ChosenEngine scan = build(Algorithm::brute);
   const double scan_cost = probe(*scan.engine, set, options.expected_k, 0, execution);

@@ -17,6 +17,7 @@ struct PointSet {
   Partition partition;
   Buffer<std::byte> storage = {};
   Matrix points = {};
+  bool outgrows_float32 = false;
 };
 
 // One thread's part in a batch.

@@ -19,9 +19,7 @@ double median(std::vector<double>& values) {
 
 // Medians, because one outlier must not cost the other rows their resolution.
 Frame::Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const Metric& metric)
-    : stretches(rows.columns(), 1.0),
-      centers(rows.columns(), 0.0),
-      keeps_floats(rows.is_float() && metric.weights.empty()) {
+    : stretches(rows.columns(), 1.0), centers(rows.columns()) {
   for (std::size_t j = 0; j < metric.weights.size(); ++j) {
     stretches[j] = metric.weights[j] > 0 ? std::pow(metric.weights[j], 1 / metric.p) : 0;
   }
@@ -34,7 +32,7 @@ Frame::Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const 
         return values[distinct[i * distinct.size() / sample_size] * rows.columns() + j];
       };
       for (std::size_t i = 0; i < sample_size; ++i) column[i] = sampled(i);
-      if (!keeps_floats) centers[j] = median(column);
+      centers[j] = median(column);
       for (std::size_t i = 0; i < sample_size; ++i) {
         sizes[i] = std::max(sizes[i], std::abs(sampled(i) - centers[j]) * stretches[j]);
       }
@@ -44,6 +42,31 @@ Frame::Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const 
     unit = std::ldexp(1.0, std::min(-std::ilogb(size), kMaxUnitExponent));
   }
   for (const double stretch : stretches) scales.push_back(unit * stretch);
+}
+
+bool Frame::blurs(const Matrix& points) const {
+  constexpr std::size_t kRuns = 128;
+  constexpr std::size_t kRunLength = 16;
+  // About 20 margins: a run narrower than this cannot be told apart from the ones around it.
+  constexpr double kLeastSpreadPerSize = 0x1p-17;
+  const std::size_t available = points.rows() / kRunLength;
+  const std::size_t runs = std::min(kRuns, available);
+  return points.visit([&](const auto* values) {
+    for (std::size_t run = 0; run < runs; ++run) {
+      const auto* first = values + run * available / runs * kRunLength * points.columns();
+      double size = 0;
+      double spread = 0;
+      for (std::size_t j = 0; j < points.columns(); ++j) {
+        const double origin = place(first[j], j);
+        const double other = place(first[(kRunLength - 1) * points.columns() + j], j);
+        const double middle = place(first[kRunLength / 2 * points.columns() + j], j);
+        size += std::abs(origin);
+        spread += std::max(std::abs(other - origin), std::abs(middle - origin));
+      }
+      if (size <= kEdge / 4 && spread < kLeastSpreadPerSize * size) return true;
+    }
+    return false;
+  });
 }
 
 }  // namespace nearvote

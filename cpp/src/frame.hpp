@@ -21,11 +21,14 @@ struct Frame {
     return std::min(std::max((value - centers[column]) * scales[column], -kEdge), kEdge);
   }
 
+  // Whether float32 coordinates would blur points that lie close together, as they do in clusters
+  // that are very far apart. `points` must be in leaf order.
+  bool blurs(const Matrix& points) const;
+
   std::vector<double> stretches;  // weight^(1/p)
   std::vector<double> centers;
   std::vector<double> scales;  // unit * stretch
   double unit = 1;             // a power of two: frame distance over true distance
-  bool keeps_floats;           // a float32 value enters the frame unrounded
 };
 
 }  // namespace nearvote

@@ -45,6 +45,7 @@ void store_points(PointSet& set, const Matrix& rows, std::span<const std::uint32
     });
     set.points = Matrix(stored, order.size(), columns);
   });
+  set.outgrows_float32 = set.frame.blurs(set.points);
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ class BlockBoxes {
     const std::size_t size = std::min(kBlockSize, set.points.rows() - block * kBlockSize);
     const Floats share = splat(1 / static_cast<float>(size));
     for (std::size_t i = 0; i < size; ++i) {
-      place_point(set, block * kBlockSize + i, placed, 1);
+      place_point<1>(set, block * kBlockSize + i, placed);
       for (std::size_t j = 0; j < width_; j += kLanes) {
         const Floats values = load(placed + j);
         store(low + j, min(load(low + j), values));
@@ -111,8 +111,8 @@ class ScanSearcher final : public Searcher {
     batch_.queries.reserve(tickets.size());
     batch_.selectors.reserve(tickets.size());
     while (batch_.queries.size() < tickets.size()) {
-      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys);
-      batch_.selectors.emplace_back(job_, Filter::kBurst);
+      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys, kRoundoff<float>);
+      batch_.selectors.emplace_back(job_);
     }
     groups_ = ceil_div(tickets.size(), kLanes);
     batch_.placed.assign(groups_ * columns * kLanes, 0.0F);
@@ -126,8 +126,8 @@ class ScanSearcher final : public Searcher {
       filtered_ |= bit(i);
       batch_.selectors[i].start(query);
       for (std::size_t j = 0; j < columns; ++j) {
-        batch_.placed[(i / kLanes * columns + j) * kLanes + i % kLanes] = query.placed()[j];
-        middle_[j] += query.placed()[j] / static_cast<float>(tickets.size());
+        batch_.placed[(i / kLanes * columns + j) * kLanes + i % kLanes] = query.placed<float>()[j];
+        middle_[j] += query.placed<float>()[j] / static_cast<float>(tickets.size());
       }
     }
   }
@@ -155,7 +155,8 @@ class ScanSearcher final : public Searcher {
     for (std::size_t group = 0; group < groups_; ++group) {
       const float* queries = batch_.group(group);
       const Floats keys = norm_.template keys<1>(batch_.columns, [&](std::size_t j, std::size_t) {
-        return gap_to_interval(load(queries + j * kLanes), splat(lows[j]), splat(highs[j]));
+        return gap_to_interval(differences(queries + j * kLanes, highs[j]),
+                               differences(queries + j * kLanes, lows[j]));
       })[0];
       const QueryMask lanes = lanes_at_most(keys, load(&batch_.bounds[group * kLanes]));
       mask |= lanes << (group * kLanes);

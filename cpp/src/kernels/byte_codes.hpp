@@ -123,7 +123,7 @@ class ByteCodes {
     const std::size_t count = std::min(kSample, size);
     scratch.resize(std::max(scratch.size(), count * columns_));
     for (std::size_t i = 0; i < count; ++i) {
-      place_point(set, block * kBlockSize + i * size / count, &scratch[i * columns_], 1);
+      place_point<1>(set, block * kBlockSize + i * size / count, &scratch[i * columns_]);
     }
     float* center = &centers_[block * columns_];
     std::array<float, kSample> squares{};
@@ -159,7 +159,7 @@ class ByteCodes {
     float least_scale = kInfinity;
     for (std::size_t first = block * kBlockSize; first < end; first += kLanes) {
       for (std::size_t lane = 0; lane < kLanes; ++lane) {
-        place_point(set, std::min(first + lane, rows - 1), &scratch[lane], kLanes);
+        place_point<kLanes>(set, std::min(first + lane, rows - 1), &scratch[lane]);
       }
       const Rounding rounding = encode_vector(scratch.data(), center(block), first);
       code_norm = max(code_norm, rounding.code_norm);

@@ -11,7 +11,6 @@ class ByteFilter {
  public:
   using Norm = Euclidean<>;
   using Points = ByteCodes;
-  static constexpr std::size_t kBurst = 0;
 
   ByteFilter(const PointSet& set, const Norm& /*norm*/, const ByteCodes& codes)
       : set_(&set), codes_(&codes), refiner_(set) {}
@@ -127,7 +126,7 @@ class ByteFilter {
           keys[v] = multiply_add(greatest_product, load(factors + v * kLanes),
                                  load(squared_norms + v * kLanes));
         }
-        if (any_at_most(keys, splat(limits[q]))) [[unlikely]] {
+        if (lanes_at_most(least_of(keys), splat(limits[q])) != 0) [[unlikely]] {
           shortlists_[members[q]].fresh.append(keys, tile * kTileSize, splat(limits[q]),
                                                splat(terms_.squared_norm[members[q]]));
         }

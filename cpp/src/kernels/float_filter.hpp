@@ -10,10 +10,9 @@ template <class AnyNorm>
 class FloatFilter {
  public:
   using Norm = AnyNorm;
-  using Points = Leaves;
-  static constexpr std::size_t kBurst = kLeafSize;
+  using Points = Leaves<float>;
 
-  FloatFilter(const PointSet& /*set*/, const Norm& norm, const Leaves& leaves)
+  FloatFilter(const PointSet& /*set*/, const Norm& norm, const Points& leaves)
       : norm_(norm), leaves_(&leaves) {}
 
   void scan(std::size_t block, QueryMask active, Batch& batch) {
@@ -22,12 +21,8 @@ class FloatFilter {
     const std::size_t end = std::min((block + 1) * kLeavesPerBlock, leaves_->count());
     for (std::size_t leaf = block * kLeavesPerBlock; leaf < end; ++leaf) {
       for (const std::size_t member : members) {
-        Selector& selector = batch.selectors[member];
-        const auto keys = leaves_->keys(norm_, leaf, batch.queries[member].placed());
-        const Floats bound = splat(selector.bound());
-        if (!any_at_most(keys, bound)) continue;
-        selector.candidates().append(keys, leaf * kLeafSize, bound);
-        selector.settle();
+        const auto keys = leaves_->keys(norm_, leaf, batch.queries[member].placed<float>());
+        batch.selectors[member].offer(keys, leaf * kLeafSize);
       }
       const double vectors = static_cast<double>(batch.columns * kLeafVectors);
       cost_ += static_cast<double>(members.size()) * (15 + vectors * Norm::kCyclesPerVector);
@@ -40,7 +35,7 @@ class FloatFilter {
 
  private:
   Norm norm_;
-  const Leaves* leaves_;
+  const Points* leaves_;
   double cost_ = 0;
 };
 

@@ -10,7 +10,8 @@ namespace {
 template <class Norm>
 std::unique_ptr<Engine> make_tree(const PointSet& set, const Norm& norm,
                                   const Execution& execution) {
-  return std::make_unique<TreeEngine<Norm>>(set, norm, execution);
+  if (set.outgrows_float32) return std::make_unique<TreeEngine<Norm, double>>(set, norm, execution);
+  return std::make_unique<TreeEngine<Norm, float>>(set, norm, execution);
 }
 
 template <class Filter>
@@ -33,8 +34,12 @@ std::unique_ptr<Engine> make_engine(const PointSet& set, Algorithm algorithm,
   if (std::isinf(p)) return in_float32(Chebyshev());
   if (p != 2) return in_float32(Minkowski(p));
   if (scans) return make_scan<ByteFilter>(set, {}, execution);
-  if (set.points.columns() == 2) return make_tree(set, Euclidean<2>(), execution);
-  if (set.points.columns() == 3) return make_tree(set, Euclidean<3>(), execution);
+  if (set.points.columns() == 2 && !set.outgrows_float32) {
+    return std::make_unique<TreeEngine<Euclidean<2>, float>>(set, Euclidean<2>(), execution);
+  }
+  if (set.points.columns() == 3 && !set.outgrows_float32) {
+    return std::make_unique<TreeEngine<Euclidean<3>, float>>(set, Euclidean<3>(), execution);
+  }
   return make_tree(set, Euclidean<>(), execution);
 }
 

@@ -28,13 +28,16 @@ class KeySorter {
   static constexpr std::size_t kShortList = 48;
   static constexpr std::size_t kMaxWindow = 48;
 
-  NEARVOTE_INLINE void scatter(Ints places, const float* keys, const std::uint32_t* points,
-                               std::size_t count) {
+  // Lanes past the end of the list must have places past it too.
+  NEARVOTE_INLINE void scatter(Ints places, const float* keys, const std::uint32_t* points) {
     std::array<std::uint32_t, kLanes> place;
     store(place.data(), places);
-    for (std::size_t lane = 0; lane < count; ++lane) {
-      sorted_keys_[place[lane]] = keys[lane];
-      sorted_points_[place[lane]] = points[lane];
+    float* sorted_keys = sorted_keys_.data();
+    std::uint32_t* sorted_points = sorted_points_.data();
+    NEARVOTE_UNROLL
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      sorted_keys[place[lane]] = keys[lane];
+      sorted_points[place[lane]] = points[lane];
     }
   }
 
@@ -50,7 +53,8 @@ class KeySorter {
         const Ints other = splat(std::bit_cast<std::int32_t>(keys[j]));
         places -= other + (numbers > static_cast<std::int32_t>(j)) < own;
       }
-      scatter(places, keys + i, list.points() + i, std::min(kLanes, size - i));
+      scatter(numbers < static_cast<std::int32_t>(size) ? places : numbers, keys + i,
+              list.points() + i);
     }
   }
 
@@ -69,19 +73,23 @@ class KeySorter {
       store(buckets + i, min(bucket, splat(static_cast<std::int32_t>(bucket_count - 1))));
     }
 
-    std::uint32_t* cursors = cursors_.data();
-    std::fill_n(cursors, bucket_count, 0);
-    for (std::size_t i = 0; i < size; ++i) ++cursors[buckets[i]];
+    // Each key notes its place within its bucket as it is counted. Advancing cursors during the
+    // scatter instead makes that loop three times slower.
+    std::uint32_t* starts = starts_.data();
+    std::uint32_t* offsets = offsets_.data();
+    std::fill_n(starts, bucket_count + 1, 0);
+    for (std::size_t i = 0; i < size; ++i) offsets[i] = starts[buckets[i]]++;
     std::uint32_t fullest = 0;
-    std::uint32_t start = 0;
     for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
-      fullest = std::max(fullest, cursors[bucket]);
-      start += std::exchange(cursors[bucket], start);
+      fullest = std::max(fullest, starts[bucket]);
+    }
+    for (std::uint32_t bucket = 0, start = 0; bucket <= bucket_count; ++bucket) {
+      start += std::exchange(starts[bucket], start);
     }
     float* rough_keys = &rough_keys_[kMaxWindow];
     std::uint32_t* rough_points = rough_points_.data();
     for (std::size_t i = 0; i < size; ++i) {
-      const std::uint32_t place = cursors[buckets[i]]++;
+      const std::uint32_t place = starts[buckets[i]] + offsets[i];
       rough_keys[place] = keys[i];
       rough_points[place] = points[i];
     }
@@ -91,8 +99,9 @@ class KeySorter {
   [[gnu::noinline]] std::size_t sort_full_buckets(std::size_t bucket_count) {
     float* rough_keys = &rough_keys_[kMaxWindow];
     std::size_t window = 0;
-    for (std::size_t bucket = 0, begin = 0; bucket < bucket_count; begin = cursors_[bucket++]) {
-      const std::size_t size = cursors_[bucket] - begin;
+    for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
+      const std::size_t begin = starts_[bucket];
+      const std::size_t size = starts_[bucket + 1] - begin;
       if (size <= kMaxWindow) {
         window = std::max(window, size);
         continue;
@@ -120,7 +129,7 @@ class KeySorter {
       for (std::size_t step = 1; step <= window; ++step) {
         places += (load(keys + i - step) > own) - (load(keys + i + step) < own);
       }
-      scatter(places, keys + i, &rough_points_[i], std::min(kLanes, size - i));
+      scatter(places, keys + i, &rough_points_[i]);
     }
   }
 
@@ -129,8 +138,9 @@ class KeySorter {
     sorted_keys_.resize(capacity_ + 2 * kLanes);
     sorted_points_.resize(capacity_ + kLanes);
     rough_keys_.assign(capacity_ + 2 * kMaxWindow + kLanes, -kInfinity);
-    rough_points_.resize(capacity_);
-    cursors_.resize(capacity_);
+    rough_points_.resize(capacity_ + kLanes);
+    starts_.resize(capacity_);
+    offsets_.resize(capacity_);
   }
 
   std::size_t capacity_ = 0;
@@ -138,7 +148,8 @@ class KeySorter {
   Buffer<std::uint32_t> sorted_points_;
   Buffer<float> rough_keys_;  // a window of -infinity, the keys, a window of infinity
   Buffer<std::uint32_t> rough_points_;
-  Buffer<std::uint32_t> cursors_;
+  Buffer<std::uint32_t> starts_;
+  Buffer<std::uint32_t> offsets_;
   Buffer<std::uint64_t> packed_;
 };
 

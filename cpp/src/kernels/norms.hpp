@@ -7,9 +7,6 @@
 
 NEARVOTE_KERNEL_BEGIN
 
-template <std::size_t kCount>
-using Tile = std::array<Floats, kCount>;
-
 // kColumns fixes the number of columns at compile time; 0 leaves it to the argument.
 template <std::size_t kColumns = 0>
 struct Euclidean {

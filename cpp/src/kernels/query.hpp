@@ -4,6 +4,11 @@
 
 NEARVOTE_KERNEL_BEGIN
 
+// The relative error of a frame coordinate. A double is rounded in the shift, the stretch (by pow)
+// and the product.
+template <class Coordinate>
+inline constexpr float kRoundoff = std::is_same_v<Coordinate, float> ? 0x1p-24F : 0x1p-50F;
+
 // How far one query's float32 keys can be from the truth. docs/exactness.md derives it.
 struct Margin {
   // A key this far out may come from a clamped coordinate, and says nothing about the true
@@ -28,22 +33,21 @@ class Query {
  public:
   static constexpr std::size_t kNoPoint = std::numeric_limits<std::size_t>::max();
 
-  Query(const PointSet& set, const Queries& queries, bool squares_keys)
+  // `roundoff` is that of the coordinates that the filter subtracts.
+  Query(const PointSet& set, const Queries& queries, bool squares_keys, float roundoff)
       : frame_(&set.frame),
         queries_(&queries),
         values_(set.points.columns()),
-        placed_(set.points.columns()) {
-    constexpr float kRoundoff = 0x1p-24F;
+        placed_(std::vector<float>(values_.size()), values_) {
     constexpr float kRoughPowerRoundoffs = 96;
     const auto columns = static_cast<float>(values_.size());
     const double p = set.metric.p;
     const bool uses_rough_power = p != 1 && p != 2 && !std::isinf(p);
     const float relative =
-        (columns + 8 + (uses_rough_power ? kRoughPowerRoundoffs : 0)) * kRoundoff;
+        (columns + 8 + (uses_rough_power ? kRoughPowerRoundoffs : 0)) * kRoundoff<float>;
     margin_ = {.growth = 1 + 3 * relative, .squares_keys = squares_keys};
     underflow_offset_ = 3 * columns * 0x1p-60F;
-    const bool is_unrounded = frame_->keeps_floats && queries.matrix.is_float();
-    offset_per_size_ = is_unrounded ? 0 : 3 * 2 * kRoundoff;
+    offset_per_size_ = 5 * roundoff;
   }
 
   NEARVOTE_INLINE void load(std::size_t query) {
@@ -64,7 +68,10 @@ class Query {
   std::size_t number() const { return number_; }
   std::size_t own_point() const { return own_point_; }
   const double* values() const { return values_.data(); }
-  const float* placed() const { return placed_.data(); }
+  template <class Coordinate>
+  const Coordinate* placed() const {
+    return std::get<std::vector<Coordinate>>(placed_).data();
+  }
   const Margin& margin() const { return margin_; }
   // If not, the filters know nothing about this query.
   bool is_in_frame() const { return is_in_frame_; }
@@ -76,7 +83,8 @@ class Query {
     for (std::size_t j = 0; j < values_.size(); ++j) {
       values_[j] = row[j];
       const double placed = frame_->place(values_[j], j);
-      placed_[j] = static_cast<float>(placed);
+      placed_.first[j] = static_cast<float>(placed);
+      placed_.second[j] = placed;
       size += std::abs(placed);
     }
     is_in_frame_ = size <= Frame::kEdge / 4;
@@ -86,7 +94,7 @@ class Query {
   const Frame* frame_;
   const Queries* queries_;
   std::vector<double> values_;
-  std::vector<float> placed_;
+  std::pair<std::vector<float>, std::vector<double>> placed_;
   Margin margin_;
   float underflow_offset_;
   float offset_per_size_;

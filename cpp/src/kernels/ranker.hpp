@@ -16,14 +16,14 @@ class Ranker {
   const float* keys() const { return sorter_.keys(); }
 
   NEARVOTE_INLINE void deliver(const Query& query, Selector& selector) {
-    KeyList& candidates = selector.candidates();
+    KeyList& candidates = selector.finish();
     sorter_.sort(candidates);
     const std::size_t size = candidates.size();
     if (size > distances_.size()) [[unlikely]]
       grow(size);
     std::size_t end = selector.counts_points() ? std::min(selector.count(), size) : size;
 
-    any_tied_ = false;
+    any_tied_ = has_tie_marks_ = false;
     const float* keys = sorter_.keys();
     for (std::size_t i = 0; i < end;) {
       const LaneMask close =
@@ -63,8 +63,12 @@ class Ranker {
 
     if (measured_.size() > distances_.size()) grow(measured_.size());
     std::vector<std::uint32_t> ordered(measured_.size());
-    any_tied_ = false;
-    unpack_measured(ordered.data(), 0, ordered.size());
+    for (std::size_t i = 0; i < ordered.size(); ++i) {
+      distances_[i] = measured_[i].first;
+      ordered[i] = measured_[i].second;
+    }
+    any_tied_ = has_tie_marks_ = false;
+    mark_ties(0, ordered.size(), ordered.size());
     hand_over(query, ordered);
   }
 
@@ -75,26 +79,51 @@ class Ranker {
     const float* keys = sorter_.keys();
     std::size_t end = first + 2;
     while (end < size && keys[end] <= query.margin().widen(keys[end - 1])) ++end;
-    std::uint32_t* points = sorter_.points();
-    exact_.measure(query.values(), {points + first, end - first}, distances_.data());
-    measured_.resize(end - first);
-    for (std::size_t i = first; i < end; ++i)
-      measured_[i - first] = {distances_[i - first], points[i]};
-    if (!std::is_sorted(distances_.data(), distances_.data() + measured_.size())) {
-      std::sort(measured_.begin(), measured_.end());
-    }
-    unpack_measured(points, first, size);
+    const std::span<std::uint32_t> points(sorter_.points() + first, end - first);
+    exact_.measure(query.values(), points, distances_.data());
+    order_by_distance(points);
+    mark_ties(first, points.size(), size);
     return end;
   }
 
-  // Copies `measured_` to the places from `first` on, in a ranking of `size`, and marks its ties.
-  void unpack_measured(std::uint32_t* points, std::size_t first, std::size_t size) {
-    for (std::size_t i = 0; i < measured_.size(); ++i) {
-      points[first + i] = measured_[i].second;
-      if (i == 0 || measured_[i].first != measured_[i - 1].first) continue;
-      if (!std::exchange(any_tied_, true)) std::fill_n(tied_.data(), size, 0);
-      tied_[first + i] = 1;
+  // Sorts the points together with the front of `distances_`.
+  void order_by_distance(std::span<std::uint32_t> points) {
+    const std::span<double> distances(distances_.data(), points.size());
+    if (std::is_sorted(distances.begin(), distances.end())) return;
+    measured_.resize(points.size());
+    for (std::size_t i = 0; i < points.size(); ++i) measured_[i] = {distances[i], points[i]};
+    const auto put = [&](std::size_t place, std::size_t i) {
+      distances[place] = measured_[i].first;
+      points[place] = measured_[i].second;
+    };
+    if (points.size() > kLanes) {
+      // Rounded data give long runs that differ in the last bits, which float32 offsets can hold.
+      offsets_.truncate(0);
+      offsets_.reserve(points.size());
+      const double least = *std::min_element(distances.begin(), distances.end());
+      for (std::uint32_t i = 0; i < points.size(); ++i) {
+        const double offset = std::min((distances[i] - least) * set_->frame.unit, Frame::kEdge);
+        offsets_.append(static_cast<float>(offset), i, kUnbounded);
+      }
+      offset_sorter_.sort(offsets_);
+      for (std::size_t i = 0; i < points.size(); ++i) put(i, offset_sorter_.points()[i]);
+      if (std::is_sorted(distances.begin(), distances.end())) return;
     }
+    std::sort(measured_.begin(), measured_.end());
+    for (std::size_t i = 0; i < points.size(); ++i) put(i, i);
+  }
+
+  // The front of `distances_` belongs to `count` places from `first` on, in a ranking of `size`.
+  void mark_ties(std::size_t first, std::size_t count, std::size_t size) {
+    if (!std::exchange(has_tie_marks_, true)) std::fill_n(tied_.data(), size, 0);
+    const double* distances = distances_.data();
+    std::uint8_t* tied = &tied_[first];
+    bool any_tied = any_tied_;
+    for (std::size_t i = 1; i < count; ++i) {
+      tied[i] = distances[i] == distances[i - 1] ? 1 : 0;
+      any_tied = any_tied || tied[i] != 0;
+    }
+    any_tied_ = any_tied;
   }
 
   NEARVOTE_INLINE void hand_over(const Query& query, std::span<const std::uint32_t> points) {
@@ -121,7 +150,10 @@ class Ranker {
   KeySorter sorter_;
   Buffer<double> distances_;
   Buffer<std::uint8_t> tied_;
+  bool has_tie_marks_ = false;
   bool any_tied_ = false;
+  KeyList offsets_;
+  KeySorter offset_sorter_;
   std::vector<std::pair<double, std::uint32_t>> measured_;
 };
 

@@ -9,46 +9,77 @@ NEARVOTE_KERNEL_BEGIN
 // drops a point that is truly as near as the one that meets the demand.
 class Selector {
  public:
-  // A caller appends at most `burst` candidates between two calls of settle().
-  Selector(const SearchJob& job, std::size_t burst)
+  // Up to this count, the k-th of the least keys seen in each lane is a good enough bound.
+  static constexpr std::size_t kMostByLanes = kLanes * 3 / 4;
+
+  explicit Selector(const SearchJob& job)
       : demand_(&job.demand),
         count_(job.demand.count + (job.queries->own_points ? 1 : 0)),
-        burst_(burst) {}
+        bounds_by_lanes_(counts_points() && count_ <= kMostByLanes) {}
 
   std::size_t count() const { return count_; }
   bool counts_points() const { return demand_->masses.empty(); }
   float bound() const { return bound_; }
   KeyList& candidates() { return candidates_; }
 
-  NEARVOTE_INLINE void start(const Query& query) { start_below(query, kUnbounded, count_); }
+  NEARVOTE_INLINE void start(const Query& query) {
+    start_below(query, kUnbounded, bounds_by_lanes_ ? 2 * kLeafSize : count_);
+  }
 
   // Looks no farther than `guess`. The result counts only if the guess then proves to hold count().
   NEARVOTE_INLINE void start(const Query& query, float guess) {
-    start_below(query, query.margin().widen(guess), 2 * count_);
+    start_below(query, query.margin().widen(guess), 2 * count_ + kLeafSize / 2);
   }
 
-  NEARVOTE_INLINE void settle() {
+  NEARVOTE_INLINE void offer(const Tile<kLeafSize / kLanes>& keys, std::size_t first_point) {
+    const Floats least = least_of(keys);
+    if (lanes_at_most(least, splat(bound_)) == 0) return;
+    if (bounds_by_lanes_) {
+      const Floats by_lane = min(least, load(least_by_lane_.data()));
+      store(least_by_lane_.data(), by_lane);
+      const Floats kth = count_ == 1 ? fold<Fold::least>(by_lane)
+                                     : kth_lane(by_lane, static_cast<std::int32_t>(count_));
+      bound_ = std::min(bound_, query_->margin().widen(kth)[0]);
+    }
+    candidates_.append(keys, first_point, splat(bound_));
     if (candidates_.size() >= trigger_) tighten();
   }
 
-  void tighten() {
+  // For candidates that the caller appended itself.
+  NEARVOTE_INLINE void settle() {
+    if (candidates_.size() >= trigger_ || bounds_by_lanes_) tighten();
+  }
+
+  [[gnu::noinline]] void tighten() {
+    if (counts_points() && candidates_.size() < count_) return;
     const float kth = counts_points() ? candidates_.loose_kth(count_) : key_that_meets_mass();
     bound_ = std::min(bound_, query_->margin().widen(kth));
     candidates_.keep_at_most(bound_);
     set_trigger(candidates_.size() + candidates_.size() / 2 + 1);
   }
 
+  // Drops what it cheaply can before the candidates are sorted.
+  NEARVOTE_INLINE KeyList& finish() {
+    if (bounds_by_lanes_) {
+      candidates_.keep_at_most(bound_);
+    } else if (candidates_.size() > count_ + count_ / 2 + 2 * kLanes) {
+      tighten();
+    }
+    return candidates_;
+  }
+
  private:
   NEARVOTE_INLINE void start_below(const Query& query, float bound, std::size_t trigger) {
     query_ = &query;
     bound_ = bound;
+    store(least_by_lane_.data(), splat(kInfinity));
     candidates_.truncate(0);
     set_trigger(trigger);
   }
 
   NEARVOTE_INLINE void set_trigger(std::size_t size) {
     trigger_ = size;
-    candidates_.reserve(size + burst_);
+    candidates_.reserve(size + kLeafSize);
   }
 
   [[gnu::noinline]] float key_that_meets_mass() {
@@ -62,10 +93,11 @@ class Selector {
 
   const Demand* demand_;
   std::size_t count_;
-  std::size_t burst_;
+  bool bounds_by_lanes_;
   const Query* query_ = nullptr;
   float bound_ = kUnbounded;
   std::size_t trigger_ = 0;
+  std::array<float, kLanes> least_by_lane_{};
   KeyList candidates_;
   NearestHeap<float> heap_;
 };

@@ -61,6 +61,17 @@ NEARVOTE_INLINE Floats abs(Floats x) { return bits_as<Floats>(bits_as<Ints>(x) &
 NEARVOTE_INLINE Ints min(Ints a, Ints b) { return a < b ? a : b; }
 NEARVOTE_INLINE Ints max(Ints a, Ints b) { return a > b ? a : b; }
 
+// values[lane] - origin, subtracted in their own precision and then rounded to float32.
+NEARVOTE_INLINE Floats differences(const float* values, float origin) {
+  return load(values) - splat(origin);
+}
+NEARVOTE_INLINE Floats differences(const double* values, double origin) {
+  using Doubles [[gnu::vector_size(8 * kLanes)]] = double;
+  Doubles wide;
+  std::memcpy(&wide, values, sizeof wide);
+  return __builtin_convertvector(wide - origin, Floats);
+}
+
 // The nearest whole number, for values below 2^22.
 NEARVOTE_INLINE Floats rounded(Floats x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
 
@@ -103,6 +114,18 @@ NEARVOTE_INLINE Vector swap_lanes(Vector vector, std::index_sequence<kLane...> /
   return __builtin_shufflevector(vector, vector, (kLane ^ kDistance)...);
 }
 
+template <std::size_t kCount>
+using Tile = std::array<Floats, kCount>;
+
+// Lane by lane.
+template <std::size_t kCount>
+NEARVOTE_INLINE Floats least_of(const Tile<kCount>& tile) {
+  Floats least = tile[0];
+  NEARVOTE_UNROLL
+  for (std::size_t v = 1; v < kCount; ++v) least = min(least, tile[v]);
+  return least;
+}
+
 enum class Fold : std::uint8_t { least, greatest, sum };
 
 // Every lane receives the result over all lanes.
@@ -116,6 +139,15 @@ NEARVOTE_INLINE Vector fold(Vector vector) {
     if constexpr (kFold == Fold::greatest) return fold<kFold, kDistance / 2>(max(vector, other));
     if constexpr (kFold == Fold::sum) return fold<kFold, kDistance / 2>(vector + other);
   }
+}
+
+// The k-th smallest lane, counting from 1, in every lane.
+NEARVOTE_INLINE Floats kth_lane(Floats values, std::int32_t k) {
+  const auto negated_ranks = [&]<std::size_t... kOther>(
+                                 std::index_sequence<kOther...>) NEARVOTE_INLINE_LAMBDA {
+    return (... + (swap_lanes<kOther + 1>(values, std::make_index_sequence<kLanes>()) < values));
+  }(std::make_index_sequence<kLanes - 1>());
+  return fold<Fold::greatest>(negated_ranks > -k ? values : splat(-kInfinity));
 }
 
 #if NEARVOTE_LANES == 8

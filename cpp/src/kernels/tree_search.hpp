@@ -6,20 +6,20 @@
 NEARVOTE_KERNEL_BEGIN
 
 // Starts at the query's home leaf and climbs, visiting the nearest boxes first.
-template <class Norm>
+template <class Norm, class Coordinate>
 class TreeSearcher final : public Searcher {
  public:
-  TreeSearcher(const PointSet& set, const Norm& norm, const Leaves& leaves, const BoxTree& boxes,
-               const SearchJob& job)
+  TreeSearcher(const PointSet& set, const Norm& norm, const Leaves<Coordinate>& leaves,
+               const BoxTree<Coordinate>& boxes, const SearchJob& job)
       : norm_(norm),
         leaves_(&leaves),
         boxes_(&boxes),
         job_(job),
         columns_(set.points.columns()),
-        query_(set, *job.queries, Norm::kSquaresKeys),
-        selector_(job_, kLeafSize),
+        query_(set, *job.queries, Norm::kSquaresKeys, kRoundoff<Coordinate>),
+        selector_(job_),
         ranker_(set, job_),
-        guesses_(selector_.counts_points() && selector_.count() >= kLeastCountToGuess &&
+        guesses_(selector_.counts_points() && selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
         guess_exponent_(guesses_ ? std::log2(1.05F + 2.5F / std::sqrt(float(selector_.count())))
                                  : 0) {}
@@ -50,8 +50,6 @@ class TreeSearcher final : public Searcher {
   }
 
  private:
-  static constexpr std::size_t kLeastCountToGuess = 12;
-
   NEARVOTE_INLINE void answer(std::size_t home) {
     if (guess_ == 0 || !search_within_guess(home)) {
       selector_.start(query_);
@@ -96,7 +94,7 @@ class TreeSearcher final : public Searcher {
 
   NEARVOTE_INLINE Floats child_keys(std::size_t level, std::size_t node) {
     ++nodes_visited_;
-    return boxes_->child_keys(norm_, level, node, query_.placed());
+    return boxes_->child_keys(norm_, level, node, query_.placed<Coordinate>());
   }
 
   NEARVOTE_INLINE void visit_children(std::size_t level, std::size_t node, Floats keys) {
@@ -123,16 +121,12 @@ class TreeSearcher final : public Searcher {
 
   NEARVOTE_INLINE void visit_leaf(std::size_t leaf) {
     ++leaves_visited_;
-    const auto keys = leaves_->keys(norm_, leaf, query_.placed());
-    const Floats bound = splat(selector_.bound());
-    if (!any_at_most(keys, bound)) return;
-    selector_.candidates().append(keys, leaf * kLeafSize, bound);
-    selector_.settle();
+    selector_.offer(leaves_->keys(norm_, leaf, query_.placed<Coordinate>()), leaf * kLeafSize);
   }
 
   Norm norm_;
-  const Leaves* leaves_;
-  const BoxTree* boxes_;
+  const Leaves<Coordinate>* leaves_;
+  const BoxTree<Coordinate>* boxes_;
   SearchJob job_;
   std::size_t columns_;
   Query query_;
@@ -147,7 +141,7 @@ class TreeSearcher final : public Searcher {
   std::size_t leaves_at_checkpoint_ = 0;
 };
 
-template <class Norm>
+template <class Norm, class Coordinate>
 class TreeEngine final : public Engine {
  public:
   TreeEngine(const PointSet& set, const Norm& norm, const Execution& execution)
@@ -157,7 +151,7 @@ class TreeEngine final : public Engine {
         boxes_(leaves_, set.points.columns(), execution) {}
 
   std::unique_ptr<Searcher> make_searcher(const SearchJob& job) const override {
-    return std::make_unique<TreeSearcher<Norm>>(*set_, norm_, leaves_, boxes_, job);
+    return std::make_unique<TreeSearcher<Norm, Coordinate>>(*set_, norm_, leaves_, boxes_, job);
   }
 
   // Long enough to be worth a thread and to feed the radius guess, short enough to balance.
@@ -174,8 +168,8 @@ class TreeEngine final : public Engine {
  private:
   const PointSet* set_;
   Norm norm_;
-  Leaves leaves_;
-  BoxTree boxes_;
+  Leaves<Coordinate> leaves_;
+  BoxTree<Coordinate> boxes_;
 };
 
 NEARVOTE_KERNEL_END
