@@ -1,5 +1,6 @@
 #include "arrays.hpp"
 #include "nearvote/simd_level.hpp"
+#include "register_shards.hpp"
 
 PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.doc() = "The compiled core of nearvote. Private: it only converts and calls.";
@@ -8,4 +9,5 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.def("best_simd_level", [] { return nearvote::name_of(nearvote::best_simd_level()); });
   nearvote::python::register_index(module);
   nearvote::python::register_voting(module);
+  nearvote::python::register_shards(module);
 }

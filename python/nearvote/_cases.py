@@ -14,6 +14,9 @@ from nearvote import _core
 from nearvote._types import Floats, Indices, Rows
 
 MAX_CASES = 10_000
+_FILTER_BITS = 20
+
+Hashes = NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -21,37 +24,89 @@ class Cases:
     """A case stands for all the rows with the same features and outcome. Their order is random."""
 
     rows: Indices
-    #: One unit of mass, since a weight of 3 means three rows; or all there is, if less.
     removed_masses: Floats
     weights: Floats
 
 
-def case_hashes(rows: Rows, outcomes: NDArray[Any], threads: int) -> NDArray[np.uint64]:
+@dataclass(frozen=True)
+class Members:
+    """The rows of positive mass that some cases have in a table, summed up by case."""
+
+    #: Of the cases that have any, among the cases asked for.
+    places: Indices
+    counts: Indices
+    masses: Floats
+    #: A case's first heaviest row speaks for it. Only rules that do not share ties tell its rows
+    #: apart.
+    speakers: Indices
+    speaker_masses: Floats
+
+
+def case_hashes(rows: Rows, outcomes: NDArray[Any], threads: int) -> Hashes:
     of_outcomes = _core.hash_rows(outcomes.reshape(len(rows), -1).astype(float), threads)
     # The odd factor keeps a feature and an outcome from standing in for each other.
     return _core.hash_rows(rows, threads) + of_outcomes * np.uint64(0x9E3779B97F4A7C15)
 
 
-def choose_cases(hashes: NDArray[np.uint64], masses: Floats) -> Cases:
-    """Up to MAX_CASES by priority sampling, which keeps heavy cases and leaves sums unbiased."""
+def choose_cases(hashes: Hashes, masses: Floats) -> Cases:
+    chosen, weights = sample_cases(*total_by_case(hashes, masses))
+    members = members_of(chosen, hashes, masses)
+    return Cases(members.speakers, masses_to_remove(members.masses, members.counts), weights)
+
+
+def total_by_case(hashes: Hashes, masses: Floats) -> tuple[Hashes, Floats]:
+    """The hashes of the cases that have any mass, ascending, and those masses."""
     order = np.flatnonzero(masses)
     order = order[np.argsort(hashes[order])]
-    hashes = hashes[order]
-    starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1]])
-    case_masses = np.add.reduceat(masses[order], starts)
-    kept, weights = np.arange(len(starts)), case_masses
-    if len(starts) > MAX_CASES:
-        priorities = case_masses / ((hashes[starts] + 1.0) * 2.0**-64)
-        best = np.argpartition(-priorities, MAX_CASES)
-        kept = np.sort(best[:MAX_CASES])
-        weights = np.maximum(case_masses[kept], priorities[best[MAX_CASES]])
-    # A case's heaviest row speaks for it. Only rules that do not share ties tell its rows apart.
-    ends = np.r_[starts[1:], len(order)]
-    rows = order[starts[kept]]
-    removed = np.minimum(case_masses[kept], 1)
-    for i in np.flatnonzero(ends[kept] - starts[kept] > 1):
-        members = np.sort(order[starts[kept[i]] : ends[kept[i]]])
-        rows[i] = members[masses[members].argmax()]
-        if case_masses[kept[i]] < 1 + 1e-12:  # a remainder from rounding would be an exact match
-            removed[i] = case_masses[kept[i]] * (1 + 1e-12)
-    return Cases(rows, removed, weights)
+    starts = _starts_of_runs(hashes[order])
+    return hashes[order[starts]], np.add.reduceat(masses[order], starts)
+
+
+def case_priorities(cases: Hashes, case_masses: Floats) -> Floats:
+    return case_masses / ((cases + 1.0) * 2.0**-64)
+
+
+def sample_cases(cases: Hashes, case_masses: Floats) -> tuple[Hashes, Floats]:
+    """Up to MAX_CASES by priority sampling, which keeps heavy cases and leaves sums unbiased.
+
+    Only the MAX_CASES + 1 of highest priority bear on the sample and its weights.
+    """
+    if len(cases) <= MAX_CASES:
+        return cases, case_masses
+    priorities = case_priorities(cases, case_masses)
+    best = np.argpartition(-priorities, MAX_CASES)
+    kept = np.sort(best[:MAX_CASES])
+    return cases[kept], np.maximum(case_masses[kept], priorities[best[MAX_CASES]])
+
+
+def members_of(cases: Hashes, hashes: Hashes, masses: Floats) -> Members:
+    """Which of the ascending ``cases`` these rows hold."""
+    # A table of the hashes' top bits spares most rows the binary search.
+    shift = np.uint64(64 - _FILTER_BITS)
+    possible = np.zeros(2**_FILTER_BITS, bool)
+    possible[cases >> shift] = True
+    rows = np.flatnonzero(possible[hashes >> shift] & (masses > 0))
+    places = np.searchsorted(cases, hashes[rows]).clip(max=len(cases) - 1)
+    found = cases[places] == hashes[rows]
+    order = np.argsort(places[found], kind="stable")
+    rows, places = rows[found][order], places[found][order]
+
+    starts = _starts_of_runs(places)
+    counts = np.diff(starts, append=len(rows))
+    heaviest = np.maximum.reduceat(masses[rows], starts)
+    leaders = np.flatnonzero(masses[rows] == np.repeat(heaviest, counts))
+    speakers = rows[leaders[np.searchsorted(leaders, starts)]]
+    return Members(
+        places[starts], counts, np.add.reduceat(masses[rows], starts), speakers, heaviest
+    )
+
+
+def masses_to_remove(case_masses: Floats, row_counts: Indices) -> Floats:
+    """One unit, since a weight of 3 means three rows; or all there is, if less."""
+    # A remainder from rounding a sum would be an exact match.
+    is_whole_sum = (row_counts > 1) & (case_masses < 1 + 1e-12)
+    return np.where(is_whole_sum, case_masses * (1 + 1e-12), np.minimum(case_masses, 1))
+
+
+def _starts_of_runs(values: NDArray[Any]) -> Indices:
+    return np.flatnonzero(np.r_[len(values) > 0, values[1:] != values[:-1]])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from nearvote import _core
-from nearvote._estimator import NeighborsEstimator
+from nearvote._estimator import NeighborsEstimator, Options
 from nearvote._selection import Contest
 from nearvote._types import Floats
 from nearvote._validation import encode_labels, require_choice
@@ -120,19 +120,26 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             Each row's mass: 3 is the same as three copies of the row, and 0 as none.
         """
-        self._vote_ties()
         self._fit(X, y, sample_weight)
         return self
 
     def predict(self, X: ArrayLike | None = None) -> NDArray[Any]:
         """The class of each row of X or, if X is None, of each training row left out in turn."""
-        ties = self._vote_ties()
-        found = self._answer(X, lambda source, rule: source.classes(rule, ties, self.class_weight_))
-        return self.classes_.take(found)
+        return self._answer(X, self._elect)
 
     def predict_proba(self, X: ArrayLike | None = None) -> Floats:
         """The share of the vote of each of ``classes_``, with X as for :meth:`predict`."""
-        return self._answer(X, lambda source, rule: source.probabilities(rule, self.class_weight_))
+        return self._answer(X, self._vote_shares)
+
+    def _elect(self, source: _core.Source, rule: _core.Rule) -> NDArray[Any]:
+        return self.classes_.take(source.classes(rule, self._vote_ties(), self.class_weight_))
+
+    def _vote_shares(self, source: _core.Source, rule: _core.Rule) -> Floats:
+        return source.probabilities(rule, self.class_weight_)
+
+    def _options(self) -> Options:
+        self._vote_ties()
+        return super()._options()
 
     def _vote_ties(self) -> _core.VoteTies:
         return _VOTE_TIES[require_choice("vote_ties", self.vote_ties, _VOTE_TIES)]

@@ -90,3 +90,38 @@ class Electorate:
     def leave_one_out(
         self, rows: NDArray[Any], removed_masses: Floats, threads: int, progress: _Progress
     ) -> Source: ...
+
+class Shortlists:
+    def __init__(
+        self,
+        class_count: int,
+        target_count: int,
+        sizes: NDArray[Any],
+        distances: Floats,
+        masses: Floats | None = None,
+        priorities: Floats | None = None,
+        labels: NDArray[Any] | None = None,
+        targets: Floats | None = None,
+        variances: Floats | None = None,
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def positions_at(self, mass: float) -> NDArray[Any]: ...
+    def between(self, after: NDArray[Any], until: NDArray[Any]) -> Shortlists: ...
+    def spread(self, places: Indices, size: int) -> Shortlists: ...
+    def source(self, first: int, count: int, form: DistanceForm) -> Source: ...
+
+def merge_shortlists(parts: Sequence[Shortlists], ranks: int) -> Shortlists: ...
+
+class Shard:
+    def __init__(
+        self,
+        index: Index,
+        class_count: int,
+        outcomes: NDArray[Any],
+        masses: Floats | None,
+        priorities: Floats | None,
+    ) -> None: ...
+    def near(self, queries: Rows, ranks: int, threads: int) -> Shortlists: ...
+    def left_out(
+        self, rows: Indices, removed_masses: Floats, ranks: int, threads: int
+    ) -> Shortlists: ...

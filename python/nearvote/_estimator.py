@@ -1,6 +1,7 @@
 """What the classifier and the regressor share."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -14,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nearvote import _core
 from nearvote._cases import case_hashes, choose_cases
 from nearvote._index import NeighborIndex
-from nearvote._progress import progress_bar
+from nearvote._progress import Progress, progress_bar
 from nearvote._runtime import thread_count
 from nearvote._selection import FIRST_RANGE, Contest, choose
-from nearvote._training import TrainingSet, tie_priorities, whole_rows
+from nearvote._training import Census, TrainingSet, tie_priorities, whole_rows
 from nearvote._types import Floats, Indices, Rows
 from nearvote._validation import (
     as_masses,
@@ -31,14 +32,48 @@ from nearvote._weighting import SourceOf, Weighting, Weights, implied_k, parse_w
 #: Computes one row of a result per query of a source.
 Answer = Callable[[_core.Source, _core.Rule], NDArray[Any]]
 
-_MASS_RULE = (
-    "A sample weight counts as that many rows, so the weights must add up to at least the number "
-    "of neighbours. If only their ratios matter, scale them to a mean of 1."
-)
+_LEFT_OUT = ", with one row left out"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The parameters that tuning reads, checked. ``ks=None`` means "auto"."""
+
+    schemes: list[Weights]
+    ks: list[int] | None
+    loss: _core.Loss
+
+    @property
+    def expected_k(self) -> int:
+        return max(self.ks) if self.ks else FIRST_RANGE // 2
+
+    def foregone_choice(self, census: Census, d: int) -> tuple[Weights, int] | None:
+        """The scheme and k if no tuning is needed. Refuses a k for which the data is too small."""
+        schemes, ks, n = self.schemes, self.ks, whole_rows(census.mass)
+        census.require_rows(1, census.mass)
+        if len(schemes) == 1:
+            only_k = ks[0] if ks and len(ks) == 1 else implied_k(schemes[0], n, d)
+            if only_k:
+                return schemes[0], only_k
+        if census.rows == 1 or ks == [n]:  # no row can be left out
+            return schemes[0], ks[0] if ks else 1
+        census.require_rows(max(ks or [1]), census.mass - 1, _LEFT_OUT)
+        return None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The cases of a training set, wherever it is held, and the way to score candidates on them."""
+
+    contest: Contest
+    score: Callable[[Sequence[Weighting], Progress], Floats]
 
 
 class NeighborsEstimator(BaseEstimator):
-    """Fitting, tuning, searching and pickling. Subclasses say what the outcomes are."""
+    """Fitting, tuning, searching and pickling. Subclasses say what the outcomes are.
+
+    The sharded estimators of :mod:`nearvote.dask` call the steps that need no ``_training``.
+    """
 
     #: The names that ``scoring`` takes; the first is the default.
     _SCORINGS: ClassVar[Mapping[str, _core.Loss]]
@@ -75,12 +110,21 @@ class NeighborsEstimator(BaseEstimator):
         draft._fit_in_place(X, y, sample_weight)
         self.__dict__ = draft.__dict__
 
-    def _fit_in_place(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def _options(self) -> Options:
         schemes, ks = parse_weights(self.weights), _parse_n_neighbors(self.n_neighbors)
         scoring = next(iter(self._SCORINGS)) if self.scoring is None else self.scoring
         loss = self._SCORINGS[require_choice("scoring", scoring, self._SCORINGS)]
         require_choice("distance_ties", self.distance_ties, ["share", "index", "random"])
+        return Options(schemes, ks, loss)
 
+    def _draw_tie_rule(self) -> tuple[str, int | None]:
+        seed = None
+        if self.distance_ties == "random":
+            seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
+        return self.distance_ties, seed
+
+    def _fit_in_place(self, X: Any, y: Any, sample_weight: Any) -> None:
+        options = self._options()
         rows = as_rows(X, min_rows=1)
         validate_data(self, X, y, skip_check_array=True)
         outcomes = self._fit_outcomes(y)
@@ -97,70 +141,65 @@ class NeighborsEstimator(BaseEstimator):
             p=self.p,
             metric_params=self.metric_params,
             algorithm=self.algorithm,
-            expected_k=max(ks) if ks else FIRST_RANGE // 2,
+            expected_k=options.expected_k,
             n_jobs=self.n_jobs,
         )
-        seed = None
-        if self.distance_ties == "random":
-            seed = int(check_random_state(self.random_state).randint(2**32, dtype=np.int64))
-        self._tie_rule = (self.distance_ties, seed)
+        self._tie_rule = self._draw_tie_rule()
         self._hold(index, outcomes, masses)
-        self.n_samples_fit_ = len(rows)
         self.dimension_ = count_varying_columns(rows, masses, index._geometry.weights)
-
-        scheme, k = self._choose(rows, schemes, ks, loss)
-        self._weighting = self._weighting_for(scheme, k, self._training.total_mass)
-        self.weights_, self.n_neighbors_ = scheme, k
-        self.rank_weights_ = self._weighting.rank_weights
+        self._weighting = self._settle(
+            options, self._training.census(), lambda: self._trial(rows, options.loss)
+        )
 
     def _hold(self, index: NeighborIndex, outcomes: NDArray[Any], masses: Floats | None) -> None:
         priorities = tie_priorities(*self._tie_rule, len(outcomes))
         self._training = TrainingSet(index, outcomes, self._class_count(), masses, priorities)
         self.algorithm_ = index.algorithm
 
-    def _require_rows(self, k: int, mass: float, when: str = "") -> None:
-        if k <= whole_rows(mass):
-            return
-        if self._training.masses is None:
-            raise ValueError(f"n_neighbors = {k} is more than n_samples = {mass:.0f}{when}.")
-        raise ValueError(f"k = {k} is more than the total mass of {mass:g}{when}. {_MASS_RULE}")
-
-    def _weighting_for(self, scheme: Weights, k: int, mass: float, when: str = "") -> Weighting:
-        self._require_rows(k, mass, when)
+    def _weighting_for(
+        self, scheme: Weights, k: int, census: Census, mass: float, when: str = ""
+    ) -> Weighting:
+        census.require_rows(k, mass, when)
         return Weighting.for_data(scheme, k, whole_rows(mass), self.dimension_)
 
-    def _choose(
-        self, rows: Rows, schemes: list[Weights], ks: list[int] | None, loss: _core.Loss
-    ) -> tuple[Weights, int]:
-        training = self._training
-        n = whole_rows(training.total_mass)
-        self._require_rows(1, training.total_mass)
-        if len(schemes) == 1:
-            only_k = ks[0] if ks and len(ks) == 1 else implied_k(schemes[0], n, self.dimension_)
-            if only_k:
-                return schemes[0], only_k
-        if len(rows) == 1 or ks == [n]:  # no row can be left out
-            return schemes[0], ks[0] if ks else 1
-        self._require_rows(max(ks or [1]), training.total_mass - 1, ", with one row left out")
+    def _settle(self, options: Options, census: Census, trial: Callable[[], Trial]) -> Weighting:
+        """Fixes the scheme and k, by a trial if they are open, and sets their attributes."""
+        choice = options.foregone_choice(census, self.dimension_)
+        scheme, k = choice or self._tune(options, census, trial())
+        weighting = self._weighting_for(scheme, k, census, census.mass)
+        self.n_samples_fit_ = census.rows
+        self.weights_, self.n_neighbors_, self.rank_weights_ = scheme, k, weighting.rank_weights
+        return weighting
 
-        threads = thread_count(self.n_jobs)
-        cases = choose_cases(case_hashes(rows, training.outcomes, threads), training.row_masses())
-        contest = self._contest(loss, training.outcomes[cases.rows], cases.weights)
-
+    def _tune(self, options: Options, census: Census, trial: Trial) -> tuple[Weights, int]:
         def scorer(candidates: Sequence[Weighting]) -> Floats:
             with progress_bar(f"tuning to k = {candidates[-1].k}", self.verbose) as progress:
-                source_of = training.left_out(cases.rows, cases.removed_masses, threads, progress)
-                return contest.score(candidates, source_of)
+                return trial.score(candidates, progress)
 
+        n = whole_rows(census.mass) - 1
         scheme, k, self.cv_results_ = choose(
-            schemes, ks, n - 1, self.dimension_, scorer, contest.fold_weights()
+            options.schemes, options.ks, n, self.dimension_, scorer, trial.contest.fold_weights()
         )
         return scheme, k
 
+    def _trial(self, rows: Rows, loss: _core.Loss) -> Trial:
+        training, threads = self._training, thread_count(self.n_jobs)
+        cases = choose_cases(case_hashes(rows, training.outcomes, threads), training.row_masses())
+        contest = self._contest(loss, training.outcomes[cases.rows], cases.weights)
+
+        def score(candidates: Sequence[Weighting], progress: Progress) -> Floats:
+            source_of = training.left_out(cases.rows, cases.removed_masses, threads, progress)
+            return contest.score(candidates, source_of)
+
+        return Trial(contest, score)
+
     def _as_queries(self, X: Any) -> Rows:
-        # scikit-learn's checks cost more than a small prediction, so a plain array skips them.
         if "_weighting" not in vars(self):
             check_is_fitted(self, "_weighting")
+        return self._as_rows_like_training(X)
+
+    def _as_rows_like_training(self, X: Any) -> Rows:
+        # scikit-learn's checks cost more than a small prediction, so a plain array skips them.
         if type(X) is not np.ndarray or "feature_names_in_" in vars(self):
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         rows = as_rows(X)
@@ -178,7 +217,7 @@ class NeighborsEstimator(BaseEstimator):
         queries = self._as_queries(X)
         with progress_bar("predicting", self.verbose) as progress:
             source_of = self._training.near(queries, thread_count(self.n_jobs), progress)
-            return _collect(self._weighting, source_of, len(queries), answer)
+            return collect(self._weighting, source_of, len(queries), answer)
 
     def _answer_left_out(self, answer: Answer) -> NDArray[Any]:
         check_is_fitted(self, "_weighting")
@@ -188,7 +227,7 @@ class NeighborsEstimator(BaseEstimator):
         with progress_bar("predicting", self.verbose) as progress:
             for weighting, rows in self._weightings_without(masses):
                 source_of = training.left_out(rows, masses[rows], threads, progress)
-                parts.append(_collect(weighting, source_of, len(rows), answer))
+                parts.append(collect(weighting, source_of, len(rows), answer))
                 orders.append(rows)
         if len(parts) == 1:
             return parts[0]
@@ -196,12 +235,11 @@ class NeighborsEstimator(BaseEstimator):
 
     def _weightings_without(self, masses: Floats) -> list[tuple[Weighting, Indices]]:
         """The weights that a refit without each row would use: bagged ones depend on n."""
-        remaining = self._training.total_mass - masses
+        census = self._training.census()
+        remaining = census.mass - masses
 
         def weighting(mass: float) -> Weighting:
-            return self._weighting_for(
-                self.weights_, self.n_neighbors_, mass, ", with one row left out"
-            )
+            return self._weighting_for(self.weights_, self.n_neighbors_, census, mass, _LEFT_OUT)
 
         least, most = weighting(remaining.min()), weighting(remaining.max())
         if np.array_equal(least.rank_weights, most.rank_weights):  # type: ignore[arg-type]
@@ -292,6 +330,7 @@ def _parse_n_neighbors(value: Any) -> list[int] | None:
     return sorted({require_count("n_neighbors", k) for k in (value if is_list else [value])})
 
 
-def _collect(weighting: Weighting, source_of: SourceOf, count: int, answer: Answer) -> NDArray[Any]:
+def collect(weighting: Weighting, source_of: SourceOf, count: int, answer: Answer) -> NDArray[Any]:
+    """The answers to ``count`` queries, in order."""
     parts = [answer(source, rule) for _, source, rule in weighting.batches(source_of, count)]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)

@@ -91,15 +91,20 @@ class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEsti
             Also return the weighted standard deviation of those targets. It is their spread, not
             the standard error of the mean.
         """
-
-        def answer(source: _core.Source, rule: _core.Rule) -> Floats:
-            means, deviations = source.means(rule, bool(return_std))
-            return np.stack([means, deviations], axis=1) if return_std else means
-
-        found = self._answer(X, answer)
+        found = self._answer(X, means_and_spreads if return_std else means)
         if self._training.outcomes.ndim == 1:
             found = found[..., 0]
         return (found[:, 0].copy(), found[:, 1].copy()) if return_std else found
 
     def _fit_outcomes(self, y: Any) -> NDArray[Any]:
         return as_targets(y)
+
+
+def means(source: _core.Source, rule: _core.Rule) -> Floats:
+    """queries x targets"""
+    return source.means(rule, False)[0]
+
+
+def means_and_spreads(source: _core.Source, rule: _core.Rule) -> Floats:
+    """queries x 2 x targets"""
+    return np.stack(source.means(rule, True), axis=1)

@@ -1,6 +1,7 @@
 """The training set of a fitted estimator, as the core holds it."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,32 @@ from nearvote._progress import Progress, part_of
 from nearvote._types import Floats, Indices, Rows
 from nearvote._weighting import SourceOf
 
+_MASS_RULE = (
+    "A sample weight counts as that many rows, so the weights must add up to at least the number "
+    "of neighbours. If only their ratios matter, scale them to a mean of 1."
+)
+
 
 def whole_rows(mass: float) -> int:
     """How many whole rows a total mass stands for, forgiving the rounding of its sum."""
     return math.floor(min(mass * (1 + 1e-12), 2.0**53))
+
+
+@dataclass(frozen=True)
+class Census:
+    """How much training data there is."""
+
+    rows: int
+    mass: float
+    is_weighted: bool
+
+    def require_rows(self, k: int, mass: float, when: str = "") -> None:
+        """Refuses a k beyond ``mass``, which is the total or what remains of it ``when``."""
+        if k <= whole_rows(mass):
+            return
+        if not self.is_weighted:
+            raise ValueError(f"n_neighbors = {k} is more than n_samples = {mass:.0f}{when}.")
+        raise ValueError(f"k = {k} is more than the total mass of {mass:g}{when}. {_MASS_RULE}")
 
 
 class TrainingSet:
@@ -42,6 +65,9 @@ class TrainingSet:
         self.electorate = _core.Electorate(
             index._core, class_count, labels, targets, masses, priorities
         )
+
+    def census(self) -> Census:
+        return Census(len(self.outcomes), self.total_mass, self.masses is not None)
 
     def row_masses(self) -> Floats:
         return np.ones(len(self.outcomes)) if self.masses is None else self.masses

@@ -1,0 +1,142 @@
+// From the shortlists of several shards to the neighbourhoods that one index would give.
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "nearvote/shortlists.hpp"
+#include "require.hpp"
+#include "shortlist_writer.hpp"
+
+namespace nearvote {
+namespace {
+
+// The entries of one list that are not yet merged.
+struct Cursor {
+  Position position;
+  const Shortlists* part;
+  std::size_t entry;
+  std::size_t end;
+};
+
+class Merger {
+ public:
+  Merger(std::span<const Shortlists* const> parts, std::size_t ranks)
+      : parts_(parts), ranks_(static_cast<double>(ranks)) {}
+
+  void merge(std::size_t query, ShortlistWriter& writer) {
+    heap_.clear();
+    for (const Shortlists* part : parts_) {
+      const std::size_t begin = part->columns().starts[query];
+      const std::size_t end = part->columns().starts[query + 1];
+      if (begin < end) heap_.push_back({part->position(begin), part, begin, end});
+    }
+    std::ranges::make_heap(heap_, std::greater(), &Cursor::position);
+    const bool shares_ties = writer.columns().shares_ties;
+    for (double covered = 0; !heap_.empty() && covered < ranks_;) {
+      const Position position = heap_.front().position;
+      members_.clear();
+      do {
+        covered += members_.emplace_back(take_nearest()).mass;
+      } while (shares_ties && !heap_.empty() && heap_.front().position == position);
+      writer.add_group(position, members_);
+    }
+    writer.end_list();
+  }
+
+ private:
+  ShortlistWriter::Member take_nearest() {
+    std::ranges::pop_heap(heap_, std::greater(), &Cursor::position);
+    Cursor& cursor = heap_.back();
+    const Shortlists::Columns& columns = cursor.part->columns();
+    const std::size_t entry = cursor.entry++;
+    if (cursor.entry == cursor.end) {
+      heap_.pop_back();
+    } else {
+      cursor.position = cursor.part->position(cursor.entry);
+      std::ranges::push_heap(heap_, std::greater(), &Cursor::position);
+    }
+    return {&columns.outcomes, entry, columns.masses[entry]};
+  }
+
+  std::span<const Shortlists* const> parts_;
+  double ranks_;
+  std::vector<Cursor> heap_;
+  std::vector<ShortlistWriter::Member> members_;
+};
+
+bool are_alike(const Shortlists& one, const Shortlists& other) {
+  const Outcomes& outcomes = one.columns().outcomes;
+  return one.size() == other.size() && one.columns().shares_ties == other.columns().shares_ties &&
+         outcomes.class_count == other.columns().outcomes.class_count &&
+         outcomes.target_count == other.columns().outcomes.target_count;
+}
+
+// Must round as ExactDistance::reported does.
+double in_form(double chord, DistanceForm form) {
+  switch (form) {
+    case DistanceForm::cosine:
+      return chord * chord / 2;
+    case DistanceForm::arc:
+      return 2 * std::asin(std::min(chord / 2, 1.0));
+    default:
+      return chord;
+  }
+}
+
+}  // namespace
+
+Shortlists merge_shortlists(std::span<const Shortlists* const> parts, std::size_t ranks) {
+  require(!parts.empty() && std::ranges::count(parts, nullptr) == 0, "A shortlist is missing.");
+  const Shortlists& first = *parts[0];
+  std::size_t entries = 0;
+  for (const Shortlists* part : parts) {
+    require(are_alike(*part, first),
+            "Shortlists must agree in their queries, outcomes and tie rule to be merged.");
+    entries += part->columns().distances.size();
+  }
+  ShortlistWriter writer(first.columns().shares_ties, first.columns().outcomes,
+                         std::min(entries, first.size() * std::min(ranks, entries)));
+  Merger merger(parts, ranks);
+  for (std::size_t query = 0; query < first.size(); ++query) merger.merge(query, writer);
+  return std::move(writer).finish();
+}
+
+ShortlistSource::ShortlistSource(const Shortlists& lists, std::size_t first, std::size_t count,
+                                 DistanceForm form)
+    : lists_(&lists), first_(first), count_(count), form_(form) {
+  require(first <= lists.size() && count <= lists.size() - first,
+          "The queries are not among those of the shortlists.");
+}
+
+void ShortlistSource::visit(const Request& request, const ConsumerFactory& make_consumer) const {
+  const Shortlists::Columns& columns = lists_->columns();
+  const Consumer consume = make_consumer();
+  std::vector<std::uint32_t> voters;
+  std::vector<std::uint8_t> tied;
+  std::vector<double> distances;
+  for (std::size_t place = 0; place < (request.only ? request.only->size() : count_); ++place) {
+    const std::size_t query = request.only ? (*request.only)[place] : place;
+    require(query < count_, "A requested query is not in the batch.");
+    const std::size_t begin = columns.starts[first_ + query];
+    voters.clear();
+    tied.clear();
+    distances.clear();
+    double covered = 0;
+    for (std::size_t i = begin; i < columns.starts[first_ + query + 1]; ++i) {
+      const bool is_tied =
+          columns.shares_ties && i > begin && columns.distances[i] == columns.distances[i - 1];
+      if (!is_tied && covered >= static_cast<double>(request.ranks)) break;
+      covered += columns.masses[i];
+      voters.push_back(static_cast<std::uint32_t>(i));
+      tied.push_back(is_tied ? 1 : 0);
+      if (request.distances) distances.push_back(in_form(columns.distances[i], form_));
+    }
+    consume(query, {voters, columns.masses.data() + begin, tied.data(),
+                    request.distances ? distances.data() : nullptr});
+  }
+}
+
+}  // namespace nearvote

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include "moments.hpp"
+#include "nearvote/shortlists.hpp"
+
+namespace nearvote {
+
+// Fills the columns of Shortlists, one list after another.
+class ShortlistWriter {
+ public:
+  // A voter of a neighbourhood, or an entry of another list.
+  struct Member {
+    const Outcomes* outcomes;
+    std::size_t voter;
+    double mass;
+
+    std::int32_t label() const { return outcomes->labels[voter]; }
+    Moments moments(std::size_t target) const {
+      const std::size_t cell = voter * outcomes->target_count + target;
+      return {mass, outcomes->targets[cell],
+              outcomes->variances.empty() ? 0 : outcomes->variances[cell]};
+    }
+  };
+
+  ShortlistWriter(bool shares_ties, const Outcomes& like, std::size_t expected_entries)
+      : out_{.shares_ties = shares_ties,
+             .outcomes = {.class_count = like.class_count, .target_count = like.target_count}} {
+    out_.distances.reserve(expected_entries);
+    out_.masses.reserve(expected_entries);
+    out_.priorities.reserve(shares_ties ? 0 : expected_entries);
+    out_.outcomes.labels.reserve(like.class_count > 0 ? expected_entries : 0);
+    out_.outcomes.targets.reserve(like.target_count * expected_entries);
+    out_.outcomes.variances.reserve(like.target_count * expected_entries);
+  }
+
+  const Shortlists::Columns& columns() const { return out_; }
+
+  // Members that share their ranks. Reorders them.
+  void add_group(Position position, std::span<Member> members) {
+    if (out_.outcomes.class_count == 0) {
+      add_entry(position, members);
+      return;
+    }
+    if (members.size() > 1) std::ranges::sort(members, {}, &Member::label);
+    for (std::size_t begin = 0, end = 0; begin < members.size(); begin = end) {
+      while (end < members.size() && members[end].label() == members[begin].label()) ++end;
+      add_entry(position, members.subspan(begin, end - begin));
+    }
+  }
+
+  void copy_entries(const Shortlists::Columns& from, std::size_t begin, std::size_t end) {
+    const auto copy = [&](auto& column, const auto& source, std::size_t width) {
+      column.insert(column.end(), source.data() + begin * width, source.data() + end * width);
+    };
+    copy(out_.distances, from.distances, 1);
+    copy(out_.masses, from.masses, 1);
+    copy(out_.priorities, from.priorities, out_.shares_ties ? 0 : 1);
+    copy(out_.outcomes.labels, from.outcomes.labels, out_.outcomes.class_count > 0 ? 1 : 0);
+    copy(out_.outcomes.targets, from.outcomes.targets, out_.outcomes.target_count);
+    copy(out_.outcomes.variances, from.outcomes.variances, out_.outcomes.target_count);
+  }
+
+  // Returns the number of the list.
+  std::size_t end_list() {
+    out_.starts.push_back(out_.distances.size());
+    return out_.starts.size() - 2;
+  }
+
+  Shortlists finish() && { return Shortlists(std::move(out_)); }
+
+ private:
+  void add_entry(Position position, std::span<const Member> members) {
+    double mass = 0;
+    for (const Member& member : members) mass += member.mass;
+    out_.distances.push_back(position.distance);
+    out_.masses.push_back(mass);
+    if (!out_.shares_ties) out_.priorities.push_back(position.priority);
+    if (out_.outcomes.class_count > 0) out_.outcomes.labels.push_back(members[0].label());
+    for (std::size_t j = 0; j < out_.outcomes.target_count; ++j) {
+      Moments sum = members[0].moments(j);
+      for (const Member& member : members.subspan(1)) sum = sum + member.moments(j);
+      out_.outcomes.targets.push_back(static_cast<double>(sum.mean));
+      out_.outcomes.variances.push_back(static_cast<double>(sum.variance));
+    }
+  }
+
+  Shortlists::Columns out_;
+};
+
+}  // namespace nearvote

@@ -1,0 +1,413 @@
+"""nearvote.dask on a cluster of worker processes, against the estimators on one machine."""
+
+import os
+import pickle
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.exceptions import NotFittedError
+
+import nearvote.dask
+import oracle
+from nearvote import WeightedNeighborsClassifier as Classifier
+from nearvote import WeightedNeighborsRegressor as Regressor
+from nearvote.dask import ShardedClassifier, ShardedRegressor, _shard_set
+from nearvote.dask._median import lower_medians
+from nearvote.dask._survey import read_partition
+from samples import labelled
+
+WORKERS = 2
+PATIENCE = 300
+#: Empty partitions first, last and between, and some smaller than k.
+UNEVEN = (0, 3, 140, 0, 1, 96, 60, 0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    patient = {f"distributed.comm.timeouts.{kind}": PATIENCE for kind in ["tcp"]}
+    with (
+        dask.config.set(patient),
+        LocalCluster(
+            n_workers=WORKERS,
+            threads_per_worker=2,
+            processes=True,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            memory_limit="4 GiB",
+        ) as cluster,
+        Client(cluster, timeout=PATIENCE) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def two_rounds(monkeypatch):
+    """Each shard becomes a site, as if it had a worker to itself."""
+    monkeypatch.setattr(_shard_set, "_SITE_SHARE_OF_MEMORY", 1e-12)
+
+
+def split(values, sizes):
+    return None if values is None else da.from_array(values, (sizes, *values.shape[1:]))
+
+
+def fit_both(estimator, X, y, masses=None, sizes=UNEVEN, **options):
+    kind = ShardedClassifier if isinstance(estimator, Classifier) else ShardedRegressor
+    sharded = kind(estimator, **options).fit(*(split(each, sizes) for each in (X, y, masses)))
+    return estimator.fit(X, y, masses), sharded
+
+
+def assert_same_answers(single, sharded, Q):
+    queries = split(Q, (len(Q) - 5, 0, 5))
+    if isinstance(single, Regressor):
+        found = dask.compute(*sharded.predict(queries, return_std=True))
+        np.testing.assert_allclose(found, single.predict(Q, return_std=True), atol=1e-12)
+        return
+    np.testing.assert_array_equal(sharded.predict(queries).compute(), single.predict(Q))
+    found = sharded.predict_proba(queries).compute()
+    np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
+
+
+def assert_same_tuning(single, sharded):
+    assert (sharded.n_neighbors_, sharded.weights_) == (single.n_neighbors_, single.weights_)
+    for column in ["n_neighbors", "loss", "std_error"]:
+        found, expected = sharded.cv_results_[column], single.cv_results_[column]
+        np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
+def sorted_by_class(kind, d=2):
+    X, y, Q = labelled(kind, sum(UNEVEN), d)
+    order = y.argsort(kind="stable")
+    return X[order], y[order], Q
+
+
+def uneven_masses():
+    """The shard of three rows has none."""
+    masses = np.random.default_rng(1).choice([0, 0.125, 0.3, 1, 4], sum(UNEVEN))
+    masses[:3] = 0
+    return masses
+
+
+def fading(distances):
+    return np.exp(-distances)
+
+
+def frame_of(X, **columns):
+    index = pd.Index(np.arange(len(X)) * 10, name="id")
+    return pd.DataFrame(X, index, list("abcdef")[: X.shape[1]]).assign(**columns)
+
+
+# Many queries
+
+
+def test_arrays_of_queries_get_lazy_arrays_of_answers(client):
+    X, y, Q = labelled("rounded", 500, 3)
+    classifier = Classifier(9).fit(X, np.array(["x", "yy", "zzz"])[y])
+    regressor = Regressor(9, weights=fading).fit(X, np.c_[y, X[:, 0]])
+    queries = da.from_array(Q, ((20, 0, 8), 2))
+    for found, expected in [
+        (nearvote.dask.predict(classifier, queries), classifier.predict(Q)),
+        (nearvote.dask.predict_proba(classifier, queries), classifier.predict_proba(Q)),
+        (nearvote.dask.predict(regressor, queries), regressor.predict(Q)),
+    ]:
+        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_array_equal(found.compute(), expected)
+    unknown_sizes = nearvote.dask.predict(classifier, queries[queries[:, 0] > 0])
+    np.testing.assert_array_equal(unknown_sizes.compute(), classifier.predict(Q[Q[:, 0] > 0]))
+
+
+def test_frames_of_queries_keep_their_index(client):
+    X, y, Q = labelled("rounded", 500, 3)
+    model = Classifier(9).fit(frame_of(X), pd.Series(np.array(["x", "y", "z"])[y]))
+    table = frame_of(Q).query("id >= 100")
+    queries = dd.from_pandas(frame_of(Q), npartitions=4).query("id >= 100")
+    found = queries.assign(label=nearvote.dask.predict(model, queries)).compute()
+    assert found["label"].to_dict() == dict(zip(table.index, model.predict(table), strict=True))
+    expected = pd.DataFrame(model.predict_proba(table), table.index, model.classes_)
+    found = nearvote.dask.predict_proba(model, queries).compute()
+    pd.testing.assert_frame_equal(found, expected, check_column_type=False)
+    with pytest.raises(ValueError, match="feature names"):
+        nearvote.dask.predict(model, queries[["b", "a", "c"]])
+
+
+def test_nothing_is_searched_until_computed_and_a_refit_changes_nothing(client):
+    X, y, Q = labelled("normal", 100, 2)
+    model = Classifier(1, weights="uniform").fit(X, y)
+    expected = model.predict(Q)
+    good = nearvote.dask.predict(model, da.from_array(Q))
+    bad = nearvote.dask.predict(model, da.from_array(Q) * np.nan)
+    model.fit(X, y + 10)
+    np.testing.assert_array_equal(good.compute(), expected)
+    with pytest.raises(ValueError, match="In a partition of X: Input X contains NaN"):
+        bad.compute()
+
+
+class Witnessed(Classifier):
+    """Records each time that it is unpickled, and the threads that it and its index are given."""
+
+    def __setstate__(self, state):
+        super().__setstate__(state)
+        with self.log.open("a") as log:
+            print(os.getpid(), self.n_jobs, self._training.index.n_jobs, file=log)
+
+
+def test_the_model_reaches_a_worker_once_and_runs_on_one_thread(client, tmp_path):
+    X, y, _ = labelled("normal", 2000, 2)
+    model = Witnessed(5, weights="uniform", n_jobs=8).fit(X, y)
+    model.log = tmp_path / "log"
+    started = time.time()
+    nearvote.dask.predict(model, da.random.default_rng(0).random((4000, 2), chunks=100)).compute()
+    openings = [line.split() for line in model.log.read_text().splitlines()]
+    assert 1 <= len(openings) == len({pid for pid, *_ in openings}) <= WORKERS
+    assert {tuple(threads) for _, *threads in openings} == {("1", "1")}
+    assert len(transfers(client, "nearvote-model", started)) < WORKERS
+
+
+def transfers(client, prefix, since):
+    logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
+    keys = [key for log in logs.values() for e in log if e["stop"] > since for key in e["keys"]]
+    return [key for key in keys if str(key).startswith(prefix)]
+
+
+# Many training rows
+
+
+@pytest.mark.parametrize("ties", ["share", "index", "random"])
+def test_sorted_tied_and_weighted_rows_give_one_machines_votes(client, ties):
+    X, y, Q = sorted_by_class("lattice")
+    options = {"class_weight": "balanced", "vote_ties": "nearest", "random_state": 3}
+    estimator = Classifier(25, weights="optimal", distance_ties=ties, **options)
+    single, sharded = fit_both(estimator, X, y, uneven_masses())
+    assert_same_answers(single, sharded, Q)
+    assert (sharded.n_samples_fit_, sharded.n_shards_) == (300, np.count_nonzero(UNEVEN) - 1)
+
+
+def test_two_rounds_and_small_batches_give_the_scores_of_the_definition(client, two_rounds):
+    X, y, Q = labelled("rounded", 1200, 2, queries=70)
+    order = X[:, 0].argsort()
+    estimator = Classifier(100, weights="uniform")
+    _, sharded = fit_both(estimator, X[order], y[order], sizes=200, task_memory=1)
+    found = sharded.predict_proba(da.from_array(Q)).compute()
+    np.testing.assert_allclose(found, oracle.class_scores(X, y, Q, np.ones(100)), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        {"metric": "minkowski", "p": 3, "metric_params": {"w": [2, 0.5]}},
+        {"metric": "chebyshev"},
+        {"metric": "cosine"},
+        {"metric": "haversine"},
+        {"metric": "mahalanobis", "metric_params": {"V": [[2, 0.3], [0.3, 1]]}},
+    ],
+    ids=lambda metric: metric["metric"],
+)
+def test_every_kind_of_metric_ties_and_measures_as_on_one_machine(client, metric):
+    X, y, Q = sorted_by_class("rounded")
+    X, Q = X / 3 + 0.01, Q / 3 + 0.01
+    single, sharded = fit_both(Regressor(7, weights="distance", **metric), X, y * 1.0)
+    assert_same_answers(single, sharded, Q)
+
+
+@pytest.mark.parametrize("weights", [fading, "bagged", "higher_order"])
+def test_every_kind_of_weighting(client, weights):
+    X, y, Q = sorted_by_class("rounded")
+    assert_same_answers(*fit_both(Classifier(6, weights=weights), X, y, uneven_masses()), Q)
+
+
+def test_the_dimension_counts_columns_that_vary_only_between_shards(client):
+    X, y, Q = sorted_by_class("normal", 4)
+    X[:, 1] = np.repeat(np.arange(len(UNEVEN)), UNEVEN)
+    X[:, 2] = 5
+    X[:, 3] = uneven_masses() == 0
+    estimator = Regressor(10, weights="optimal")
+    single, sharded = fit_both(estimator, X.astype("f4"), np.c_[y, -y], uneven_masses())
+    assert sharded.dimension_ == 2
+    assert_same_answers(single, sharded, Q)
+
+
+def test_the_medians_are_numpys(client):
+    X = np.random.default_rng(0).standard_cauchy((200, 4)) * [1, 1e-310, 1, 0] - [0, 0, 1e9, 0]
+    parts = [dask.delayed(read_partition)(0, False, p, p) for p in np.split(X, [1, 150])]
+    expected = np.quantile(X, 0.5, axis=0, method="lower")
+    np.testing.assert_array_equal(lower_medians(client, parts, X.shape), expected)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Classifier(class_weight={0: 3}),
+        Classifier(distance_ties="random", random_state=0, scoring="error"),
+        Regressor(),
+        Regressor([2, 5, 9], weights=[fading, "distance"], distance_ties="index"),
+        Classifier([2, 5, 9], weights=fading, metric="cosine"),
+    ],
+    ids=["classes", "random ties", "targets", "index ties", "callable"],
+)
+def test_tuning_leaves_out_duplicates_that_span_shards_as_one_machine_does(client, estimator):
+    X, y, Q = labelled("lattice", sum(UNEVEN), 3)
+    single, sharded = fit_both(estimator, X + 1, y, uneven_masses())
+    assert_same_tuning(single, sharded)
+    assert_same_answers(single, sharded, Q + 1)
+
+
+def test_tuning_samples_the_same_cases_even_if_they_stand_out_in_no_shard(client, two_rounds):
+    X, y, _ = labelled("normal", 72_000, 2)
+    everywhere = np.arange(72_000) % 12_000 < 1000
+    X[everywhere], y[everywhere] = np.tile(X[:1000], (6, 1)), np.tile(y[:1000], 6)
+    masses = np.where(everywhere, 0.4, np.random.default_rng(0).uniform(0.5, 2, 72_000))
+    estimator = Classifier([3, 20, 70], weights=["uniform", "distance"])
+    assert_same_tuning(*fit_both(estimator, X, y, masses, 12_000, task_memory="64 MB"))
+
+
+def test_frames_with_text_labels_and_an_empty_partition(client):
+    X, y, Q = sorted_by_class("rounded")
+    table = frame_of(X, label=np.array(["x", "y", "z"])[y], mass=uneven_masses())
+    frame = dd.from_pandas(table, npartitions=4).query("id >= 800")
+    table = table.query("id >= 800")
+    single = Classifier(5, weights="optimal").fit(table[["a", "b"]], table.label, table.mass)
+    sharded = ShardedClassifier(single).fit(frame[["a", "b"]], frame.label, frame.mass)
+    queries, asked = dd.from_pandas(frame_of(Q), npartitions=3), frame_of(Q)
+    found = queries.assign(label=sharded.predict(queries)).compute()
+    assert found["label"].to_dict() == dict(zip(asked.index, single.predict(asked), strict=True))
+    shares = sharded.predict_proba(queries).compute()
+    assert list(shares.columns) == ["x", "y", "z"]
+    np.testing.assert_allclose(shares, single.predict_proba(asked), atol=1e-12)
+    with pytest.raises(ValueError, match="feature names"):
+        sharded.predict(queries[["b", "a"]])
+    with pytest.raises(TypeError, match="lives on its cluster"):
+        pickle.dumps(sharded)
+
+
+def test_the_client_holds_no_rows(client):
+    X = da.random.default_rng(0).random((400_000, 4), chunks=(100_000, 4))
+    sharded = ShardedRegressor(Regressor([1, 3], weights="uniform")).fit(X, X[:, 0])
+    held = {name: value for name, value in vars(sharded).items() if name != "_weighting"}
+    shard_set = vars(held.pop("_shard_set")) | {"client": None}
+    assert len(pickle.dumps([held, shard_set])) < 10_000
+    assert sum(shard.nbytes for shard in shard_set["shards"]) > X.nbytes
+
+
+ROWS = da.from_array(np.arange(20.0).reshape(10, 2), (5, 2))
+LABELS = da.from_array(np.arange(10) % 2, 5)
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "masses", "message"),
+    [
+        (np.ones((10, 2)), LABELS, None, "X must be a Dask array or data frame, not ndarray"),
+        (ROWS, [0, 1] * 5, None, "y must be a Dask array"),
+        (ROWS[:, 0], LABELS, None, "2 dimensions"),
+        (ROWS, LABELS[:9], None, "inconsistent numbers of samples: 10 and 9"),
+        (ROWS[LABELS == 0], LABELS, None, "In partition .: X and y have inconsistent"),
+        (ROWS[LABELS == 0], LABELS.rechunk(2), None, "partitioned alike"),
+        (da.where(ROWS == 13, np.nan, ROWS), LABELS, None, "partition 1: .* NaN at row 1, col"),
+        (ROWS, LABELS, LABELS * 0, "zero for every row"),
+        (ROWS, LABELS, LABELS - 1, "not negative"),
+        (ROWS, LABELS, LABELS * 0.1, "total mass of 0.5"),
+        (ROWS[:2], LABELS[:2], None, "n_neighbors = 3 is more than n_samples = 2"),
+        (ROWS[:0], LABELS[:0], None, "training data is empty"),
+    ],
+)
+def test_bad_training_data_is_named(client, X, y, masses, message):
+    model = ShardedClassifier(Classifier(3, weights="uniform"))
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.fit(X, y, masses)
+    with pytest.raises(NotFittedError):
+        model.predict(ROWS)
+
+
+def test_bad_models_and_queries_are_named(client):
+    with pytest.raises(TypeError, match="takes a WeightedNeighborsClassifier, not Weighted"):
+        ShardedClassifier(Regressor()).fit(ROWS, LABELS)
+    with pytest.raises(ValueError, match="task_memory must be a positive size"):
+        ShardedClassifier(task_memory=0).fit(ROWS, LABELS)
+    with pytest.raises(NotFittedError):
+        nearvote.dask.predict(Classifier(), ROWS)
+    with pytest.raises(TypeError, match="must be a WeightedNeighborsClassifier, not Weighted"):
+        nearvote.dask.predict_proba(Regressor(), ROWS)
+    sharded = ShardedClassifier(Classifier(3, weights=np.negative)).fit(ROWS, LABELS)
+    with pytest.raises(ValueError, match=r"X has 1 features, but .* expecting 2"):
+        sharded.predict(ROWS[:, :1])
+    with pytest.raises(ValueError, match=r"In partition 1: .* infinity at row 0, column 1"):
+        sharded.predict(da.where(ROWS == 11, np.inf, ROWS))
+    with pytest.raises(ValueError, match="no NaN or negative value"):
+        sharded.predict(ROWS)
+
+
+def test_training_rows_that_change_between_readings_are_refused(client, tmp_path):
+    def shrinking():
+        was_read = (tmp_path / "read").exists()
+        (tmp_path / "read").touch()
+        return np.ones((4 if was_read else 5, 3))
+
+    table = da.from_delayed(dask.delayed(shrinking)(), (np.nan, 3), float)
+    with pytest.raises(ValueError, match="Partition 0 had 5 rows when it was first read"):
+        ShardedRegressor(Regressor(1, weights="uniform")).fit(table, table[:, 0])
+
+
+# Losing a worker
+
+
+class Gate:
+    """Weights that, on a worker, make their process known and then wait for the gate to open."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.client_pid = os.getpid()
+
+    def __call__(self, distances):
+        if os.getpid() != self.client_pid:
+            (self.folder / f"{os.getpid()}.pid").touch()
+            wait_for((self.folder / "open").exists)
+        return fading(distances)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+def despite_a_kill(client, gate, predict):
+    """Kills one of the cluster's workers while it is in the middle of answering."""
+    client.wait_for_workers(WORKERS, PATIENCE)
+    own_workers = client.run(os.getpid).values()
+    with ThreadPoolExecutor(1) as pool:
+        answers = pool.submit(predict)
+        try:
+            victim = int(wait_for(lambda: list(gate.folder.glob("*.pid")))[0].stem)
+            assert victim in own_workers
+            assert not answers.done()
+            os.kill(victim, signal.SIGKILL)
+        finally:
+            (gate.folder / "open").touch()
+        return answers.result(PATIENCE)
+
+
+def test_many_queries_survive_a_killed_worker(client, tmp_path):
+    X, y, Q = labelled("rounded", 1000, 2, queries=400)
+    gate = Gate(tmp_path)
+    model = Classifier(9, weights=gate).fit(X, y)
+    shares = nearvote.dask.predict_proba(model, split(Q, 20))
+    found = despite_a_kill(client, gate, shares.compute)
+    np.testing.assert_array_equal(found, model.predict_proba(Q))
+
+
+def test_shards_survive_a_killed_worker(client, tmp_path, two_rounds):
+    X, y, Q = labelled("rounded", 1200, 2, queries=300)
+    gate = Gate(tmp_path)
+    estimator = Classifier(100, weights=gate, distance_ties="random", random_state=0)
+    single, sharded = fit_both(estimator, X, y, sizes=200, task_memory=1)
+    found = despite_a_kill(client, gate, lambda: sharded.predict_proba(split(Q, 200)).compute())
+    np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
