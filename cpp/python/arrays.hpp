@@ -1,21 +1,20 @@
 #pragma once
 
-// Conversions between NumPy arrays and the core's views, and the way a call into the core runs.
+// Conversions between Python's arguments and the core's views.
 
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
-#include "nearvote/execution.hpp"
+#include "gil.hpp"
 #include "nearvote/matrix.hpp"
 
 namespace nearvote::python {
-
-namespace py = pybind11;
 
 // An argument of this type is converted, by a copy if need be, to a contiguous array of T.
 template <class T>
@@ -55,7 +54,7 @@ class Table {
  public:
   explicit Table(const py::array& array) {
     if (array.ndim() != 2) throw py::value_error("Expected a 2D array.");
-    if (array.dtype().is(py::dtype::of<float>())) {
+    if (array.dtype().equal(py::dtype::of<float>())) {
       hold(Array<float>(array));
     } else {
       hold(Array<double>(array));
@@ -76,20 +75,15 @@ class Table {
   Matrix matrix_;
 };
 
-// Answers Ctrl-C, and tells `progress` the share done unless it is None. The caller keeps
-// `progress` alive.
-inline Execution interruptible(std::size_t threads, py::handle progress = {}) {
-  return {threads, [progress](double share) {
-            const py::gil_scoped_acquire gil;
-            if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-            if (progress && !progress.is_none()) progress(share);
-          }};
-}
+// How a bound object is passed. It is null for None, and for an object that __new__ made and no
+// __init__ filled in, where a plain reference would point at raw memory.
+template <class T>
+using Object = const std::shared_ptr<T>&;
 
-template <class Function>
-decltype(auto) without_gil(Function function) {
-  const py::gil_scoped_release released;
-  return function();
+template <class T>
+const T& live(Object<T> object) {
+  if (!object) throw py::type_error("Expected an object that its constructor has made.");
+  return *object;
 }
 
 void register_index(py::module_& module);

@@ -22,15 +22,17 @@ std::unique_ptr<Index> make_index(const py::array& rows, double p,
       [&] { return std::make_unique<Index>(table.matrix(), options, interruptible(threads)); });
 }
 
-py::array copy_rows(const Index& index) {
+py::array copy_rows(Object<Index> self) {
+  const Index& index = live(self);
   const auto type = index.points().is_float() ? py::dtype::of<float>() : py::dtype::of<double>();
   py::array rows(type, std::vector{index.row_count(), index.points().columns()});
   index.copy_rows(static_cast<std::byte*>(rows.mutable_data()));
   return rows;
 }
 
-py::tuple neighbors(const Index& index, const std::optional<py::array>& queries, std::size_t k,
+py::tuple neighbors(Object<Index> self, const std::optional<py::array>& queries, std::size_t k,
                     bool with_distances, std::size_t threads, const py::object& progress) {
+  const Index& index = live(self);
   const auto table = queries ? std::optional(Table(*queries)) : std::nullopt;
   const std::size_t count = table ? table->matrix().rows() : index.row_count();
   const Output<std::int64_t> rows({count, k});
@@ -80,9 +82,9 @@ void register_index(py::module_& module) {
   py::classh<Index>(module, "Index")
       .def(py::init(&make_index), "rows"_a, "p"_a, "weights"_a, "form"_a, "algorithm"_a,
            "expected_k"_a, "threads"_a)
-      .def("algorithm", [](const Index& index) { return index.algorithm(); })
-      .def("simd_level", [](const Index& index) { return name_of(index.simd_level()); })
-      .def("memory_bytes", [](const Index& index) { return index.memory_bytes(); })
+      .def("algorithm", [](Object<Index> self) { return live(self).algorithm(); })
+      .def("simd_level", [](Object<Index> self) { return name_of(live(self).simd_level()); })
+      .def("memory_bytes", [](Object<Index> self) { return live(self).memory_bytes(); })
       .def("rows", &copy_rows)
       .def("neighbors", &neighbors, "queries"_a, "k"_a, "with_distances"_a, "threads"_a,
            "progress"_a);

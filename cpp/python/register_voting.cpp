@@ -16,35 +16,35 @@ struct IndexedElectorate {
   std::shared_ptr<const Index> index;
   Electorate electorate;
 };
-using SharedElectorate = std::shared_ptr<IndexedElectorate>;
 
-SharedElectorate make_electorate(const std::shared_ptr<Index>& index, std::size_t class_count,
-                                 const OptionalArray<std::int32_t>& labels,
-                                 const OptionalArray<double>& targets,
-                                 const OptionalArray<double>& masses,
-                                 const OptionalArray<double>& priorities) {
-  const RowFacts facts{class_count,   view(labels), view(targets).size() / index->row_count(),
+std::shared_ptr<IndexedElectorate> make_electorate(Object<Index> index, std::size_t class_count,
+                                                   const OptionalArray<std::int32_t>& labels,
+                                                   const OptionalArray<double>& targets,
+                                                   const OptionalArray<double>& masses,
+                                                   const OptionalArray<double>& priorities) {
+  const RowFacts facts{class_count,   view(labels), view(targets).size() / live(index).row_count(),
                        view(targets), view(masses), view(priorities)};
   return without_gil([&] {
     return std::make_shared<IndexedElectorate>(IndexedElectorate{index, {*index, facts}});
   });
 }
 
-Source query_batch(const SharedElectorate& voters, const py::array& queries, std::size_t threads,
+Source query_batch(Object<IndexedElectorate> voters, const py::array& queries, std::size_t threads,
                    const py::object& progress) {
   const Table table(queries);
   return {keep_alive(voters, table, progress),
-          std::make_unique<QueryBatch>(voters->electorate, table.matrix(),
+          std::make_unique<QueryBatch>(live(voters).electorate, table.matrix(),
                                        interruptible(threads, progress))};
 }
 
-Source leave_one_out(const SharedElectorate& voters, const Array<std::size_t>& rows,
+Source leave_one_out(Object<IndexedElectorate> voters, const Array<std::size_t>& rows,
                      const Array<double>& removed_masses, std::size_t threads,
                      const py::object& progress) {
-  return {keep_alive(voters, progress),
-          std::make_unique<LeaveOneOut>(voters->electorate, to_vector(view(rows)),
-                                        to_vector(view(removed_masses)),
-                                        interruptible(threads, progress))};
+  return {keep_alive(voters, progress), without_gil([&] {
+            return std::make_unique<LeaveOneOut>(live(voters).electorate, to_vector(view(rows)),
+                                                 to_vector(view(removed_masses)),
+                                                 interruptible(threads, progress));
+          })};
 }
 
 Rule make_rule(const Array<double>& weights, double distance_power) {
@@ -52,48 +52,49 @@ Rule make_rule(const Array<double>& weights, double distance_power) {
   return Rule(view(weights), distance_power, ranks);
 }
 
-py::array classes(const Source& source, const Rule& rule, VoteTies ties,
+py::array classes(Object<Source> source, Object<Rule> rule, VoteTies ties,
                   const OptionalArray<double>& class_weights) {
-  const NeighborhoodSource& near = *source.neighborhoods;
+  const NeighborhoodSource& near = *live(source).neighborhoods;
   const Output<std::int32_t> out({near.size()});
-  without_gil([&] { predict_classes(near, rule, {ties, view(class_weights)}, out.values); });
+  without_gil([&] { predict_classes(near, live(rule), {ties, view(class_weights)}, out.values); });
   return out.array;
 }
 
-py::array probabilities(const Source& source, const Rule& rule,
+py::array probabilities(Object<Source> source, Object<Rule> rule,
                         const OptionalArray<double>& class_weights) {
-  const NeighborhoodSource& near = *source.neighborhoods;
+  const NeighborhoodSource& near = *live(source).neighborhoods;
   const Output<double> out({near.size(), near.outcomes().class_count});
   const VoteOptions options{.class_weights = view(class_weights)};
-  without_gil([&] { predict_probabilities(near, rule, options, out.values); });
+  without_gil([&] { predict_probabilities(near, live(rule), options, out.values); });
   return out.array;
 }
 
-py::tuple means(const Source& source, const Rule& rule, bool with_deviations) {
-  const NeighborhoodSource& near = *source.neighborhoods;
+py::tuple means(Object<Source> source, Object<Rule> rule, bool with_deviations) {
+  const NeighborhoodSource& near = *live(source).neighborhoods;
   const Output<double> mean({near.size(), near.outcomes().target_count});
   const Output<double> deviation({with_deviations ? near.size() : 0, near.outcomes().target_count});
-  without_gil([&] { predict_means(near, rule, mean.values, deviation.values); });
+  without_gil([&] { predict_means(near, live(rule), mean.values, deviation.values); });
   return py::make_tuple(mean.array, deviation.array);
 }
 
-py::array distances_by_rank(const Source& source, std::size_t ranks) {
-  const Output<double> out({source.neighborhoods->size(), ranks});
-  without_gil([&] { rank_distances(*source.neighborhoods, ranks, out.values); });
+py::array distances_by_rank(Object<Source> source, std::size_t ranks) {
+  const Output<double> out({live(source).neighborhoods->size(), ranks});
+  without_gil([&] { rank_distances(*live(source).neighborhoods, ranks, out.values); });
   return out.array;
 }
 
-py::array fold_losses(const Source& source, const std::vector<std::shared_ptr<Rule>>& rules,
+py::array fold_losses(Object<Source> source, const std::vector<std::shared_ptr<Rule>>& rules,
                       Loss loss, const OptionalArray<std::int32_t>& labels,
                       const OptionalArray<double>& targets, const Array<double>& weights,
                       std::size_t folds, VoteTies ties,
                       const OptionalArray<double>& class_weights) {
   std::vector<const Rule*> borrowed;
   borrowed.reserve(rules.size());
-  for (const auto& rule : rules) borrowed.push_back(rule.get());
+  for (const auto& rule : rules) borrowed.push_back(&live(rule));
   const Cases cases{view(labels), view(targets), view(weights), folds};
   const std::vector<double> losses = without_gil([&] {
-    return score_rules(*source.neighborhoods, borrowed, cases, loss, {ties, view(class_weights)});
+    return score_rules(*live(source).neighborhoods, borrowed, cases, loss,
+                       {ties, view(class_weights)});
   });
   return py::array_t<double>({folds, rules.size()}, losses.data());
 }
@@ -124,8 +125,8 @@ void register_voting(py::module_& module) {
            "folds"_a, "ties"_a, "class_weights"_a);
 
   py::classh<IndexedElectorate>(module, "Electorate")
-      .def(py::init(&make_electorate), "index"_a.none(false), "class_count"_a, "labels"_a,
-           "targets"_a, "masses"_a, "priorities"_a)
+      .def(py::init(&make_electorate), "index"_a, "class_count"_a, "labels"_a, "targets"_a,
+           "masses"_a, "priorities"_a)
       .def("query_batch", &query_batch, "queries"_a, "threads"_a, "progress"_a)
       .def("leave_one_out", &leave_one_out, "rows"_a, "removed_masses"_a, "threads"_a,
            "progress"_a);

@@ -30,7 +30,7 @@ std::size_t find_refused(const T* values, std::size_t begin, std::size_t end) {
                                   values);
 }
 
-std::string describe(double value) {
+const char* describe(double value) {
   if (std::isnan(value)) return "NaN";
   return std::isinf(value) ? "infinity" : "a value beyond the supported range of +-1e150";
 }
@@ -67,9 +67,9 @@ void require_finite(const Matrix& matrix, const Execution& execution) {
       first = std::min(first, found);
     });
     if (first == cells) return;
-    throw std::invalid_argument("Input X contains " + describe(values[first]) + " at row " +
-                                std::to_string(first / matrix.columns()) + ", column " +
-                                std::to_string(first % matrix.columns()) + ".");
+    throw std::invalid_argument(std::string("Input X contains ") + describe(values[first]) +
+                                " at row " + std::to_string(first / matrix.columns()) +
+                                ", column " + std::to_string(first % matrix.columns()) + ".");
   });
 }
 

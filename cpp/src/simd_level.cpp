@@ -23,6 +23,7 @@ SimdLevel level_of_cpu() {
 }  // namespace
 
 SimdLevel best_simd_level() {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): unsafe only beside a setenv, which this never calls.
   const char* cap = std::getenv("NEARVOTE_SIMD");
   if (!cap || *cap == '\0') return level_of_cpu();
   for (const auto level : {SimdLevel::baseline, SimdLevel::avx2, SimdLevel::avx512}) {

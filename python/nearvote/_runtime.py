@@ -1,24 +1,50 @@
 """How many threads a call uses, and what the build and the machine offer."""
 
+import math
 import os
 from functools import cache
 from numbers import Integral
-
-import joblib
+from pathlib import Path
 
 from nearvote import _core
 
 
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def _quota_of_group(group: Path) -> float:
+    """In CPUs. Version 2 of cgroups has "quota period" in one file, and version 1 in two."""
+    files = ["cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    match " ".join(_read(group / name) for name in files).split():
+        case [quota, period] if quota.isdigit():
+            return int(quota) / int(period)
+    return math.inf
+
+
 @cache
-def _container_cpus() -> int:
-    """Cached, because reading the container's quota costs more than a small prediction."""
-    return joblib.cpu_count()
+def cpu_quota(root: str = "/") -> float:
+    """The tightest quota of this process's control groups and their parents, in CPUs.
+
+    Cached, because reading it costs more than a small prediction.
+    """
+    quota = math.inf
+    for line in _read(Path(root, "proc/self/cgroup")).splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            mount = Path(root, "sys/fs/cgroup", "cpu" if controllers else "")
+            group = Path(name.lstrip("/"))
+            quota = min(quota, *(_quota_of_group(mount / part) for part in [group, *group.parents]))
+    return quota
 
 
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 mean all that OpenMP, affinity and the quota allow; -2 one fewer, and so on."""
     if n_jobs is None:
-        return min(_core.available_threads(), _container_cpus())
+        return math.ceil(min(_core.available_threads(), cpu_quota()))
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
     return int(n_jobs) if n_jobs > 0 else max(1, thread_count(None) + 1 + int(n_jobs))
@@ -28,9 +54,9 @@ def build_info() -> dict[str, bool | int | str]:
     """Whether this build has OpenMP, and the threads and instruction set it would use now."""
     return {
         "openmp": _core.built_with_openmp(),
-        "threads": thread_count(None) if _core.built_with_openmp() else 1,
+        "threads": thread_count(None),
         "simd": _core.best_simd_level(),
     }
 
 
-os.register_at_fork(after_in_child=_container_cpus.cache_clear)
+os.register_at_fork(after_in_child=cpu_quota.cache_clear)

@@ -1,0 +1,169 @@
+"""Whatever a caller passes to ``_core``, the outcome is a result or an exception, never a crash."""
+
+import gc
+import inspect
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from nearvote import _core
+from subprocesses import linux_only, run_isolated, within
+
+CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source]
+ROWS = np.random.default_rng(0).integers(0, 5, (40, 2)).astype(float)
+LABELS = np.arange(40, dtype=np.int32) % 3
+ONES = np.ones(40)
+PLAIN, AUTO, FIRST = _core.DistanceForm.plain, _core.Algorithm.auto, _core.VoteTies.first
+
+
+def valid_calls():
+    index = _core.Index(ROWS, 2, None, PLAIN, AUTO, 3, 1)
+    rule = _core.Rule(np.ones(3), 1)
+    of_classes = _core.Electorate(index, 3, LABELS, None, None, None)
+    of_targets = _core.Electorate(index, 0, None, ONES, ONES, None)
+    voting = of_classes.query_batch(ROWS, 1, None)
+    averaging = of_targets.leave_one_out(np.arange(40), ONES, 1, None)
+    Index, Electorate, Source, Loss = _core.Index, _core.Electorate, _core.Source, _core.Loss
+    return [
+        (_core.require_finite, ROWS, 1),
+        (_core.hash_rows, ROWS, 1),
+        (_core.map_rows, ROWS, np.eye(2), 1),
+        (Index, ROWS, 2, np.ones(2), PLAIN, AUTO, 3, 1),
+        (Index, np.tile(ROWS, 4), 2, None, PLAIN, AUTO, 3, 1),
+        (Index.algorithm, index),
+        (Index.simd_level, index),
+        (Index.memory_bytes, index),
+        (Index.rows, index),
+        (Index.neighbors, index, ROWS, 3, True, 1, None),
+        (Index.neighbors, index, ROWS[:0], 3, False, 1, None),
+        (_core.Rule, np.ones(3), 0),
+        (Electorate, index, 3, LABELS, None, ONES, ONES),
+        (Electorate, index, 0, None, ONES, ONES, None),
+        (Electorate.query_batch, of_classes, ROWS, 1, None),
+        (Electorate.leave_one_out, of_targets, np.arange(40), ONES, 1, None),
+        (Electorate.leave_one_out, of_classes, np.arange(40), ONES, 1, None),
+        (Source.classes, voting, rule, FIRST, np.ones(3)),
+        (Source.probabilities, voting, rule, np.ones(3)),
+        (Source.means, averaging, rule, True),
+        (Source.rank_distances, voting, 3),
+        (Source.fold_losses, voting, [rule], Loss.error, LABELS, None, ONES, 2, FIRST, np.ones(3)),
+        (
+            Source.fold_losses,
+            averaging,
+            [rule],
+            Loss.squared_error,
+            None,
+            ONES,
+            ONES,
+            2,
+            FIRST,
+            None,
+        ),
+    ]
+
+
+def odd_values(calls):
+    unborn = [kind.__new__(kind) for kind in CLASSES]
+    numbers = [-1, 0, 1, 41, 2**31 - 1, 2**32, 2**61, 2**63, 2**64 - 1, 2**64]
+    numbers += [np.nan, np.inf, -np.inf, 1e300, 1e150, 5e-324]
+    shapes = [
+        (),
+        (0,),
+        (1,),
+        (2,),
+        (3,),
+        (40,),
+        (0, 2),
+        (2, 0),
+        (1, 2),
+        (40, 2),
+        (40, 3),
+        (2, 2, 2),
+    ]
+    objects = {id(value): value for call in calls for value in call if type(value) in CLASSES}
+    return [
+        *[None, "text", b"bytes", object(), [], [None], [[1], [1, 2]], *_core.Loss],
+        *numbers,
+        *unborn,
+        *objects.values(),
+        *([value] for value in unborn),
+        *(np.full(shape, float(value)) for shape in shapes for value in numbers),
+        *(ROWS.astype(kind) for kind in [">f8", ">f4", "f2", "g", "?", "O", "U3", "M8[s]"]),
+        np.zeros((40, 2), "f8,f8"),
+        ROWS[::-1, ::-1],
+        np.frombuffer(bytes(641), offset=1).reshape(40, 2),  # misaligned
+        np.broadcast_to(0.0, (2**40, 2)),
+        np.empty((0, 2**40)),
+    ]
+
+
+def use(made):
+    """An object that was accepted must also work."""
+    if isinstance(made, _core.Rule):
+        index = _core.Index(ROWS, 2, None, PLAIN, AUTO, 3, 1)
+        voters = _core.Electorate(index, 3, LABELS, None, None, None)
+        voters.query_batch(ROWS, 1, None).classes(made, FIRST, None)
+    elif isinstance(made, _core.Index):
+        made.neighbors(made.rows(), 1, True, 1, None)
+        use(_core.Electorate(made, 1, np.zeros(len(made.rows())), None, None, None))
+    elif isinstance(made, _core.Electorate):
+        use(made.leave_one_out([0], [1], 1, None))
+        use(made.leave_one_out(np.arange(40), ONES, 1, None))
+    elif isinstance(made, _core.Source):
+        made.rank_distances(50)
+        rule = _core.Rule(np.ones(50), 1)
+        try:
+            made.means(rule, True)
+        except ValueError:
+            made.classes(rule, _core.VoteTies.nearest, None)
+
+
+def try_every_odd_value_in_every_place():
+    calls = valid_calls()
+    values = odd_values(calls)
+    for function, *arguments in calls:
+        use(function(*arguments))
+        for place in range(len(arguments)):
+            for number, value in enumerate(values):
+                print(function.__name__, "argument", place, "value", number, flush=True)
+                try:
+                    use(function(*arguments[:place], value, *arguments[place + 1 :]))
+                except (TypeError, ValueError, RuntimeError, MemoryError):
+                    continue
+    return True
+
+
+def try_odd_values_with_bounded_memory():
+    assert within(2**30, try_every_odd_value_in_every_place)
+
+
+@linux_only
+def test_no_argument_crashes_the_interpreter():
+    run_isolated(try_odd_values_with_bounded_memory)
+
+
+def test_every_function_that_takes_arguments_is_tried():
+    found = inspect.getmembers(_core, inspect.isbuiltin)
+    names = {name for name, function in found if not function.__doc__.startswith(f"{name}()")}
+    names |= {name for kind in CLASSES for name in vars(kind) if not name.startswith("_")}
+    assert names <= {call[0].__name__ for call in valid_calls()}
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_an_object_that_skipped_its_constructor_is_refused(kind):
+    for function, *arguments in valid_calls():
+        if any(isinstance(value, kind) for value in arguments):
+            swapped = [kind.__new__(kind) if isinstance(v, kind) else v for v in arguments]
+            with pytest.raises(TypeError, match="constructor"):
+                function(*swapped)
+
+
+def test_a_source_keeps_alive_all_that_it_borrows():
+    rows = np.arange(50_000.0)[:, None]
+    index = _core.Index(rows.copy(), 2, None, PLAIN, AUTO, 1, 1)
+    voters = _core.Electorate(index, 0, None, -rows, None, None)
+    source = voters.query_batch(rows + 0.25, 1, lambda share: None)
+    del index, voters
+    gc.collect()
+    assert_array_equal(source.means(_core.Rule(np.ones(1), 0), False)[0], -rows)
