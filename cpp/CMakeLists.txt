@@ -4,7 +4,7 @@ add_library(nearvote::nearvote ALIAS nearvote)
 target_compile_features(nearvote PUBLIC cxx_std_20)
 target_include_directories(nearvote PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
 )
 
 # A fused multiply-add that the compiler chose would round differently from one CPU to the next.
@@ -29,7 +29,25 @@ if(NEARVOTE_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
 endif()
 if(NEARVOTE_OPENMP AND OpenMP_CXX_FOUND)
+  set(uses_openmp ON)
   target_link_libraries(nearvote PRIVATE OpenMP::OpenMP_CXX)
 else()
+  set(uses_openmp OFF)
   message(WARNING "Building without OpenMP: nearvote will use one thread.")
 endif()
+
+# The wheel takes the component "python" alone.
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/nearvote)
+configure_file(nearvoteConfig.cmake.in nearvoteConfig.cmake @ONLY)
+write_basic_package_version_file(nearvoteConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(TARGETS nearvote EXPORT nearvoteTargets COMPONENT library)
+install(DIRECTORY include/ TYPE INCLUDE COMPONENT library)
+install(EXPORT nearvoteTargets NAMESPACE nearvote:: DESTINATION ${package_dir} COMPONENT library)
+install(
+  FILES
+    ${CMAKE_CURRENT_BINARY_DIR}/nearvoteConfig.cmake
+    ${CMAKE_CURRENT_BINARY_DIR}/nearvoteConfigVersion.cmake
+  DESTINATION ${package_dir}
+  COMPONENT library
+)
