@@ -1,14 +1,11 @@
 """Fast, exact, self-tuning weighted nearest-neighbour classification and regression."""
 
+from importlib import import_module
 from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
-from nearvote import weights
-from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._index import NeighborIndex
-from nearvote._model_file import load
-from nearvote._regressor import WeightedNeighborsRegressor
+# Not deferred: threadpoolctl can only limit an OpenMP runtime that is already loaded.
 from nearvote._runtime import build_info
-from nearvote._table_model import TableModel
 
 __version__ = version("nearvote")
 
@@ -21,3 +18,30 @@ __all__ = [
     "load",
     "weights",
 ]
+
+if TYPE_CHECKING:
+    from nearvote import weights
+    from nearvote._classifier import WeightedNeighborsClassifier
+    from nearvote._index import NeighborIndex
+    from nearvote._model_file import load
+    from nearvote._regressor import WeightedNeighborsRegressor
+    from nearvote._table_model import TableModel
+else:
+    # These import scikit-learn, which takes a second that `nearvote --help` need not wait.
+    _HOMES = {
+        "NeighborIndex": "_index",
+        "TableModel": "_table_model",
+        "WeightedNeighborsClassifier": "_classifier",
+        "WeightedNeighborsRegressor": "_regressor",
+        "load": "_model_file",
+        "weights": "weights",
+    }
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'nearvote' has no attribute {name!r}")
+        home = import_module(f"nearvote.{_HOMES[name]}")
+        return home if name == "weights" else getattr(home, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -43,6 +43,11 @@ Section = dict[str, Any]
 
 def save(model: Any, path: str | PathLike[str]) -> None:
     """Writes a fitted model. If that fails, whatever was at ``path`` is still there."""
+    with replacing(path) as file:
+        write_model(model, file)
+
+
+def write_model(model: Any, file: BinaryIO) -> None:
     estimator = model.estimator if isinstance(model, TableModel) else model
     task = next((task for task, kind in ESTIMATORS.items() if type(estimator) is kind), None)
     if task is None:
@@ -57,8 +62,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
             name: values.write(value, f"{title}/{name}") for name, value in section.items()
         }
     document["table"] = _table_section(model) if isinstance(model, TableModel) else None
-    with replacing(path) as file:
-        write_archive(file, document, values.arrays)
+    write_archive(file, document, values.arrays)
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -1,4 +1,4 @@
-"""The progress bar of ``verbose=True``."""
+"""The progress bar of ``verbose=True`` and of the command."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -30,8 +30,7 @@ def _bar(title: str) -> Iterator[Progress]:
         nonlocal drawn
         if (percent := int(100 * share)) > drawn:
             drawn = percent
-            bar = "#" * int(_WIDTH * share)
-            print(f"\r{title} [{bar:{_WIDTH}}] {percent:3}%", end="", file=sys.stderr, flush=True)
+            _redraw(f"{title} {_gauge(share)}")
 
     draw(0)
     try:
@@ -39,3 +38,27 @@ def _bar(title: str) -> Iterator[Progress]:
         draw(1)
     finally:
         print(file=sys.stderr)
+
+
+@contextmanager
+def row_progress(title: str, shown: bool) -> Iterator[Callable[[int, float | None], None]]:
+    """Takes the number of rows done, and their share of all if that is known."""
+
+    def draw(rows: int, share: float | None) -> None:
+        if shown:
+            _redraw(f"{title} {'' if share is None else _gauge(share) + ' '}{rows:,} rows")
+
+    draw(0, None)
+    try:
+        yield draw
+    finally:
+        if shown:
+            print(file=sys.stderr)
+
+
+def _gauge(share: float) -> str:
+    return f"[{'#' * int(_WIDTH * share):{_WIDTH}}] {int(100 * share):3}%"
+
+
+def _redraw(line: str) -> None:
+    print(f"\r{line}", end="", file=sys.stderr, flush=True)

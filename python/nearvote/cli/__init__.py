@@ -1,0 +1,55 @@
+"""The ``nearvote`` command.
+
+A file becomes a ``Table`` (``reading``), whose blocks of cells become numbers and category places
+(``cells``), and these the rows that an estimator takes. Each subcommand is a module with a ``run``.
+Whatever the user can mend is raised as a ValueError or an OSError, and reported here.
+"""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.util import find_spec
+
+from nearvote.cli.arguments import make_parser
+from nearvote.cli.messages import tell
+
+_EXTRA = ["pyarrow", "chardet"]
+_FAILURE = 1
+# A shell reports death by a signal as this plus the signal's number.
+_SIGNALLED = 128
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command, and returns its exit code."""
+    options = make_parser().parse_args(argv)
+    if options.command != "info" and (missing := [name for name in _EXTRA if not find_spec(name)]):
+        tell(f"error: this needs {' and '.join(missing)}. Run: pip install 'nearvote[cli]'")
+        return _FAILURE
+    # Dying by an exception lets a half-written file be removed. Under nohup, SIGHUP stays ignored.
+    fatal = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, lambda number, _: sys.exit(_SIGNALLED + number))
+    try:
+        import_module(f"nearvote.cli.{options.command}").run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _SIGNALLED + signal.SIGINT
+    except BrokenPipeError:
+        # Otherwise Python's own flush on leaving would fail, and say so.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _SIGNALLED + signal.SIGPIPE
+    except (ValueError, OSError, MemoryError) as error:
+        tell(f"error: {_cause(error)}")
+        return _FAILURE
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+    return 0
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return "there is not enough memory." if isinstance(error, MemoryError) else str(error)

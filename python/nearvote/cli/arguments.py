@@ -1,0 +1,153 @@
+"""The command's options and help."""
+
+import argparse
+import csv
+from typing import Any
+
+from nearvote import __version__
+
+# Spelled out, since importing the schemes would hold up --help.
+SCHEMES = ["uniform", "distance", "optimal", "bagged", "geometric", "higher_order"]
+
+_EXAMPLES = """\
+examples:
+  nearvote fit train.csv --target label -o model.nv
+  nearvote predict model.nv new.parquet -o out.csv --proba --keep id
+  nearvote evaluate model.nv test.csv
+  nearvote info model.nv
+"""
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nearvote",
+        description="Weighted nearest-neighbour classification and regression of tables in files.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"nearvote {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, summary, add_options in [
+        ("fit", "make a model from a labelled table", _add_fit),
+        ("predict", "write a prediction for each row of a table", _add_predict),
+        ("evaluate", "compare a model's predictions with a table's labels", _add_evaluate),
+        ("info", "describe a model", _add_info),
+    ]:
+        add_options(commands.add_parser(name, help=summary, description=summary))
+    return parser
+
+
+def _add_fit(parser: argparse.ArgumentParser) -> None:
+    _add_table(parser, "leave out rows with a bad or empty cell")
+    add = parser.add_argument
+    add("--target", required=True, metavar="COLUMN", help="the column to predict")
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    add("--task", choices=["classification", "regression"], help="default: classification")
+    _add_json(parser)
+
+    columns = parser.add_argument_group("columns", "Repeat an option, or put commas between names.")
+    _add_columns(columns, "--features", "use only these columns")
+    _add_columns(columns, "--drop", "do not use these columns")
+    _add_columns(columns, "--numeric", "use these as numbers, even if they look like IDs")
+    _add_columns(columns, "--text", "use these as categories, exactly as typed")
+
+    add = parser.add_argument_group("choices", "Leave-one-out makes those left open.").add_argument
+    add("-k", "--neighbors", type=_counts, metavar="K", help="k, or candidates such as 1,5,25")
+    add("--weights", choices=SCHEMES, help="the weight scheme")
+    add("--distance-power", type=float, metavar="A", help="also weigh by distance^-A")
+    add("--scale", choices=["standard", "none"], help="standardise the numbers, or do not")
+    add("--metric", choices=["euclidean", "manhattan", "chebyshev"], default="euclidean")
+    add("--class-weight", choices=["balanced"], help="make each class count the same")
+    losses = ["brier", "error", "log_loss", "squared_error", "absolute_error"]
+    add("--scoring", choices=losses, help="the loss to minimise; default: brier or squared_error")
+
+
+def _add_predict(parser: argparse.ArgumentParser) -> None:
+    _add_model_and_table(parser, "give rows with a bad or empty cell an empty prediction")
+    add = parser.add_argument
+    add("-o", "--output", default="-", metavar="FILE", help="default: standard output")
+    add("--format", choices=["csv", "tsv", "parquet"], help="default: as the output's name says")
+    add("--proba", action="store_true", help="add each class's share of the vote")
+    _add_columns(parser, "--keep", "copy these columns to the output")
+
+
+def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    _add_model_and_table(parser, "leave out rows with a bad or empty cell")
+    parser.add_argument(
+        "--target",
+        action="append",
+        metavar="COLUMN",
+        help="the column of true values; default: the one that fit was given",
+    )
+    _add_json(parser)
+
+
+def _add_info(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    _add_json(parser)
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a file from nearvote fit, or from model.save in Python")
+
+
+def _add_model_and_table(parser: argparse.ArgumentParser, bad_rows: str) -> None:
+    _add_model(parser)
+    _add_table(parser, bad_rows)
+    _add_columns(parser, "--features", "the columns that hold the model's features, in its order")
+    parser.add_argument(
+        "--allow-new-categories",
+        action="store_true",
+        help="take a category that the model has not seen as unlike all the others",
+    )
+
+
+def _add_table(parser: argparse.ArgumentParser, bad_rows: str) -> None:
+    parser.add_argument("table", help="CSV or TSV, plain or gzip, or Parquet; - is standard input")
+    parser.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
+    add = parser.add_argument_group("reading the table").add_argument
+    add("--allow-bad-rows", action="store_true", help=bad_rows)
+    add("--encoding", type=_encoding, help="such as utf-8 or cp1250; default: detected")
+    add("--separator", type=_separator, help="one character, or tab; default: detected")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','; default: detected")
+    add("--no-header", action="store_true", help="the columns are column1, column2, ...")
+
+
+def _add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _add_columns(group: Any, flag: str, summary: str) -> None:
+    group.add_argument(
+        flag, type=_names, action="extend", default=[], metavar="COLUMNS", help=summary
+    )
+
+
+def _names(text: str) -> list[str]:
+    """As in a CSV header, a name that holds a comma goes in double quotes."""
+    return [name for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
+    return int(text)
+
+
+def _counts(text: str) -> list[int] | None:
+    return None if text == "auto" else [_count(part) for part in text.split(",")]
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a known text encoding") from None
+    return name
+
+
+def _separator(text: str) -> str:
+    separator = "\t" if text in ("tab", r"\t") else text
+    if len(separator) != 1 or not separator.isascii() or separator.isalnum() or text in '"\r\n':
+        raise argparse.ArgumentTypeError(f"{text!r} is not tab or one ASCII punctuation mark")
+    return separator

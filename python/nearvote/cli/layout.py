@@ -1,0 +1,160 @@
+"""Which separator a text file uses, and which of its rows is the header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from nearvote._spelling import name_key
+from nearvote.cli.limits import MAX_COLUMNS, MAX_HEADER_ROW
+
+_SEPARATORS = ",;\t|"
+#: So many rows below a would-be header show how wide the table is.
+_WITNESSES = 20
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Expectation:
+    names: Sequence[str]
+    #: How many numbers a row holds, at least. This serves where no names are known.
+    numbers: int
+    separator: str | None
+    has_header: bool
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]
+    #: The number of the first row below the header, and where in the text it starts.
+    first_row: int
+    start: int
+
+
+@dataclass(frozen=True)
+class _Row:
+    number: int
+    start: int
+    end: int
+    cells: list[str]
+
+
+def split_rows(lines: Iterator[str], separator: str) -> Iterator[list[str]]:
+    csv.field_size_limit(2**31 - 1)  # lines are limited elsewhere, with a clearer message
+    for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+        yield [cell.strip() for cell in cells]
+
+
+def find_layout(text: str, expected: Expectation) -> Layout | None:
+    """The likeliest layout of a file that starts with ``text``, or None if it has no cells."""
+    by_names = expected.names and expected.has_header
+    candidates: list[tuple[tuple[float, ...], Layout]] = []
+    for separator in expected.separator or _SEPARATORS:
+        if rows := _first_rows(text, separator):
+            candidates.append((_by_names if by_names else _by_shape)(rows, separator, expected))
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
+
+
+def _first_rows(text: str, separator: str) -> list[_Row]:
+    stream = io.StringIO(text)
+    rows, start = [], 0
+    for number, cells in enumerate(split_rows(iter(stream.readline, ""), separator), 1):
+        if any(cells):
+            rows.append(_Row(number, start, stream.tell(), cells))
+            if len(rows) == MAX_HEADER_ROW + _WITNESSES or len(cells) > MAX_COLUMNS:
+                break
+        start = stream.tell()
+    return rows
+
+
+def _by_names(
+    rows: list[_Row], separator: str, expected: Expectation
+) -> tuple[tuple[float, ...], Layout]:
+    """A title may mention a column too, but it is not as wide as the table or as full of words."""
+    keys = set(map(name_key, expected.names))
+
+    def merit(place: int) -> tuple[float, ...]:
+        cells, below = rows[place].cells, rows[place + 1 : place + 1 + _WITNESSES]
+        found = len(keys.intersection(map(name_key, set(cells))))
+        words = sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in cells)
+        fits = not below or len(_header(cells, below, separator)) == _usual_width(below)
+        return found, fits, words
+
+    merits = list(islice(map(merit, range(len(rows))), MAX_HEADER_ROW))
+    place = merits.index(max(merits))
+    return merits[place], _below_header(rows, place, separator)
+
+
+def _by_shape(
+    rows: list[_Row], separator: str, expected: Expectation
+) -> tuple[tuple[float, ...], Layout]:
+    """The table starts at the first row that is as wide as most, and that is no padded title."""
+    width = _usual_width(rows)
+    full = [row for row in rows if len(row.cells) == width]
+    cells = [cell for row in full for cell in row.cells]
+    merit = (width >= expected.numbers, _count_numbers(cells) / len(cells), len(full), width)
+
+    def is_title(row: _Row) -> bool:
+        filled = sum(map(bool, row.cells))
+        if len(row.cells) != width:
+            return 2 * _count_numbers(row.cells) <= filled < min(width, expected.numbers + 1)
+        return _count_numbers(row.cells) == 0 and filled < min(width, expected.numbers)
+
+    place = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
+    if expected.has_header and _is_header(rows[place].cells, rows[place + 1 :]):
+        return merit, _below_header(rows, place, separator)
+    first = rows[place if expected.has_header else 0]
+    filled = max(_filled_width(row.cells) for row in full)
+    names = [f"column{i + 1}" if i < filled else "" for i in range(width)]
+    return merit, Layout(separator, names, first.number, first.start)
+
+
+def _is_header(cells: list[str], below: list[_Row]) -> bool:
+    filled = [cell for cell in cells if cell]
+    if filled != [str(i) for i in range(len(filled))]:
+        return _count_numbers(cells) == 0
+    # pandas numbers unnamed columns from 0, but a short row of integers can look the same.
+    if len(filled) < 4 and all(cell.isdecimal() for row in below for cell in row.cells):
+        raise ValueError(
+            f"the first row, {','.join(cells)}, may be a header or data. Name the columns with "
+            "--features, or use --no-header."
+        )
+    return True
+
+
+def _below_header(rows: list[_Row], place: int, separator: str) -> Layout:
+    row = rows[place]
+    header = _header(row.cells, rows[place + 1 : place + 1 + _WITNESSES], separator)
+    return Layout(separator, header, row.number + 1, row.end)
+
+
+def _header(cells: list[str], below: list[_Row], separator: str) -> list[str]:
+    """One name for each cell of a usual row, where the difference has an innocent cause."""
+    width = _usual_width(below) if below else len(cells)
+    if width <= len(cells):
+        return cells[: max(width, _filled_width(cells))]
+    if all(_filled_width(row.cells) <= len(cells) for row in below):
+        return cells + [""] * (width - len(cells))
+    # R gives its row names no header cell. With commas, a decimal comma would look the same.
+    has_row_names = (
+        len({row.cells[0] for row in below if len(row.cells) == width}) == len(below) > 1
+    )
+    if has_row_names and width == len(cells) + 1 and separator != ",":
+        return ["", *cells]
+    return cells
+
+
+def _usual_width(rows: list[_Row]) -> int:
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+
+
+def _filled_width(cells: list[str]) -> int:
+    return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)

@@ -1,0 +1,38 @@
+"""Leave-one-out losses of fitted estimators, on one sample of their training rows."""
+
+from collections.abc import Collection
+
+from nearvote._cases import case_hashes, choose_cases
+from nearvote._estimator import NeighborsEstimator
+from nearvote._runtime import thread_count
+from nearvote._types import Rows
+from nearvote._weighting import Weighting
+
+
+class LeaveOneOut:
+    """An estimator's own ``cv_results_`` would not do for comparing scalings.
+
+    It samples rows by their values, which scaling changes, so the samples' noise would decide.
+    """
+
+    def __init__(self, estimator: NeighborsEstimator, rows: Rows) -> None:
+        training = estimator._training
+        self._threads = thread_count(estimator.n_jobs)
+        hashes = case_hashes(rows, training.outcomes, self._threads)
+        self._cases = choose_cases(hashes, training.row_masses())
+
+    def losses(self, estimator: NeighborsEstimator, names: Collection[str]) -> dict[str, float]:
+        """The mean of each loss, by its name in ``scoring``; none if k leaves no row to spare."""
+        training, cases, k = estimator._training, self._cases, estimator.n_neighbors_
+        others = estimator.n_samples_fit_ - 1
+        if k > others:
+            return {}
+        weighting = Weighting.for_data(estimator.weights_, k, others, estimator.dimension_)
+        source_of = training.left_out(cases.rows, cases.removed_masses, self._threads)
+        outcomes = training.outcomes[cases.rows]
+        means = {}
+        for name in sorted(names):
+            contest = estimator._contest(estimator._SCORINGS[name], outcomes, cases.weights)
+            sums = contest.score([weighting], source_of)
+            means[name] = float(sums.sum() / contest.fold_weights().sum())
+        return means

@@ -1,0 +1,135 @@
+"""Metrics that are gathered a batch at a time, in memory that does not grow with the rows."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote._types import Floats
+from nearvote.cli.messages import grid, labelled
+
+#: A wider confusion matrix is unreadable, and gives way to a list of its largest entries.
+_MOST_CLASSES_SHOWN = 40
+_CONFUSIONS_SHOWN = 20
+
+
+class ClassTally:
+    def __init__(self, labels: list[str]) -> None:
+        #: The model's, and after them those that only the table has.
+        self.labels = list(labels)
+        self.rows = 0
+        self._unknown: dict[str, int] = {}
+        self._pairs: Counter[tuple[int, int]] = Counter()
+        self._brier_sum = 0.0
+
+    def place_of_unknown(self, label: str) -> int:
+        if label not in self._unknown:
+            self._unknown[label] = len(self.labels)
+            self.labels.append(label)
+        return self._unknown[label]
+
+    def add(self, truth: NDArray[Any], predicted: NDArray[Any], shares: Floats) -> None:
+        self.rows += len(truth)
+        pairs, counts = np.unique(truth * len(self.labels) + predicted, return_counts=True)
+        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+            self._pairs[divmod(pair, len(self.labels))] += count
+        known = np.flatnonzero(truth < shares.shape[1])
+        self._brier_sum += (
+            np.square(shares).sum() - 2 * shares[known, truth[known]].sum() + len(truth)
+        )
+
+    def facts(self) -> dict[str, Any]:
+        """Classes that are neither true nor predicted of any row are left out."""
+        seen = sorted({place for pair in self._pairs for place in pair})
+        matrix = np.zeros((len(seen), len(seen)), int)
+        matrix[tuple(np.searchsorted(seen, list(self._pairs)).T)] = list(self._pairs.values())
+        hits, true, predicted = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
+        recall, f1 = hits / np.maximum(true, 1), 2 * hits / (true + predicted)
+        return {
+            "rows": self.rows,
+            "accuracy": hits.sum() / self.rows,
+            "error": (self.rows - hits.sum()) / self.rows,
+            "balanced_accuracy": recall[true > 0].mean(),
+            "macro_f1": f1.mean(),
+            "brier": self._brier_sum / self.rows,
+            "labels": [self.labels[place] for place in seen],
+            "precision": (hits / np.maximum(predicted, 1)).tolist(),
+            "recall": recall.tolist(),
+            "f1": f1.tolist(),
+            "confusion_matrix": matrix.tolist(),
+        }
+
+    def lines(self) -> list[str]:
+        facts = self.facts()
+        summary = labelled(
+            [
+                ("rows", f"{self.rows:,}"),
+                ("accuracy", f"{facts['accuracy']:.2%}"),
+                ("error", f"{facts['error']:.2%}"),
+                ("balanced accuracy", f"{facts['balanced_accuracy']:.2%}"),
+                ("macro F1", f"{facts['macro_f1']:.4f}"),
+                ("Brier score", f"{facts['brier']:.4f}"),
+            ]
+        )
+        is_narrow = len(facts["labels"]) <= _MOST_CLASSES_SHOWN
+        return [*summary, "", *(_matrix_lines(facts) if is_narrow else self._confusion_lines())]
+
+    def _confusion_lines(self) -> list[str]:
+        rows = [
+            [self.labels[true], self.labels[predicted], f"{count:,}"]
+            for (true, predicted), count in self._pairs.most_common()
+            if true != predicted
+        ]
+        title = "commonest confusions (--json has the whole confusion matrix)"
+        return [title, *grid([["true", "predicted", "rows"], *rows[:_CONFUSIONS_SHOWN]])]
+
+
+def _matrix_lines(facts: dict[str, Any]) -> list[str]:
+    by_class = zip(
+        facts["labels"], facts["confusion_matrix"], facts["recall"], facts["precision"], strict=True
+    )
+    rows = [
+        [label, *map(str, counts), f"{recall:.1%}", f"{precision:.1%}"]
+        for label, counts, recall, precision in by_class
+    ]
+    title = "confusion matrix (true classes down, predicted classes across)"
+    return [title, *grid([["", *facts["labels"], "recall", "precision"], *rows])]
+
+
+class ErrorTally:
+    """With several targets, each metric is averaged over them."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        # Per target: the sums of the errors, and the truth's mean and sum of squares about it.
+        self._squared: Any = 0.0
+        self._absolute: Any = 0.0
+        self._mean: Any = 0.0
+        self._scatter: Any = 0.0
+
+    def add(self, truth: Floats, predicted: Floats) -> None:
+        errors = predicted.reshape(truth.shape) - truth
+        self._squared += np.square(errors).sum(axis=0)
+        self._absolute += np.abs(errors).sum(axis=0)
+        # Merging about the batch's own mean (Chan, Golub and LeVeque) loses nothing to an offset.
+        shift, share = truth.mean(axis=0) - self._mean, len(truth) / (self.rows + len(truth))
+        self._scatter += truth.var(axis=0) * len(truth) + shift**2 * self.rows * share
+        self._mean += shift * share
+        self.rows += len(truth)
+
+    def facts(self) -> dict[str, Any]:
+        varies = (self._scatter > 0).all()
+        return {
+            "rows": self.rows,
+            "rmse": math.sqrt(self._squared.mean() / self.rows),
+            "mae": self._absolute.mean() / self.rows,
+            "r2": (1 - self._squared / self._scatter).mean() if varies else None,
+        }
+
+    def lines(self) -> list[str]:
+        facts = self.facts()
+        r2 = "undefined: the target is constant" if facts["r2"] is None else f"{facts['r2']:.4f}"
+        errors = [(name.upper(), f"{facts[name]:.6g}") for name in ("rmse", "mae")]
+        return labelled([("rows", f"{self.rows:,}"), *errors, ("R2", r2)])

@@ -1,0 +1,100 @@
+"""A table in any format, as a header and a series of blocks of cells."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from nearvote._spelling import find_columns
+from nearvote._types import Indices
+from nearvote.cli.limits import MAX_COLUMNS
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What is wrong with some of a block's rows: in one column or, with ``place=None``, in all."""
+
+    rows: Mask
+    place: int | None
+    #: Takes a row's position in the block.
+    describe: Callable[[int], str]
+
+    def part(self, start: int, size: int) -> "Fault":
+        rows = self.rows[start : start + size]
+        return Fault(rows, self.place, lambda row: self.describe(start + row))
+
+
+@dataclass
+class Block:
+    #: By their place in the header. Text has no spaces around it.
+    columns: dict[int, pa.ChunkedArray]
+    #: As a spreadsheet would number the rows.
+    row_numbers: Indices
+    faults: list[Fault] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def good_rows(self) -> Mask:
+        good = np.ones(len(self), bool)
+        for fault in self.faults:
+            good &= ~fault.rows
+        return good
+
+    def part(self, start: int, size: int) -> "Block":
+        rows = slice(start, start + size)
+        return Block(
+            {place: cells[rows] for place, cells in self.columns.items()},
+            self.row_numbers[rows],
+            [fault.part(start, size) for fault in self.faults if fault.rows[rows].any()],
+        )
+
+    def only(self, rows: Mask) -> "Block":
+        """These rows, without their faults."""
+        if rows.all():
+            return Block(self.columns, self.row_numbers)
+        columns = {place: cells.filter(rows) for place, cells in self.columns.items()}
+        return Block(columns, self.row_numbers[rows])
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    columns = {
+        place: pa.chunked_array(
+            [chunk for block in blocks for chunk in block.columns[place].chunks], cells.type
+        )
+        for place, cells in blocks[0].columns.items()
+    }
+    return Block(columns, np.concatenate([block.row_numbers for block in blocks]))
+
+
+class Table(ABC):
+    #: None where cells have types of their own.
+    separator: str | None = None
+
+    def __init__(self, name: str, header: list[str]) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise ValueError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+        self.name = name
+        self.header = header
+
+    def find(self, names: Sequence[str]) -> list[int]:
+        try:
+            return find_columns(names, self.header)
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}") from None
+
+    @abstractmethod
+    def type_of(self, place: int) -> pa.DataType: ...
+
+    @abstractmethod
+    def blocks(self, places: Sequence[int]) -> Iterator[Block]:
+        """All the rows that are not empty, in order and once only. No block is empty."""
+
+    @abstractmethod
+    def share_read(self) -> float | None:
+        """None if the table's length is not known."""
