@@ -30,18 +30,22 @@ class Panel {
 
   std::span<const std::size_t> members() const { return members_; }
   double distance_power() const { return distance_power_; }
+  std::size_t ranks() const { return row_starts_.size() - 1; }
+  std::span<const double> row(std::size_t rank) const {
+    return {&weights_[row_starts_[rank]], row_starts_[rank + 1] - row_starts_[rank]};
+  }
 
   // Each rule's weight per unit of mass between `before` and `before + mass`, for the rules that
   // reach so far. The result lives in the panel or in `scratch`.
   std::span<const double> mean_weights(double before, double mass,
                                        std::vector<double>& scratch) const {
-    const auto ranks = static_cast<double>(row_starts_.size() - 1);
-    if (before >= ranks) return {};
+    const auto reach = static_cast<double>(ranks());
+    if (before >= reach) return {};
     const auto first = static_cast<std::size_t>(before);
     if (before + mass <= static_cast<double>(first + 1)) return row(first);
 
     scratch.assign(row(first).size(), 0.0);
-    const double end = std::min(before + mass, ranks);
+    const double end = std::min(before + mass, reach);
     for (std::size_t rank = first; static_cast<double>(rank) < end; ++rank) {
       const auto start = static_cast<double>(rank);
       const double share = (std::min(end, start + 1) - std::max(before, start)) / mass;
@@ -52,10 +56,6 @@ class Panel {
   }
 
  private:
-  std::span<const double> row(std::size_t rank) const {
-    return {&weights_[row_starts_[rank]], row_starts_[rank + 1] - row_starts_[rank]};
-  }
-
   std::vector<std::size_t> members_;
   double distance_power_;
   std::vector<double> weights_;

@@ -92,11 +92,17 @@ class Judge {
         cast(near.voters[i], {&kWhole, 1}, weights[i]);
       return;
     }
-    const double power = panel.distance_power();
+    const auto factor_of = [&near, power = panel.distance_power()](std::size_t i) {
+      return power == 0 ? 1 : distance_factor(near.distances[i], near.distances[0], power);
+    };
+    if (!near.masses && !near.tied) {
+      const std::size_t ranks = std::min(near.voters.size(), panel.ranks());
+      for (std::size_t i = 0; i < ranks; ++i) cast(near.voters[i], panel.row(i), factor_of(i));
+      return;
+    }
     near.for_each_group([&](std::size_t begin, std::size_t end, double before, double mass) {
       const auto weights = panel.mean_weights(before, mass, scratch_);
-      const double factor =
-          power == 0 ? 1 : distance_factor(near.distances[begin], near.distances[0], power);
+      const double factor = factor_of(begin);
       for (std::size_t i = begin; i < end; ++i) {
         cast(near.voters[i], weights, factor * near.mass(i));
       }

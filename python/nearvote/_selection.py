@@ -20,6 +20,8 @@ MAX_AUTO_K = 16_384
 FLAT_ERRORS = 0.5
 #: or by no more than this share of the loss.
 FLAT_SHARE = 0.002
+# The edge of a range is its last three steps, as noise can put the best a little inside.
+_EDGE = 0.65
 # Sums over threads differ in their last bits, which must not decide anything.
 _ROUNDING = 1e-9
 
@@ -91,16 +93,18 @@ def choose(
         new = _candidates(schemes, ks, n, d, tried, reach)
         candidates += new
         sums = np.c_[sums, scorer(new)] if new else sums
-        if ks is not None or reach == ceiling or not _best_is_at_edge(candidates, sums, reach):
+        totals = sums.sum(axis=0)
+        chosen = _cheapest_of_the_flat(candidates, sums, fold_weights)
+        schemes = [each for each in schemes if _may_win_further(each, candidates, totals, reach)]
+        is_flat = candidates[chosen].k <= tried  # this whole range gained nothing beyond noise
+        if ks is not None or reach == ceiling or is_flat or not schemes:
             break
         tried, reach = reach, min(RANGE_GROWTH * reach, ceiling)
 
-    losses = sums.sum(axis=0) / fold_weights.sum()
-    chosen = _cheapest_of_the_flat(candidates, sums, fold_weights)
     results = {
         "n_neighbors": np.array([candidate.k for candidate in candidates]),
         "weights": [candidate.weights for candidate in candidates],
-        "loss": losses,
+        "loss": totals / fold_weights.sum(),
         "std_error": _standard_errors(sums, fold_weights),
         "chosen": np.arange(len(candidates)) == chosen,
     }
@@ -133,9 +137,20 @@ def _first_best(totals: Floats) -> int:
     return int(np.argmax(totals <= totals.min() * (1 + _ROUNDING) + np.ptp(totals) * 1e-15))
 
 
-def _best_is_at_edge(candidates: list[Weighting], sums: Floats, reach: int) -> bool:
-    """The edge is the last three steps of the grid, as noise can put the best a little inside."""
-    return candidates[_first_best(sums.sum(axis=0))].k > 0.65 * reach
+def _may_win_further(
+    scheme: Weights, candidates: list[Weighting], totals: Floats, reach: int
+) -> bool:
+    """Whether the scheme is best at the edge, and would lead if it gained as much again.
+
+    A loss that falls as 1 / k has as much left to gain as the last doubling of k brought.
+    """
+    own = [i for i, candidate in enumerate(candidates) if candidate.weights is scheme]
+    if not own:
+        return False
+    ks, losses = np.array([candidates[i].k for i in own]), totals[own]
+    best = _first_best(losses)
+    gain = np.interp(reach / 2, ks, losses) - losses[best]
+    return bool(ks[best] > _EDGE * reach and losses[best] - gain <= totals.min() * (1 + _ROUNDING))
 
 
 def _standard_errors(sums: Floats, fold_weights: Floats) -> Floats:

@@ -65,7 +65,7 @@ NEARVOTE_INLINE void multiply_tile(const std::uint16_t* codes, std::size_t pairs
   const auto sums = sum_chunk(codes, queries, pair, pairs);
   NEARVOTE_UNROLL
   for (std::size_t q = 0; q < kQueries; ++q) {
-    auto products = widened(sums[q]);
+    auto products = widened(sums[q]);  // NOLINT(misc-const-correctness)
     if constexpr (kSeveralChunks) {
       NEARVOTE_UNROLL
       for (std::size_t v = 0; v < kTileVectors; ++v) products[v] += earlier[q][v];

@@ -21,8 +21,9 @@ class TreeSearcher final : public Searcher {
         ranker_(set, job_),
         guesses_(selector_.counts_points() && selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
-        guess_exponent_(guesses_ ? std::log2(1.05F + 2.5F / std::sqrt(float(selector_.count())))
-                                 : 0) {}
+        guess_exponent_(
+            guesses_ ? std::log2(1.05F + 2.5F / std::sqrt(static_cast<float>(selector_.count())))
+                     : 0) {}
 
   void search(std::span<const Ticket> tickets) override {
     constexpr std::size_t kPrefetchAhead = 4;
