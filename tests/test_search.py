@@ -9,16 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 import oracle
+from assertions import assert_exact
 from nearvote import NeighborIndex
 from samples import KINDS, rows_and_queries
-
-
-def assert_exact(index, X, Q, ks, **metric):
-    distances, rows = oracle.nearest(X, Q, max(ks), **metric)
-    for k in ks:
-        found = index.query(Q, k)
-        assert_array_equal(found[1], rows[:, :k])
-        assert_array_equal(found[0], distances[:, :k])
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oracle
+from assertions import assert_votes_as
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, Uniform
 from samples import labelled
@@ -26,14 +27,6 @@ MASSES = {
     "wild": lambda rng, n: rng.lognormal(0, 3, n) * (rng.random(n) < 0.8),
     "light": lambda rng, n: np.full(n, 0.1),
 }
-
-
-def assert_votes_as(model, Q, expected):
-    expected = expected.clip(0) / expected.clip(0).sum(axis=1, keepdims=True)
-    probabilities = model.predict_proba(Q)
-    assert_allclose(probabilities, expected, rtol=0, atol=1e-12)
-    assert_array_equal(model.predict(Q), oracle.first_leader(expected))
-    assert_array_equal(model.predict(Q), probabilities.argmax(axis=1))
 
 
 @pytest.mark.parametrize("scheme", SCHEMES, ids=repr)

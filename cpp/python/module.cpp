@@ -4,6 +4,8 @@
 
 PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.doc() = "The compiled core of nearvote. Private: it only converts and calls.";
+  module.attr("MAX_ROWS") = nearvote::kMaxRows;
+  module.attr("MAX_COLUMNS") = nearvote::kMaxColumns;
   module.def("available_threads", &nearvote::available_threads);
   module.def("built_with_openmp", &nearvote::built_with_openmp);
   module.def("best_simd_level", [] { return nearvote::name_of(nearvote::best_simd_level()); });

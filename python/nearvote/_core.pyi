@@ -9,6 +9,9 @@ from nearvote._types import Floats, Indices, Labels, Rows
 
 _Progress: TypeAlias = Callable[[float], None] | None
 
+MAX_ROWS: int
+MAX_COLUMNS: int
+
 class Algorithm(Enum):
     auto = ...
     kd_tree = ...

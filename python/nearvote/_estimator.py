@@ -23,6 +23,7 @@ from nearvote._types import Floats, Indices, Rows
 from nearvote._validation import (
     as_masses,
     as_rows,
+    as_training_rows,
     count_varying_columns,
     require_choice,
     require_count,
@@ -125,7 +126,7 @@ class NeighborsEstimator(BaseEstimator):
 
     def _fit_in_place(self, X: Any, y: Any, sample_weight: Any) -> None:
         options = self._options()
-        rows = as_rows(X, min_rows=1)
+        rows = as_training_rows(X)
         validate_data(self, X, y, skip_check_array=True)
         outcomes = self._fit_outcomes(y)
         if len(outcomes) != len(rows):

@@ -11,7 +11,7 @@ from nearvote._geometry import make_geometry
 from nearvote._progress import Progress
 from nearvote._runtime import thread_count
 from nearvote._types import Floats, Indices, Rows
-from nearvote._validation import as_rows, require_choice, require_count
+from nearvote._validation import as_rows, as_training_rows, require_choice, require_count
 
 
 class NeighborIndex:
@@ -42,7 +42,7 @@ class NeighborIndex:
         expected_k: int = 16,
         n_jobs: int | None = None,
     ) -> None:
-        rows = as_rows(X, min_rows=1)
+        rows = as_training_rows(X)
         require_choice("algorithm", algorithm, _core.Algorithm.__members__)
         threads = thread_count(n_jobs)
         self.n_jobs = n_jobs

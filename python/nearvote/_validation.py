@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from nearvote import _core
 from nearvote._types import Floats, Labels, Rows
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
@@ -18,6 +19,17 @@ _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 def is_plain_table(X: Any) -> bool:
     """Whether X can skip scikit-learn's checks, which cost more than a small prediction."""
     return type(X) is np.ndarray and X.ndim == 2 and X.dtype in _FLOAT_TYPES and X.size > 0
+
+
+def as_training_rows(X: Any) -> Rows:
+    """Refuses a table past the limits before any of it is read or copied."""
+    rows, columns, *_ = (*getattr(X, "shape", ()), 0, 0)
+    if rows > _core.MAX_ROWS or columns > _core.MAX_COLUMNS:
+        raise ValueError(
+            f"X has shape {X.shape}, but at most {_core.MAX_ROWS:,} training rows and "
+            f"{_core.MAX_COLUMNS:,} columns are supported."
+        )
+    return as_rows(X, min_rows=1)
 
 
 def as_rows(X: Any, *, min_rows: int = 0) -> Rows:
