@@ -9,16 +9,24 @@
 
 NEARVOTE_KERNEL_BEGIN
 
-// Dot products are summed in 16 bits, a chunk of columns at a time. The sums may wrap on the way,
-// but by Cauchy-Schwarz the result fits: rounding adds at most 4 to a chunk's norm, and 181^2 <
-// 2^15.
-inline constexpr std::size_t kChunkPairs = 32;
-inline constexpr float kChunkNorm = 176.9F;
-inline constexpr float kPointCodeLimit = 127;
-inline constexpr float kQueryCodeLimit = 63;
-inline constexpr std::int32_t kQueryCodeOffset = 64;  // makes a query's codes unsigned
+// One instruction multiplies a "step" of kSumBytes columns, and a sum runs over a chunk of columns.
+// It may wrap on the way, but by Cauchy-Schwarz its result fits. In 16 bits, rounding adds at most
+// 4 to a chunk's norm and 181^2 < 2^15; in 32 bits, the limit on each code is enough.
+inline constexpr bool kHasWideSums = kSumBytes == 4;
+inline constexpr std::size_t kChunkColumns = kHasWideSums ? 1 << 16 : 64;
+inline constexpr std::size_t kChunkSteps = kChunkColumns / kSumBytes;
+inline constexpr float kChunkNorm = kHasWideSums ? 127 << 8 : 176.9F;
 
-// A tile is two vectors of words. Word 2i of a vector is point i, and word 2i + 1 point kLanes + i.
+struct CodeRange {
+  float limit;
+  std::int32_t offset;
+};
+inline constexpr CodeRange kPointCodes{127, 0};
+// The offset makes a query's codes unsigned.
+inline constexpr CodeRange kQueryCodes = kHasWideSums ? CodeRange{127, 128} : CodeRange{63, 64};
+
+// A row of a tile holds one Sum per point. With 16-bit sums, each 32-bit lane holds a point in its
+// low half and the point kLanes further on in its high half.
 inline constexpr std::size_t kTileVectors = 4;
 inline constexpr std::size_t kTileSize = kTileVectors * kLanes;
 
@@ -34,21 +42,21 @@ struct Rounding {
   Floats residual_norm;  // in steps
 };
 
-// Rounds one vector per lane, given as [column][lane], and calls emit(pair, codes, next codes) for
-// each pair of columns.
+// Rounds one vector per lane, given as [column][lane], and calls emit(step, the step's codes packed
+// into bytes, their sum) for each step.
 template <class Emit>
 NEARVOTE_INLINE Rounding round_to_bytes(const float* vectors, const float* center,
-                                        std::size_t columns, float code_limit, Emit emit) {
+                                        std::size_t columns, CodeRange range, Emit emit) {
   const auto centered = [&](std::size_t j) {
     return j < columns ? load(vectors + j * kLanes) - splat(center[j]) : Floats{};
   };
   Floats squared_norm{};
   Floats greatest{};
   Floats greatest_chunk{};
-  for (std::size_t begin = 0; begin < columns; begin += 2 * kChunkPairs) {
+  for (std::size_t begin = 0; begin < columns; begin += kChunkColumns) {
     Floats even{};
     Floats odd{};
-    for (std::size_t j = begin; j < std::min(begin + 2 * kChunkPairs, columns); j += 2) {
+    for (std::size_t j = begin; j < std::min(begin + kChunkColumns, columns); j += 2) {
       const Floats first = centered(j);
       const Floats second = centered(j + 1);
       even = multiply_add(first, first, even);
@@ -59,26 +67,33 @@ NEARVOTE_INLINE Rounding round_to_bytes(const float* vectors, const float* cente
     greatest_chunk = max(greatest_chunk, even + odd);
   }
   const Floats scale = max(
-      max(greatest * (1 / code_limit), sqrt(greatest_chunk) * (1 / kChunkNorm)), splat(0x1p-55F));
+      max(greatest * (1 / range.limit), sqrt(greatest_chunk) * (1 / kChunkNorm)), splat(0x1p-55F));
   const Floats inverse = 1.0F / scale;
   Floats code_squares{};
   Floats residual_squares{};
-  for (std::size_t j = 0; j < columns; j += 2) {
-    const Floats first = centered(j) * inverse;
-    const Floats second = centered(j + 1) * inverse;
-    const Floats first_code = rounded(first);
-    const Floats second_code = rounded(second);
-    const Floats first_rest = first - first_code;
-    const Floats second_rest = second - second_code;
-    code_squares += multiply_add(first_code, first_code, second_code * second_code);
-    residual_squares += multiply_add(first_rest, first_rest, second_rest * second_rest);
-    emit(j / 2, truncated(first_code), truncated(second_code));
+  for (std::size_t j = 0; j < columns; j += kSumBytes) {
+    Ints packed{};
+    Floats sum{};
+    Floats step_codes{};
+    Floats step_residuals{};
+    NEARVOTE_UNROLL
+    for (std::size_t i = 0; i < kSumBytes; ++i) {
+      const Floats value = centered(j + i) * inverse;
+      const Floats code = rounded(value);
+      step_codes = multiply_add(code, code, step_codes);
+      step_residuals = multiply_add(value - code, value - code, step_residuals);
+      packed |= ((truncated(code) + range.offset) & 0xFF) << (8 * i);
+      sum += code;
+    }
+    code_squares += step_codes;
+    residual_squares += step_residuals;
+    emit(j / kSumBytes, packed, truncated(sum));
   }
   return {squared_norm, scale, sqrt(code_squares), sqrt(residual_squares)};
 }
 
 // The points' codes. For each chunk, a tile holds a row with the start of each point's sum, which
-// cancels the queries' offset, and then a row per pair of columns.
+// cancels the queries' offset, and then a row per step.
 class ByteCodes {
  public:
   struct BlockLimits {
@@ -89,10 +104,10 @@ class ByteCodes {
 
   ByteCodes(const PointSet& set, const Execution& execution)
       : columns_(set.points.columns()),
-        pairs_(ceil_div(columns_, 2)),
-        tile_words_((pairs_ + ceil_div(pairs_, kChunkPairs)) * kTileSize),
+        steps_(ceil_div(columns_, kSumBytes)),
+        tile_sums_((steps_ + ceil_div(steps_, kChunkSteps)) * kTileSize),
         tile_count_(ceil_div(set.points.rows(), kTileSize)),
-        codes_(tile_count_ * tile_words_),
+        codes_(tile_count_ * tile_sums_),
         terms_(tile_count_ * 2 * kTileSize),
         limits_(ceil_div(set.points.rows(), kBlockSize)),
         centers_(limits_.size() * columns_) {
@@ -106,9 +121,9 @@ class ByteCodes {
     parallel_ranges(limits_.size(), kBlockSize * columns_, execution, encode);
   }
 
-  std::size_t pairs() const { return pairs_; }
+  std::size_t steps() const { return steps_; }
   std::size_t tile_count() const { return tile_count_; }
-  const std::uint16_t* codes(std::size_t tile) const { return &codes_[tile * tile_words_]; }
+  const Sum* codes(std::size_t tile) const { return &codes_[tile * tile_sums_]; }
   // A row of lowered squared norms, infinite for padding, then a row of -2 * scale.
   const float* terms(std::size_t tile) const { return &terms_[tile * 2 * kTileSize]; }
   const float* center(std::size_t block) const { return &centers_[block * columns_]; }
@@ -176,31 +191,32 @@ class ByteCodes {
                       least_scale};
   }
 
-  // Encodes the kLanes points from `first` on: the low or the high words of one vector per row.
+  // Encodes the kLanes points from `first` on.
   Rounding encode_vector(const float* placed, const float* center, std::size_t first) {
-    const std::size_t vector = first % kTileSize / kLanes;
-    std::uint16_t* column = &codes_[first / kTileSize * tile_words_ + vector / 2 * 2 * kLanes];
-    const auto write_row = [&](std::size_t row, Ints words) {
-      std::uint16_t* place = column + row * kTileSize;
-      store(place, vector % 2 == 0 ? words & 0xFFFF : load<Ints>(place) | words << 16);
+    const bool is_high_half = !kHasWideSums && first / kLanes % 2 == 1;
+    Sum* column =
+        &codes_[first / kTileSize * tile_sums_ + first % kTileSize - (is_high_half ? kLanes : 0)];
+    const auto write_row = [&](std::size_t row, Ints values) {
+      Sum* place = column + row * kTileSize;
+      store(place, is_high_half ? (load<Ints>(place) & 0xFFFF) | values << 16 : values);
     };
     Ints code_sum{};
-    const auto emit = [&](std::size_t pair, Ints even, Ints odd) {
-      const std::size_t chunk = pair / kChunkPairs;
-      write_row(pair + chunk + 1, (even & 0xFF) | (odd & 0xFF) << 8);
-      code_sum += even + odd;
-      if ((pair + 1) % kChunkPairs != 0 && pair + 1 != pairs_) return;
-      write_row(chunk * (kChunkPairs + 1), -kQueryCodeOffset * code_sum);
+    const auto emit = [&](std::size_t step, Ints packed, Ints sum) {
+      const std::size_t chunk = step / kChunkSteps;
+      write_row(step + chunk + 1, packed);
+      code_sum += sum;
+      if ((step + 1) % kChunkSteps != 0 && step + 1 != steps_) return;
+      write_row(chunk * (kChunkSteps + 1), -kQueryCodes.offset * code_sum);
       code_sum = Ints{};
     };
-    return round_to_bytes(placed, center, columns_, kPointCodeLimit, emit);
+    return round_to_bytes(placed, center, columns_, kPointCodes, emit);
   }
 
   std::size_t columns_;
-  std::size_t pairs_;
-  std::size_t tile_words_;
+  std::size_t steps_;
+  std::size_t tile_sums_;
   std::size_t tile_count_;
-  Buffer<std::uint16_t> codes_;
+  Buffer<Sum> codes_;
   Buffer<float> terms_;
   Buffer<BlockLimits> limits_;
   Buffer<float> centers_;

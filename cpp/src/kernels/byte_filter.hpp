@@ -40,8 +40,8 @@ class ByteFilter {
 
   double cost() const {
     const auto columns = static_cast<double>(set_->points.columns());
-    const double per_pair = kLanes > 4 ? 1.4 : 3.5;
-    return static_cast<double>(tiles_scanned_) * (10 + per_pair * columns / 2) +
+    const double per_column = kLanes == 16 ? 0.6 : kLanes == 8 ? 0.7 : 1.75;
+    return static_cast<double>(tiles_scanned_) * (10 + per_column * columns) +
            static_cast<double>(groups_encoded_) * (20 + 2 * columns) +
            static_cast<double>(refiner_.measured()) * (40 + columns);
   }
@@ -58,18 +58,17 @@ class ByteFilter {
   void make_room(std::size_t queries) {
     if (queries <= shortlists_.size()) return;
     shortlists_.resize(queries);
-    query_codes_.resize(round_up(queries, kLanes) * codes_->pairs());
+    query_codes_.resize(round_up(queries, kLanes) * codes_->steps());
   }
 
   void encode_group(std::size_t block, std::size_t group, const Batch& batch) {
     ++groups_encoded_;
-    std::int32_t* codes = &query_codes_[group * codes_->pairs() * kLanes];
-    const auto emit = [codes](std::size_t pair, Ints even, Ints odd) {
-      const Ints word = (even + kQueryCodeOffset) | (odd + kQueryCodeOffset) << 8;
-      store(codes + pair * kLanes, word | word << 16);
+    std::int32_t* codes = &query_codes_[group * codes_->steps() * kLanes];
+    const auto emit = [codes](std::size_t step, Ints packed, Ints /*sum*/) {
+      store(codes + step * kLanes, kHasWideSums ? packed : packed | packed << 16);
     };
     const Rounding rounding = round_to_bytes(batch.group(group), codes_->center(block),
-                                             batch.columns, kQueryCodeLimit, emit);
+                                             batch.columns, kQueryCodes, emit);
     const float allowance = rounding_allowance(batch.columns);
     const ByteCodes::BlockLimits& limits = codes_->limits(block);
     const Floats norm = rounding.code_norm + rounding.residual_norm;
@@ -85,7 +84,7 @@ class ByteFilter {
   template <std::size_t kQueries>
   std::size_t scan_for(const std::uint8_t* members, std::size_t begin, std::size_t end,
                        Batch& batch) {
-    if (codes_->pairs() > kChunkPairs) {
+    if (codes_->steps() > kChunkSteps) {
       scan_tiles<kQueries, true>(members, begin, end);
     } else {
       scan_tiles<kQueries, false>(members, begin, end);
@@ -103,13 +102,13 @@ class ByteFilter {
   template <std::size_t kQueries, bool kSeveralChunks>
   [[gnu::noinline]] void scan_tiles(const std::uint8_t* members, std::size_t begin,
                                     std::size_t end) {
-    const std::size_t pairs = codes_->pairs();
+    const std::size_t steps = codes_->steps();
     QueryCodes<kQueries> queries;
     std::array<float, kQueries> scales;
     std::array<float, kQueries> errors;
     std::array<float, kQueries> limits;
     for (std::size_t q = 0; q < kQueries; ++q) {
-      queries[q] = &query_codes_[members[q] / kLanes * pairs * kLanes + members[q] % kLanes];
+      queries[q] = &query_codes_[members[q] / kLanes * steps * kLanes + members[q] % kLanes];
       scales[q] = terms_.scale[members[q]];
       errors[q] = terms_.error[members[q]];
       limits[q] = terms_.limit[members[q]];
@@ -131,14 +130,14 @@ class ByteFilter {
                                                splat(terms_.squared_norm[members[q]]));
         }
       };
-      multiply_tile<kSeveralChunks>(codes_->codes(tile), pairs, queries, keep);
+      multiply_tile<kSeveralChunks>(codes_->codes(tile), steps, queries, keep);
     }
   }
 
   const PointSet* set_;
   const ByteCodes* codes_;
   Refiner refiner_;
-  Buffer<std::int32_t> query_codes_;  // [group][pair][lane]
+  Buffer<std::int32_t> query_codes_;  // [group][step][lane]
   QueryTerms terms_{};
   std::vector<Shortlist> shortlists_;  // by query of the batch
   std::size_t tiles_scanned_ = 0;

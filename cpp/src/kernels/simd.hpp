@@ -21,7 +21,6 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 using Floats [[gnu::vector_size(4 * kLanes)]] = float;
 using Ints [[gnu::vector_size(4 * kLanes)]] = std::int32_t;
-using Words [[gnu::vector_size(4 * kLanes)]] = std::uint16_t;  // sums wrap around
 using LaneMask = std::uint32_t;                                // bit i stands for lane i
 using Register [[gnu::vector_size(4 * kLanes)]] = long long;   // what integer intrinsics take
 
@@ -190,17 +189,26 @@ NEARVOTE_INLINE std::size_t store_chosen(LaneMask chosen, Floats keys, Ints ids,
 #endif
 }
 
-// In each word, the dot product of its two bytes: 0 to 127 in `small`, -127 to 127 in
-// `signed_bytes`.
-NEARVOTE_INLINE Words dot_byte_pairs(Words small, Words signed_bytes) {
-#if NEARVOTE_LANES > 4
-  return bits_as<Words>(
-      NEARVOTE_X86(maddubs_epi16)(bits_as<Register>(small), bits_as<Register>(signed_bytes)));
+// AVX-512 sums products of bytes in 32 bits, and the other instruction sets in 16.
+inline constexpr std::size_t kSumBytes = kLanes == 16 ? 4 : 2;
+using Sum = std::conditional_t<kSumBytes == 4, std::uint32_t, std::uint16_t>;  // wraps around
+using Sums [[gnu::vector_size(4 * kLanes)]] = Sum;
+
+// Adds to each sum the dot product of the bytes in its place. `signed_bytes` run from -127 to 127,
+// and `unsigned_bytes` up to 255, or to 127 for 16-bit sums.
+NEARVOTE_INLINE Sums add_byte_products(Sums sums, Sums unsigned_bytes, Sums signed_bytes) {
+#if NEARVOTE_LANES == 16
+  // With the intrinsic, GCC 12 copies every sum to another register and back.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+  return sums;
+#elif NEARVOTE_LANES == 8
+  return sums + bits_as<Sums>(_mm256_maddubs_epi16(bits_as<Register>(unsigned_bytes),
+                                                    bits_as<Register>(signed_bytes)));
 #else
   using Shorts [[gnu::vector_size(4 * kLanes)]] = std::int16_t;
-  const auto low = bits_as<Words>(bits_as<Shorts>(signed_bytes << 8) >> 8);
-  const auto high = bits_as<Words>(bits_as<Shorts>(signed_bytes) >> 8);
-  return (small & 0xFF) * low + (small >> 8) * high;
+  const auto low = bits_as<Sums>(bits_as<Shorts>(signed_bytes << 8) >> 8);
+  const auto high = bits_as<Sums>(bits_as<Shorts>(signed_bytes) >> 8);
+  return sums + (unsigned_bytes & 0xFF) * low + (unsigned_bytes >> 8) * high;
 #endif
 }
 

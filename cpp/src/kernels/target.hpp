@@ -36,7 +36,7 @@
 
 #if NEARVOTE_LANES == 16
 #define NEARVOTE_LEVEL avx512
-#define NEARVOTE_FEATURES "avx2,fma,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl"
+#define NEARVOTE_FEATURES "avx2,fma,bmi,bmi2,popcnt,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni"
 #elif NEARVOTE_LANES == 8
 #define NEARVOTE_LEVEL avx2
 #define NEARVOTE_FEATURES "avx2,fma,bmi,bmi2,popcnt"
