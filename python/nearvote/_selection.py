@@ -17,7 +17,7 @@ FIRST_RANGE = 64
 RANGE_GROWTH = 4
 MAX_AUTO_K = 16_384
 #: A smaller k is preferred if it loses by no more than this many standard errors of the difference,
-FLAT_ERRORS = 0.5
+FLAT_ERRORS = 0.25
 #: or by no more than this share of the loss.
 FLAT_SHARE = 0.002
 # The edge of a range is its last three steps, as noise can put the best a little inside.

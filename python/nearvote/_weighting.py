@@ -26,14 +26,12 @@ NAMED_SCHEMES: dict[str, Scheme] = {
     "higher_order": HigherOrder(),
 }
 
-#: What "auto" chooses from. Of two that score the same, the earlier wins.
+#: What "auto" chooses from. Of two that score the same, the earlier wins. High powers serve data of
+#: many dimensions, whose neighbours' distances differ little.
 AUTO_SCHEMES: tuple[Scheme, ...] = (
     Optimal(),
-    Uniform(),
-    Optimal(distance_power=1),
-    Uniform(distance_power=1),
-    Optimal(distance_power=2),
-    Optimal(distance_power=4),
+    *(Uniform(distance_power=power) for power in (0, 1, 2, 4)),
+    *(Optimal(distance_power=power) for power in (2, 4, 8, 16)),
 )
 
 # A callable sees at most about this many distances at a time.

@@ -58,9 +58,10 @@ class Rule {
 inline double distance_factor(double distance, double nearest, double power) {
   if (power == 0 || distance == nearest) return 1;
   const double ratio = nearest / distance;
-  if (power == 1) return ratio;
-  if (power == 2) return ratio * ratio;
-  if (power == 4) return (ratio * ratio) * (ratio * ratio);
+  double squared = ratio;
+  for (int exponent = 1; exponent <= 16; exponent *= 2, squared *= squared) {
+    if (power == exponent) return squared;
+  }
   return std::pow(ratio, power);
 }
 
