@@ -1,0 +1,25 @@
+"""Prints by how many MB one predict raises the resident peak, in a process of its own. Linux only.
+
+python bench/query_memory.py K QUERIES
+"""
+
+import re
+import sys
+from pathlib import Path
+
+from nearvote import WeightedNeighborsClassifier
+from workloads import two_gaussians
+
+
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
+
+
+if __name__ == "__main__":
+    k, count = map(int, sys.argv[1:])
+    work = two_gaussians(100_000, 3, count, k)
+    model = WeightedNeighborsClassifier(k, weights="optimal").fit(work.X, work.y)
+    Path("/proc/self/clear_refs").write_text("5")  # sets this process's peak to its present size
+    before = peak_megabytes()
+    model.predict(work.queries)
+    print(peak_megabytes() - before)
