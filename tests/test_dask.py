@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import re
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import dask
 import dask.array as da
@@ -12,14 +14,15 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from dask.utils import key_split
+from distributed import Client, LocalCluster, stealing
 from sklearn.exceptions import NotFittedError
 
 import nearvote.dask
 import oracle
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote import WeightedNeighborsRegressor as Regressor
-from nearvote.dask import ShardedClassifier, ShardedRegressor, _shard_set
+from nearvote.dask import ShardedClassifier, ShardedRegressor, _placement, _shard_set
 from nearvote.dask._median import lower_medians
 from nearvote.dask._survey import read_partition
 from samples import labelled
@@ -32,9 +35,8 @@ UNEVEN = (0, 3, 140, 0, 1, 96, 60, 0)
 
 @pytest.fixture(scope="module")
 def client():
-    patient = {f"distributed.comm.timeouts.{kind}": PATIENCE for kind in ["tcp"]}
     with (
-        dask.config.set(patient),
+        dask.config.set({"distributed.comm.timeouts.tcp": PATIENCE}),
         LocalCluster(
             n_workers=WORKERS,
             threads_per_worker=2,
@@ -294,6 +296,52 @@ def test_the_client_holds_no_rows(client):
     shard_set = vars(held.pop("_shard_set")) | {"client": None}
     assert len(pickle.dumps([held, shard_set])) < 10_000
     assert sum(shard.nbytes for shard in shard_set["shards"]) > X.nbytes
+
+
+def test_shards_are_dealt_evenly_and_their_searches_cannot_be_stolen(client):
+    X, y, Q = labelled("normal", 800, 2)
+    sizes = (400, 100, 100, 100, 100)
+    _, sharded = fit_both(Classifier(5, weights="uniform"), X, y, sizes=sizes)
+    sharded.predict(da.from_array(Q)).compute()
+    first, *others = sharded._shard_set.holders()
+    assert len(set(others)) == 1
+    assert first not in others
+    assert key_split(_placement.unstealable_key()) in stealing.fast_tasks
+
+
+def test_shards_that_crowd_a_worker_get_a_warning(client, monkeypatch):
+    monkeypatch.setattr(_placement, "_SPILL_SHARE", 1e-12)
+    with pytest.warns(RuntimeWarning, match="of shards, with a memory limit of 4.00 GiB"):
+        ShardedClassifier(Classifier(3, weights="uniform")).fit(ROWS, LABELS)
+
+
+def write_parquet_files(table, folder):
+    folder.mkdir()
+    for number, rows in enumerate(np.array_split(np.arange(len(table)), 4)):
+        table.iloc[rows].to_parquet(folder / f"{number}.parquet", index=False)
+
+
+def test_the_manuals_recipes_run_from_parquet_to_parquet(client, tmp_path):
+    X, y, Q = labelled("rounded", 400, 3, queries=200)
+    train = pd.DataFrame(X, columns=[*"xyz"]).assign(label=np.array(["ash", "elm", "oak"])[y])
+    queries = pd.DataFrame(Q, columns=[*"xyz"]).assign(id=np.arange(len(Q))[::-1])
+    write_parquet_files(train, tmp_path / "train")
+    write_parquet_files(queries, tmp_path / "queries")
+    single = Classifier().fit(train[[*"xyz"]], train.label)
+    expected = dict(zip(queries.id, single.predict(queries[[*"xyz"]]), strict=True))
+
+    page = (Path(__file__).parents[1] / "docs" / "dask.md").read_text()
+    _, *recipes = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    assert len(recipes) == 2
+    for number, recipe in enumerate(recipes):
+        recipe = recipe.replace("/answers", f"/answers{number}")
+        exec(recipe.replace('"/data/', f'"{tmp_path}/'), names := {})
+        assert pd.read_parquet(tmp_path / f"answers{number}").prediction.to_dict() == expected
+
+    # The files' own row numbers repeat, so they cannot say which answer belongs to which row.
+    frame = dd.read_parquet(tmp_path / "queries")
+    found = frame.assign(label=names["model"].predict(frame[[*"xyz"]])).compute()
+    assert dict(zip(found.id, found.label, strict=True)) == expected
 
 
 ROWS = da.from_array(np.arange(20.0).reshape(10, 2), (5, 2))

@@ -1,6 +1,7 @@
 """Shortlists and the exchange between sites, in one process."""
 
 import pickle
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from nearvote._geometry import Geometry
 from nearvote._training import tie_priorities
 from nearvote.dask import _exchange
 from nearvote.dask._shard import Batch, Blueprint, Shard
+from nearvote.dask._site import search_site
 from nearvote.dask._survey import read_partition
 from samples import labelled
 
@@ -49,14 +51,16 @@ def exchange(sites, queries, k):
 @pytest.mark.parametrize("kind", ["normal", "lattice", "rounded", "piles"])
 @pytest.mark.parametrize("order", ["random", "by place", "by class"])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_two_rounds_give_the_scores_of_the_definition(ties, kind, order, weighted):
+@pytest.mark.parametrize("apart", [False, True], ids=["one site", "twelve sites"])
+def test_merged_shards_give_the_scores_of_the_definition(ties, kind, order, weighted, apart):
     X, y, Q = labelled(kind, 600, 2, queries=8)
     rng = np.random.default_rng(0)
     rows = {"random": rng.random(600), "by place": X[:, 0], "by class": y}[order].argsort()
     X, y = X[rows], y[rows]
     masses = rng.choice([0, 0.01, 0.3, 1, 7], 600) if weighted else None
     weights = np.linspace(2, 1, 60)
-    lists, _ = exchange(make_sites(X, y, 12, masses, ties), Q, 60)
+    sites = make_sites(X, y, 12, masses, ties)
+    lists = exchange(sites, Q, 60)[0] if apart else search_site([*chain(*sites)], Batch(Q), 60)
     found = lists.source(0, len(Q), PLAIN).probabilities(_core.Rule(weights, 0), None)
     priority = tie_priorities(ties, 7, 600)
     expected = oracle.class_scores(X, y, Q, weights, mass=masses, priority=priority)
@@ -85,7 +89,7 @@ def test_forty_sites_send_a_few_times_k_rather_than_forty_times(order):
 def test_rows_that_tie_travel_as_one_entry_per_class():
     X = np.tile([[1.0, 0], [0, 1], [-1, 0], [0, -1]], (500, 1))
     (site,) = make_sites(X, np.arange(2000) % 3, 1)
-    lists = _exchange.search_site(site, Batch(np.zeros((1, 2))), 5)
+    lists = search_site(site, Batch(np.zeros((1, 2))), 5)
     _, _, sizes, distances, masses, _, labels, _, _ = lists.__reduce__()[1]
     assert (sizes.tolist(), distances.tolist()) == ([3], [1, 1, 1])
     assert (labels.tolist(), masses.tolist()) == ([0, 1, 2], [667, 667, 666])
@@ -164,6 +168,25 @@ def test_inconsistent_shortlists_are_refused(change, message):
 def test_misused_shortlists_are_refused(misuse, message):
     with pytest.raises(ValueError, match=message):
         misuse(_core.Shortlists(**GOOD))
+
+
+@pytest.mark.parametrize("make", [lambda kind: None, lambda kind: kind.__new__(kind)])
+def test_objects_that_no_constructor_has_made_are_refused(make):
+    lists, shard = make(_core.Shortlists), make(_core.Shard)
+    for call, *arguments in [
+        (_core.Shard, make(_core.Index), 2, np.zeros(3, int), None, None),
+        (_core.Shard.near, shard, np.ones((1, 2)), 1, 1),
+        (_core.Shard.left_out, shard, [0], [1], 1, 1),
+        (_core.Shortlists.__reduce__, lists),
+        (_core.Shortlists.__sizeof__, lists),
+        (_core.Shortlists.__len__, lists),
+        (_core.Shortlists.positions_at, lists, 1),
+        (_core.Shortlists.between, lists, [0], [1]),
+        (_core.Shortlists.spread, lists, [0], 1),
+        (_core.Shortlists.source, lists, 0, 0, PLAIN),
+    ]:
+        with pytest.raises(TypeError):
+            call(*arguments)
 
 
 def other(**change):

@@ -30,29 +30,31 @@ class Shard {
   Electorate electorate_;
 };
 
-std::unique_ptr<Shard> make_shard(const std::shared_ptr<Index>& index, std::size_t class_count,
+std::unique_ptr<Shard> make_shard(Object<Index> index, std::size_t class_count,
                                   const py::array& outcomes, const OptionalArray<double>& masses,
                                   const OptionalArray<double>& priorities) {
   const auto labels = class_count > 0 ? std::optional(Array<std::int32_t>(outcomes)) : std::nullopt;
   const auto targets = labels ? std::nullopt : std::optional(Array<double>(outcomes));
   const RowFacts facts{.class_count = class_count,
                        .labels = view(labels),
-                       .target_count = view(targets).size() / index->row_count(),
+                       .target_count = view(targets).size() / live(index).row_count(),
                        .targets = view(targets),
                        .masses = view(masses),
                        .priorities = view(priorities)};
   return without_gil([&] { return std::make_unique<Shard>(index, facts); });
 }
 
-Shortlists near(const Shard& shard, const py::array& queries, std::size_t ranks,
+Shortlists near(Object<Shard> self, const py::array& queries, std::size_t ranks,
                 std::size_t threads) {
+  const Shard& shard = live(self);
   const Table table(queries);
   const QueryBatch source(shard.electorate(), table.matrix(), interruptible(threads));
   return without_gil([&] { return make_shortlists(shard.electorate(), source, ranks); });
 }
 
-Shortlists left_out(const Shard& shard, const Array<std::size_t>& rows,
+Shortlists left_out(Object<Shard> self, const Array<std::size_t>& rows,
                     const Array<double>& removed_masses, std::size_t ranks, std::size_t threads) {
+  const Shard& shard = live(self);
   return without_gil([&] {
     const LeaveOneOut source(shard.electorate(), to_vector(view(rows)),
                              to_vector(view(removed_masses)), interruptible(threads));
@@ -115,7 +117,8 @@ py::tuple to_arrays(const Shortlists& lists) {
                         unless_all(0, outcomes.variances));
 }
 
-py::object positions_at(const Shortlists& lists, double mass) {
+py::object positions_at(Object<Shortlists> self, double mass) {
+  const Shortlists& lists = live(self);
   const Output<std::complex<double>> out({lists.size()});
   std::ranges::transform(lists.positions_at(mass), out.values.begin(), [](Position position) {
     return std::complex(position.distance, position.priority);
@@ -124,7 +127,8 @@ py::object positions_at(const Shortlists& lists, double mass) {
   return out.array.attr("real").attr("copy")();
 }
 
-Shortlists between(const Shortlists& lists, const Positions& after, const Positions& until) {
+Shortlists between(Object<Shortlists> self, const Positions& after, const Positions& until) {
+  const Shortlists& lists = live(self);
   const auto unpacked = [](const Positions& packed) {
     std::vector<Position> positions;
     for (const auto value : view(packed)) positions.push_back({value.real(), value.imag()});
@@ -133,8 +137,8 @@ Shortlists between(const Shortlists& lists, const Positions& after, const Positi
   return without_gil([&] { return lists.between(unpacked(after), unpacked(until)); });
 }
 
-Shortlists spread(const Shortlists& lists, const Array<std::size_t>& places, std::size_t size) {
-  return lists.spread(to_vector(view(places)), size);
+Shortlists spread(Object<Shortlists> self, const Array<std::size_t>& places, std::size_t size) {
+  return live(self).spread(to_vector(view(places)), size);
 }
 
 Shortlists merge(const std::vector<std::shared_ptr<Shortlists>>& parts, std::size_t ranks) {
@@ -143,10 +147,8 @@ Shortlists merge(const std::vector<std::shared_ptr<Shortlists>>& parts, std::siz
   return without_gil([&] { return merge_shortlists(borrowed, ranks); });
 }
 
-Source source(const std::shared_ptr<Shortlists>& lists, std::size_t first, std::size_t count,
-              DistanceForm form) {
-  if (!lists) throw py::type_error("Expected shortlists, not None.");
-  return {lists, std::make_unique<ShortlistSource>(*lists, first, count, form)};
+Source source(Object<Shortlists> lists, std::size_t first, std::size_t count, DistanceForm form) {
+  return {lists, std::make_unique<ShortlistSource>(live(lists), first, count, form)};
 }
 
 }  // namespace
@@ -157,11 +159,11 @@ void register_shards(py::module_& module) {
            "masses"_a = py::none(), "priorities"_a = py::none(), "labels"_a = py::none(),
            "targets"_a = py::none(), "variances"_a = py::none())
       .def("__reduce__",
-           [](const Shortlists& lists) {
-             return py::make_tuple(py::type::of<Shortlists>(), to_arrays(lists));
+           [](Object<Shortlists> self) {
+             return py::make_tuple(py::type::of<Shortlists>(), to_arrays(live(self)));
            })
-      .def("__sizeof__", [](const Shortlists& lists) { return lists.memory_bytes(); })
-      .def("__len__", [](const Shortlists& lists) { return lists.size(); })
+      .def("__sizeof__", [](Object<Shortlists> self) { return live(self).memory_bytes(); })
+      .def("__len__", [](Object<Shortlists> self) { return live(self).size(); })
       .def("positions_at", &positions_at, "mass"_a)
       .def("between", &between, "after"_a, "until"_a)
       .def("spread", &spread, "places"_a, "size"_a)
@@ -169,7 +171,7 @@ void register_shards(py::module_& module) {
   module.def("merge_shortlists", &merge, "parts"_a, "ranks"_a);
 
   py::classh<Shard>(module, "Shard")
-      .def(py::init(&make_shard), "index"_a.none(false), "class_count"_a, "outcomes"_a, "masses"_a,
+      .def(py::init(&make_shard), "index"_a, "class_count"_a, "outcomes"_a, "masses"_a,
            "priorities"_a)
       .def("near", &near, "queries"_a, "ranks"_a, "threads"_a)
       .def("left_out", &left_out, "rows"_a, "removed_masses"_a, "ranks"_a, "threads"_a);

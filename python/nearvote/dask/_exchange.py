@@ -26,11 +26,10 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._types import Indices
 from nearvote.dask._shard import Batch, Shard
+from nearvote.dask._site import head_mass, head_of, search_site
 
 Positions = NDArray[Any]
 
-#: A head exceeds the fair share by this many standard deviations of a Poisson count.
-_HEAD_MARGIN = 2.5
 #: Each milestone lies at this many times the mass of the last. Whatever the order of the rows, the
 #: second round then brings at most (this + 1) * k.
 MILESTONE_GROWTH = 4
@@ -62,8 +61,7 @@ def plan_levels(site_masses: Sequence[float], ranks: int) -> list[list[int]] | N
     total = math.fsum(site_masses)
     plans = []
     for mass in site_masses:
-        share = ranks * mass / total
-        levels = [min(ranks, math.ceil(share + _HEAD_MARGIN * math.sqrt(share) + 1))]
+        levels = [head_mass(mass / total, ranks)]
         while levels[-1] < ranks:
             levels.append(min(ranks, MILESTONE_GROWTH * levels[-1]))
         plans.append(levels)
@@ -71,19 +69,10 @@ def plan_levels(site_masses: Sequence[float], ranks: int) -> list[list[int]] | N
     return plans if _WORTHWHILE_SAVING * offered <= ranks * len(plans) else None
 
 
-def search_site(shards: Sequence[Shard], batch: Batch, ranks: int) -> _core.Shortlists:
-    """Merges as it goes, so that its memory does not grow with the number of shards."""
-    found = (lists for shard in shards for lists in shard.shortlists(batch, ranks))
-    nearest = next(found)
-    for lists in found:
-        nearest = _core.merge_shortlists([nearest, lists], ranks)
-    return nearest
-
-
 def make_offer(shards: Sequence[Shard], batch: Batch, levels: Sequence[int]) -> Offer:
     nearest = search_site(shards, batch, levels[-1])
-    head = nearest.between(np.full(len(batch), -np.inf), nearest.positions_at(levels[0]))
-    return Offer(head, np.array([nearest.positions_at(level) for level in levels[1:]]))
+    milestones = np.array([nearest.positions_at(level) for level in levels[1:]])
+    return Offer(head_of(nearest, levels[0]), milestones)
 
 
 def weigh_offers(
@@ -110,7 +99,8 @@ def weigh_offers(
 def answer_request(
     shards: Sequence[Shard], batch: Batch, ranks: int, request: Request
 ) -> _core.Shortlists:
-    nearest = search_site(shards, batch.take(request.places), ranks)
+    asked = batch.for_shards(shard.first_row for shard in shards).take(request.places)
+    nearest = search_site(shards, asked, ranks)
     return nearest.between(request.after, request.until).spread(request.places, len(batch))
 
 

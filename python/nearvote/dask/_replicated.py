@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 
 import copyreg
+import hashlib
 import io
 import pickle
 import sys
@@ -14,7 +15,6 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
-from dask.tokenize import tokenize
 from distributed import get_client
 from sklearn.utils.validation import check_is_fitted
 
@@ -117,7 +117,7 @@ def _parcel_of(model: NeighborsEstimator) -> Delayed:
     _OneThreadPickler(stream, pickle.HIGHEST_PROTOCOL).dump(model)
     pickled, training = stream.getvalue(), model._training
     opened_bytes = training.index.nbytes + 2 * training.outcomes.nbytes
-    key = f"nearvote-model-{tokenize(pickled)}"
+    key = f"nearvote-model-{hashlib.sha256(pickled).hexdigest()}"
     try:
         client = get_client()
     except ValueError:

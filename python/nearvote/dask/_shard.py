@@ -1,6 +1,6 @@
 """One partition's index, and the batches of queries that it answers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +56,11 @@ class Batch:
     def __sizeof__(self) -> int:
         return self.rows.nbytes
 
+    def for_shards(self, first_rows: Iterable[int]) -> "Batch":
+        """Without the absences of other shards, which ``take`` would cut for nothing."""
+        own = {row: self.absences[row] for row in first_rows if row in self.absences}
+        return Batch(self.rows, own)
+
     def take(self, places: Indices | slice) -> "Batch":
         """The queries at ascending places."""
         if isinstance(places, slice):
@@ -78,6 +83,7 @@ class Shard:
         geometry, classes = blueprint.geometry, blueprint.classes
         self.first_row = row_range.start
         self.masses = partition.masses
+        self.mass = float(len(row_range) if self.masses is None else self.masses.sum())
         self.outcomes = partition.outcomes
         if classes is not None and partition.classes is not None:
             places = np.searchsorted(classes, partition.classes).astype(np.int32)
@@ -101,16 +107,19 @@ class Shard:
     def row_masses(self) -> Floats:
         return np.ones(len(self.outcomes)) if self.masses is None else self.masses
 
-    def shortlists(self, batch: Batch, ranks: int) -> Iterator[_core.Shortlists]:
-        """Between them, the groups that cover each query's first ``ranks`` ranks in this shard."""
+    def shortlists(self, batch: Batch, ranks: int) -> _core.Shortlists:
+        """The groups that cover each query's first ``ranks`` ranks in this shard."""
         own = batch.absences.get(self.first_row)
         if own is None or len(own.places) == 0:
-            yield self._voters.near(batch.rows, ranks, 1)
-            return
+            return self._voters.near(batch.rows, ranks, 1)
         others = np.delete(np.arange(len(batch)), own.places)
-        yield self._voters.near(batch.rows[others], ranks, 1).spread(others, len(batch))
-        left_out = self._voters.left_out(own.rows, own.removed_masses, ranks, 1)
-        yield left_out.spread(own.places, len(batch))
+        parts = [
+            self._voters.near(batch.rows[others], ranks, 1).spread(others, len(batch)),
+            self._voters.left_out(own.rows, own.removed_masses, ranks, 1).spread(
+                own.places, len(batch)
+            ),
+        ]
+        return _core.merge_shortlists(parts, ranks)
 
     def _seat_voters(self) -> None:
         priorities = tie_priorities(*self._tie_rule, len(self.outcomes), self.first_row)

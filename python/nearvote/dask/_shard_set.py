@@ -8,6 +8,7 @@ cannot say on which worker a task belongs. The scheduler would then copy shards 
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,19 +22,16 @@ from nearvote._progress import Progress
 from nearvote._selection import FOLDS
 from nearvote._training import Census
 from nearvote.dask import _exchange
+from nearvote.dask._budget import Budget
+from nearvote.dask._placement import least_memory_limit, preferring, unstealable_key
 from nearvote.dask._shard import Batch
+from nearvote.dask._site import search_site
 
 #: Turns the merged lists of a batch into its result. The slice is the batch's place in its block.
 Conclusion = Callable[[_core.Shortlists, slice], Any]
 
-#: By default a task works in this share of a worker's memory, and at most so many bytes.
-_TASK_SHARE_OF_MEMORY = 1 / 16
-_MAX_TASK_BYTES = 2**28
-#: A task needs all the shards of its site in memory. Dask begins to spill at this share.
-_SITE_SHARE_OF_MEMORY = 0.6
-#: A site's drafts, ordered lists and old and new merge; or the second round's replies and their
-#: merge. In multiples of k entries per query.
-_LISTS_PER_TASK = _exchange.MILESTONE_GROWTH + 3
+#: A task needs all the shards of its site in memory, beside the interpreter and other tasks.
+_SITE_SHARE_OF_MEMORY = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,33 +55,21 @@ class _Site:
     worker: str | None
     shards: list[HeldShard]
 
+    def masses(self) -> list[float]:
+        return [shard.census.mass for shard in self.shards]
+
 
 class ShardSet:
-    """``query_bytes`` is the size of a query, and ``target_count`` is 0 for classes."""
-
-    def __init__(
-        self,
-        client: Client,
-        shards: Sequence[HeldShard],
-        query_bytes: int,
-        target_count: int,
-        task_bytes: int | None,
-    ) -> None:
+    def __init__(self, client: Client, shards: Sequence[HeldShard], budget: Budget) -> None:
         self.client = client
         self.shards = shards
-        self._query_bytes = query_bytes
-        # Distance, mass and priority; then a label, or the mean and variance of each target.
-        entry_bytes = 24 + max(4, 16 * target_count)
-        rows = sum(shard.census.rows for shard in shards)
-        rows_per_rank = max(1, rows / sum(shard.census.mass for shard in shards))
-        self._rank_bytes = entry_bytes * rows_per_rank
-        self._task_bytes = task_bytes
+        self._budget = budget
 
     def map(self, task: Callable[..., Any], *arguments: Sequence[Any]) -> list[Future[Any]]:
         """Submits ``task(shard, ...)`` beside each shard, with its entry of each argument."""
         return [
-            self._submit_to(worker, task, shard.future, *own)
-            for worker, shard, *own in zip(self._holders(), self.shards, *arguments, strict=True)
+            self._submit_beside_shards(worker, task, shard.future, *own)
+            for worker, shard, *own in zip(self.holders(), self.shards, *arguments, strict=True)
         ]
 
     def search(
@@ -94,11 +80,14 @@ class ShardSet:
         progress: Progress = None,
     ) -> list[list[Future[Any]]]:
         """The finished results of each block's batches, which begin at multiples of FOLDS."""
-        workers = self.client.scheduler_info()["workers"].values()
-        memory = min((each["memory_limit"] for each in workers if each["memory_limit"]), default=0)
+        memory = least_memory_limit(self.client)
+        threads = max(self.client.nthreads().values(), default=1)
         # Enough batches to keep every thread busy, and few enough that none runs far ahead.
-        window = 2 * max((each["nthreads"] for each in workers), default=1) + 2
-        step = self._batch_size(self._sites(memory), ranks, memory)
+        window = 2 * threads + 2
+        # A batch occupies one thread of each worker, so even a few queries make one per thread.
+        for_each_thread = FOLDS * math.ceil(max(1, sum(b.size for b in blocks)) / threads / FOLDS)
+        masses = [site.masses() for site in self._sites(memory)]
+        step = min(self._budget.batch_size(masses, ranks, memory), for_each_thread)
         parts = [
             (number, slice(start, min(start + step, block.size)))
             for number, block in enumerate(blocks)
@@ -119,7 +108,7 @@ class ShardSet:
         finish(running)
         return results
 
-    def _holders(self) -> list[str | None]:
+    def holders(self) -> list[str | None]:
         """Where each shard is now. Those of a lost worker are first built again by Dask."""
         futures = [shard.future for shard in self.shards]
         finish(futures)
@@ -128,7 +117,7 @@ class ShardSet:
 
     def _sites(self, memory: int) -> list[_Site]:
         by_worker = defaultdict(list)
-        for worker, shard in zip(self._holders(), self.shards, strict=True):
+        for worker, shard in zip(self.holders(), self.shards, strict=True):
             by_worker[worker].append(shard)
         room = _SITE_SHARE_OF_MEMORY * memory or float("inf")
         sites: list[_Site] = []
@@ -142,13 +131,6 @@ class ShardSet:
                 taken += shard.nbytes
         return sites
 
-    def _batch_size(self, sites: Sequence[_Site], ranks: int, memory: int) -> int:
-        by_default = min(_TASK_SHARE_OF_MEMORY * memory or _MAX_TASK_BYTES, _MAX_TASK_BYTES)
-        plans = _plans_for(sites, ranks)
-        offered = sum(plan[0] + len(plan) for plan in plans) if plans else len(sites) * ranks
-        per_query = (offered + _LISTS_PER_TASK * ranks) * self._rank_bytes + 2 * self._query_bytes
-        return FOLDS * max(1, int((self._task_bytes or by_default) / per_query / FOLDS))
-
     def _submit_search(
         self, batch: Future[Any], ranks: int, sites: Sequence[_Site], turn: int
     ) -> tuple[list[Future[Any]], str | None]:
@@ -156,12 +138,12 @@ class ShardSet:
 
         def at(site: _Site, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
             shards = [shard.future for shard in site.shards]
-            return self._submit_to(site.worker, task, shards, batch, *arguments)
+            return self._submit_beside_shards(site.worker, task, shards, batch, *arguments)
 
         merger = sites[turn % len(sites)].worker
-        plans = _plans_for(sites, ranks)
+        plans = _exchange.plan_levels([sum(site.masses()) for site in sites], ranks)
         if plans is None:
-            return [at(site, _exchange.search_site, ranks) for site in sites], merger
+            return [at(site, search_site, ranks) for site in sites], merger
         offers = [at(s, _exchange.make_offer, plan) for s, plan in zip(sites, plans, strict=True)]
         weighed = self._submit_to(merger, _exchange.weigh_offers, offers, plans)
         *requests, heads = (
@@ -176,9 +158,12 @@ class ShardSet:
     def _submit_to(
         self, worker: str | None, task: Callable[..., Any], *arguments: Any
     ) -> Future[Any]:
-        """The task may still run elsewhere, or the loss of its worker would leave it waiting."""
-        place = {"workers": [worker], "allow_other_workers": True} if worker else {}
-        return self.client.submit(task, *arguments, pure=False, **place)
+        return self.client.submit(task, *arguments, pure=False, **preferring(worker))
+
+    def _submit_beside_shards(
+        self, worker: str | None, task: Callable[..., Any], *arguments: Any
+    ) -> Future[Any]:
+        return self.client.submit(task, *arguments, key=unstealable_key(), **preferring(worker))
 
 
 def finish(futures: Sequence[Future[Any]]) -> None:
@@ -188,11 +173,6 @@ def finish(futures: Sequence[Future[Any]]) -> None:
     for future in futures:
         if future.status == "error":
             future.result()
-
-
-def _plans_for(sites: Sequence[_Site], ranks: int) -> list[list[int]] | None:
-    masses = [sum(shard.census.mass for shard in site.shards) for site in sites]
-    return _exchange.plan_levels(masses, ranks)
 
 
 def _keep(conclusion: Conclusion) -> Conclusion:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeVar
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+from dask.base import annotate
 from dask.delayed import Delayed, delayed
 from dask.utils import parse_bytes
 from distributed import Client, get_client
@@ -26,6 +27,7 @@ from nearvote._regressor import WeightedNeighborsRegressor, means, means_and_spr
 from nearvote._types import Floats
 from nearvote._validation import count_varying_columns, require_choice
 from nearvote._weighting import Weighting
+from nearvote.dask._budget import Budget
 from nearvote.dask._collections import (
     Collection,
     Layout,
@@ -39,6 +41,13 @@ from nearvote.dask._collections import (
 )
 from nearvote.dask._conclusions import Prediction, Scoring
 from nearvote.dask._median import lower_medians
+from nearvote.dask._placement import (
+    deal,
+    least_memory_limit,
+    preferring,
+    unstealable_key,
+    warn_if_crowded,
+)
 from nearvote.dask._sampling import draw_sample
 from nearvote.dask._shard import Batch, Blueprint, Shard
 from nearvote.dask._shard_set import Block, HeldShard, ShardSet, finish
@@ -95,7 +104,10 @@ class _ShardedEstimator(BaseEstimator):
         outcome_shape = next(iter(summaries.values())).outcome_shape
         target_count = 0 if blueprint.classes is not None else int(np.prod(outcome_shape))
         shards = _build_shards(client, partitions, summaries, blueprint)
-        shard_set = ShardSet(client, shards, 8 * width, target_count, task_bytes)
+        budget = Budget(task_bytes, 8 * width, target_count, census.mass / census.rows)
+        shard_set = ShardSet(client, shards, budget)
+        holdings = zip(shard_set.holders(), [shard.nbytes for shard in shards], strict=True)
+        warn_if_crowded(holdings, least_memory_limit(client))
         weighting = model._settle(
             options, census, lambda: _trial(model, options.loss, shard_set, geometry.form)
         )
@@ -300,14 +312,18 @@ def _build_shards(
     blueprint: Blueprint,
 ) -> list[HeldShard]:
     shared = delayed(blueprint, traverse=False)
+    workers = deal([summary.census.rows for summary in summaries.values()], client.nthreads())
     plans, tasks, first_row = [], [], 0
-    for number, summary in summaries.items():
+    for (number, summary), worker in zip(summaries.items(), workers, strict=True):
         rows = range(first_row, first_row + summary.census.rows)
         first_row = rows.stop
         if summary.census.mass > 0:
             plans.append((rows.start, summary.census))
-            tasks.append(delayed(Shard)(partitions[number], shared, number, rows))
-    futures = client.compute(tasks)
+            arguments = (partitions[number], shared, number, rows)
+            with annotate(**preferring(worker)):
+                tasks.append(delayed(Shard)(*arguments, dask_key_name=unstealable_key()))
+    # Fusing tasks would lose their annotations.
+    futures = client.compute(tasks, optimize_graph=False)
     finish(futures)
     sizes = client.nbytes([future.key for future in futures], summary=False)
     return [
