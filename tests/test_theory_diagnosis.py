@@ -21,6 +21,7 @@ def test_errors_are_those_of_scikit_learn():
     ranks = Optimal().rank_weights(9, 60, 3)
     assert (found.chosen.weights, found.chosen.n_neighbors) == (Optimal(), 9)
     assert found.chosen.error == pytest.approx(error(9, lambda d: np.tile(ranks, (len(d), 1))))
+    assert "k = 9, Optimal\n" in str(found)
     assert found.nearest.error == pytest.approx(error(1))
     assert found.nearest.std_error == pytest.approx(np.sqrt(error(1) * (1 - error(1)) / 59))
     assert found.best_uniform.error == pytest.approx(error(found.best_uniform.n_neighbors))

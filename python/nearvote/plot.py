@@ -4,7 +4,6 @@ Each function draws on ``ax``, or on a new figure if it is None, and returns the
 """
 
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearvote._estimator import NeighborsEstimator
-from nearvote._weighting import Weighting, Weights, implied_k, parse_weights
+from nearvote._weighting import Weighting, implied_k, parse_weights
 from nearvote.theory import regret_ratio
-from nearvote.weights import RankWeights
+from nearvote.theory._names import short_name
 
 try:
     from matplotlib.axes import Axes
@@ -51,7 +50,7 @@ def weight_profiles(
         values = Weighting.for_data(scheme, k, n, d).rank_weights
         if values is None:
             raise ValueError("A callable weighs distances, not ranks, so it has no profile.")
-        profiles.append((f"{_label(scheme)}, k = {k}", values))
+        profiles.append((f"{short_name(scheme)}, k = {k}", values))
 
     ax = _axes(ax)
     ax.axhline(0, color="0.6", linewidth=0.8)
@@ -85,7 +84,7 @@ def leave_one_out_curves(model: NeighborsEstimator, *, ax: Axes | None = None) -
     ax = _axes(ax)
     for scheme in (each for i, each in enumerate(tried) if tried.index(each) == i):
         own = np.flatnonzero([each == scheme for each in tried])
-        (line,) = ax.plot(ks[own], losses[own], marker=".", markersize=4, label=_label(scheme))
+        (line,) = ax.plot(ks[own], losses[own], marker=".", markersize=4, label=short_name(scheme))
         if chosen in own:
             band = losses[own] - errors[own], losses[own] + errors[own]
             ax.fill_between(ks[own], *band, color=line.get_color(), alpha=0.15, linewidth=0)
@@ -128,16 +127,3 @@ def _logarithmic_x(ax: Axes) -> None:
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
-
-
-def _label(weights: Weights) -> str:
-    """A scheme as it is written, without the parameters that have their default values."""
-    name = getattr(weights, "__name__", type(weights).__name__)
-    if isinstance(weights, RankWeights) or not is_dataclass(weights):
-        return name
-    changed = [
-        f"{field.name}={value!r}"
-        for field in fields(weights)
-        if repr(value := getattr(weights, field.name)) != repr(field.default)
-    ]
-    return f"{name}({', '.join(changed)})" if changed else name

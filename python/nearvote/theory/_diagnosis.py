@@ -12,6 +12,7 @@ from nearvote._classifier import WeightedNeighborsClassifier
 from nearvote._validation import as_rows, encode_labels
 from nearvote._weighting import Weights
 from nearvote.theory._classical import bayes_risk_bracket
+from nearvote.theory._names import short_name
 from nearvote.theory._nearness import Nearness, measure_nearness
 
 
@@ -52,9 +53,9 @@ class Diagnosis:
 
         return [
             "Leave-one-out error (a little low for a rule tuned on these rows)",
-            f"{line('chosen', self.chosen)}, {self.chosen.weights}",
+            f"{line('chosen', self.chosen)}, {short_name(self.chosen.weights)}",
             line("best uniform", self.best_uniform),
-            line("1-NN", self.nearest),
+            f"{line('1-NN', self.nearest)}, one row drawn from any that are equally near",
         ]
 
     def _bayes_lines(self) -> list[str]:
