@@ -21,7 +21,7 @@ NO_SLACK = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "16384", "MALLOC_
 def squeeze(call, step):
     """Allows ever more memory until the call succeeds, so that it fails at many points."""
     # NumPy 2.4 crashes if a ufunc cannot get its casting buffer. One this small comes from slack.
-    np.setbufsize(16)
+    np.setbufsize(256)
     spare = 0
     while (result := within(spare, call)) is None:
         spare += step
