@@ -11,6 +11,10 @@ add_executable(nearvote_tests main.cpp ${tests})
 target_include_directories(nearvote_tests PRIVATE ${PROJECT_SOURCE_DIR}/cpp/src)
 target_link_libraries(nearvote_tests PRIVATE test_support Threads::Threads)
 add_test(NAME core COMMAND nearvote_tests)
+# A suppression matches any frame. With only malloc's caller on record, our own leaks inside a
+# parallel region still count. Run the program by itself to see whole stacks.
+set(leak_options malloc_context_size=2:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/foreign_leaks.txt)
+set_tests_properties(core PROPERTIES ENVIRONMENT LSAN_OPTIONS=${leak_options})
 
 if(NOT CMAKE_CROSSCOMPILING)
   set(prefix ${CMAKE_CURRENT_BINARY_DIR}/installed)
