@@ -250,6 +250,12 @@ def test_cpu_quota(tmp_path, groups, files, expected):
     assert _runtime.cpu_quota(str(tmp_path)) == expected
 
 
+def test_a_build_without_openmp_says_so_when_asked_for_threads(monkeypatch):
+    monkeypatch.setattr(_core, "built_with_openmp", lambda: False)
+    with pytest.warns(RuntimeWarning, match="n_jobs=2 has no effect.*without OpenMP"):
+        NeighborIndex([[0.0], [1.0]], n_jobs=2)
+
+
 def global_settings():
     return (
         threadpool_info(),

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from functools import cache
 from numbers import Integral
 from pathlib import Path
@@ -47,6 +48,13 @@ def thread_count(n_jobs: int | None) -> int:
         return math.ceil(min(_core.available_threads(), cpu_quota()))
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    if n_jobs > 1 and not _core.built_with_openmp():
+        warnings.warn(
+            f"n_jobs={n_jobs} has no effect: nearvote was built without OpenMP, and uses one "
+            "thread. Install your compiler's OpenMP runtime and build it again.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
     return int(n_jobs) if n_jobs > 0 else max(1, thread_count(None) + 1 + int(n_jobs))
 
 
