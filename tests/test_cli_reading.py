@@ -157,6 +157,8 @@ def test_accents_far_below_a_plain_start(monkeypatch):
 def test_a_mark_that_could_be_either_is_asked_about():
     save("saved.csv", "x;label\n1,250;a\n2,500;b\n")
     assert "row 2, column 'x': '1,250' may have a decimal mark" in refusal(FIT)
+    save("new.csv", "x\tz\n987\t1\n1.250\t1\n")
+    assert "'1.250' may have a decimal mark" in refusal("fit new.csv --target z -o saved.nv")
     save("new.csv", "x\n2.4\n")
     for mark, label in [(",", "b"), (".", "a")]:
         succeeds(f"{FIT} -k 1 --decimal {mark}")
@@ -205,6 +207,8 @@ def test_a_null_in_parquet_is_named():
         ([*TEST, ["Total", "1.5", "9.5", "Köln", "yes"]], "row 32: it looks like a row of totals"),
         (text_of(TEST) + text_of(TEST), "row 32, column 'Größe'"),
         (text_of(TEST[:9]) + '"' + text_of(TEST[9:]), "row 10: a quote is never closed"),
+        (text_of(TEST).replace("\n1004", '\n"1004').replace("\n1009", '\n"1009'), "row 5: a quote"),
+        (text_of(TEST, " "), "name their --separator"),
         (with_column(TEST, "income", range(30)), "2 columns are called 'income'"),
         (TEST[1:], "there is no column"),
         (gzip.compress(text_of(TEST).encode())[:-30], "truncated or damaged gzip"),

@@ -101,6 +101,8 @@ VAST = {"range": [0, 10**10, 1]}
         (["vote", "rank_weights"], None, "rank_weights"),
         (["vote", "distance_ties"], "random", "tie_seed"),
         (["vote", "k"], 0, "positive integer"),
+        (["vote", "k"], 21, "entry for k"),
+        (["vote", "dimension"], 10**30, "dimension"),
         (["vote"], [], "malformed"),
         (["tuning", "loss"], [1], "loss"),
         (["table"], {"target": "y", "columns": [], "estimate": {}}, "columns"),

@@ -23,6 +23,7 @@ from nearvote._model_values import ValueWriter, read_value
 from nearvote._regressor import WeightedNeighborsRegressor
 from nearvote._runtime import thread_count
 from nearvote._table_model import TableModel
+from nearvote._training import whole_rows
 from nearvote._validation import as_masses, require_choice, require_count
 from nearvote.weights import Scheme
 
@@ -159,6 +160,7 @@ def _model(archive: Archive) -> Model:
     data, vote = section("data"), section("vote")
     state = {**vars(estimator), **_data_state(data), **_vote_state(vote)}
     count = state["n_samples_fit_"]
+    _require(state["dimension_"] <= state["n_features_in_"], "dimension")
     if task == "classification":
         state |= _class_state(data["classes"], vote["class_weights"])
         _require(_is_array(data["outcomes"], [np.int32], (count,)), "outcomes")
@@ -168,8 +170,10 @@ def _model(archive: Archive) -> Model:
         state["cv_results_"] = _tuning_results(section("tuning"))
     masses = data["sample_weights"]
     _require(masses is None or _is_array(masses, [float], (count,)), "sample_weights")
+    masses = as_masses(masses, count)
+    _require(state["n_neighbors_"] <= whole_rows(count if masses is None else masses.sum()), "k")
     index = _index(data["rows"], section("search"), estimator.n_jobs)
-    estimator.__setstate__({**state, "_data": (index, data["outcomes"], as_masses(masses, count))})
+    estimator.__setstate__({**state, "_data": (index, data["outcomes"], masses)})
     return estimator if document["table"] is None else _table_model(estimator, document["table"])
 
 

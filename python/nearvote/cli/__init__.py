@@ -5,12 +5,14 @@ A file becomes a ``Table`` (``reading``), whose blocks of cells become numbers a
 Whatever the user can mend is raised as a ValueError or an OSError, and reported here.
 """
 
+import gc
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 
 from nearvote.cli.arguments import make_parser
 from nearvote.cli.messages import tell
@@ -32,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in fatal:
         signal.signal(number, lambda number, _: sys.exit(_SIGNALLED + number))
     try:
-        import_module(f"nearvote.cli.{options.command}").run(options)
+        _subcommand(options.command).run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _SIGNALLED + signal.SIGINT
@@ -49,7 +51,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _subcommand(name: str) -> ModuleType:
+    """Imports make many objects and no garbage, so the collector is spared looking through them."""
+    name = f"nearvote.cli.{name}"
+    if name not in sys.modules:
+        gc.disable()
+        try:
+            import_module(name)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return sys.modules[name]
+
+
 def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return "there is not enough memory." if isinstance(error, MemoryError) else str(error)

@@ -94,9 +94,20 @@ class DelimitedTable(Table):
             ),
             pa.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
+        if '"' in text and len(rows) + len(refused) <= text.count("\n"):
+            self._refuse_stray_quotes(text)
         unfinished = refused.popitem()[1].removesuffix(marker)
         ragged = dict(zip(refused, split_rows(iter(refused.values()), self.separator), strict=True))
         return (_with_rows(rows, ragged) if ragged else rows), ragged, unfinished
+
+    def _refuse_stray_quotes(self, text: str) -> None:
+        """Two of them would make one cell of all the rows between, and pyarrow would allow it."""
+        within_cells = 0
+        for cell in re.finditer(_quoted_cell(self.separator) + "(?= *(.?))", text):
+            if "\n" in cell[1] and cell[2] not in ("", self.separator) and self.separator != " ":
+                row = self._next_row + text.count("\n", 0, cell.start()) - within_cells
+                raise ValueError(f"{self.name}, row {row}: a quote is never closed.")
+            within_cells += cell[1].count("\n")
 
     def _block(
         self, rows: pa.Table, ragged: dict[int, list[str]], places: Sequence[int], is_last: bool
@@ -148,8 +159,11 @@ def _close_up_quotes(text: str, separator: str) -> str:
     """pyarrow takes a quote for part of the cell if a space comes before it."""
     if '"' not in text or f'{separator} "' not in text or separator == " ":
         return text
-    quoted_cell = rf'(?<![^\n{re.escape(separator)}]) *("[^"]*(?:""[^"]*)*"?)'
-    return re.sub(quoted_cell, r"\1", text)
+    return re.sub(_quoted_cell(separator), r"\1", text)
+
+
+def _quoted_cell(separator: str) -> str:
+    return rf'(?<![^\n{re.escape(separator)}]) *("[^"]*(?:""[^"]*)*"?)'
 
 
 def _with_rows(rows: pa.Table, ragged: dict[int, list[str]]) -> pa.Table:

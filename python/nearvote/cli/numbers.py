@@ -65,9 +65,8 @@ def decimal_mark(
             either = point & comma
         votes["."] += int((point & ~either).sum())
         votes[","] += int((comma & ~either).sum())
-        doubtful = either if separator == ";" else either & matching(bare, ",")
-        if doubtful.any() and not doubt:
-            doubt = AmbiguousNumberError(place, marked[doubtful.argmax()].as_py())
+        if either.any() and not doubt:
+            doubt = AmbiguousNumberError(place, marked[either.argmax()].as_py())
     if any(votes.values()):
         return "," if votes[","] > votes["."] else "."
     if doubt:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from nearvote.cli.table import Block, Table
 
 # Large batches search faster, since more of their queries lie close together.
-_BATCH_ROWS = 2**17
+_BATCH_ROWS = 2**18
 _BATCH_CELLS = 2**21
 # With a buffer, pyarrow reads a row group in pieces and not whole.
 _BUFFER_BYTES = 2**16

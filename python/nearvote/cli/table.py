@@ -86,7 +86,9 @@ class Table(ABC):
         try:
             return find_columns(names, self.header)
         except ValueError as error:
-            raise ValueError(f"{self.name}: {error}") from None
+            is_unsplit = self.separator and len(self.header) == 1
+            advice = " If that is several, name their --separator." if is_unsplit else ""
+            raise ValueError(f"{self.name}: {error}{advice}") from None
 
     @abstractmethod
     def type_of(self, place: int) -> pa.DataType: ...

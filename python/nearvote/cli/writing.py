@@ -79,14 +79,15 @@ class _TextWriter:
 
     def write(self, columns: list[Any]) -> None:
         cells = list(map(self._cells, columns, self._names))
-        # Readers skip an empty line, and the rows after it would move up.
-        nothing = '""' if len(cells) == 1 else ""
-        cells = [column.fill_null(nothing) for column in cells]
-        cells[-1] = pc.binary_join_element_wise(cells[-1], "", "\n")
-        lines = pc.binary_join_element_wise(*cells, self._separator)
+        if len(cells) == 1:
+            # Readers skip an empty line, and the rows after it would move up.
+            lines = cells[0].fill_null('""')
+        else:
+            lines = pc.binary_join_element_wise(*cells, self._separator, null_handling="replace")
         self.write_header()
         everything = pa.ListArray.from_arrays([0, len(lines)], lines)
-        self._file.write(pc.binary_join(everything, "")[0].as_buffer())
+        self._file.write(pc.binary_join(everything, "\n")[0].as_buffer())
+        self._file.write(b"\n")
 
     def _cells(self, column: Any, name: str) -> pa.Array:
         if isinstance(column, pa.ChunkedArray):
