@@ -135,6 +135,22 @@ def test_labels_come_back_as_typed(labels):
     assert json.loads(succeeds("evaluate new.nv table.csv --json").text)["accuracy"] == 1
 
 
+def test_a_rare_spelling_of_a_label_is_asked_about():
+    rows = with_cell(TRAIN, 9, "label", "Yes")
+    assert "'Yes' may be a slip for 'yes'" in refusal(fit_line(rows, ""))
+    assert fitted(rows, "--text label")["classes"] == ["007", "Yes", "früh", "yes"]
+
+
+def test_words_in_column_names_may_be_joined_otherwise():
+    rows = [[1.5, 2.5, "a"], [2.5, 1.5, "b"]]
+    fitted([["unit price", "x1_1", "label"], *rows], "-k 1")
+    for name in ["unit_price", "UnitPrice", "unit.price"]:
+        save("new.csv", [[name, "x1_1", "label"], *rows])
+        assert succeeds("predict new.nv new.csv").text == "prediction\na\nb\n"
+    save("new.csv", [["unit price", "x11", "label"], *rows])
+    assert "no column 'x1_1'" in refusal("predict new.nv new.csv")
+
+
 def test_the_order_of_the_rows_changes_no_prediction():
     answers = []
     for rows in (TRAIN, [TRAIN[0], *sorted(TRAIN[1:], key=lambda row: row[-1])]):

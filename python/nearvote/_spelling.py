@@ -6,16 +6,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 _PLAIN_NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+# Only after a letter: x1_1 is not x11.
+_WORD_GAP = re.compile(r"(?<=[^\W\d_])[ _.](?=[^\W_])")
 
 
-def name_key(text: str) -> str:
+def _folded(text: str) -> str:
     """What is left without case, stray spaces and Unicode's alternative forms."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def column_key(text: str) -> str:
+    """Databases and R also rewrite "unit price" as unit_price, unitPrice or unit.price."""
+    return _WORD_GAP.sub("", _folded(text))
+
+
 def value_key(text: str) -> str:
     """Spreadsheets and data frames also rewrite 007 as 7, and 1 as 1.0."""
-    key = name_key(text)
+    key = _folded(text)
     if number := _PLAIN_NUMBER.fullmatch(key):
         sign, whole, fraction = number.groups()
         return f"{sign}{whole}.{fraction or ''}"
@@ -53,7 +60,7 @@ class Vocabulary:
 
 def find_columns(wanted: Sequence[str], header: Iterable[str]) -> list[int]:
     """The place in ``header`` of each wanted name. No column answers to two different names."""
-    names = Vocabulary(header, name_key)
+    names = Vocabulary(header, column_key)
     found = {name: names.matches(name) for name in wanted}
     for name, places in found.items():
         if len(places) > 1:

@@ -102,7 +102,7 @@ class CellReader:
                 return f"{quoted(text)} is too large"
             if self._mark and ("," if self._mark == "." else ".") in text and text[-1].isdigit():
                 return f"{quoted(text)} is not a number where the decimal mark is {self._mark!r}"
-            return f"{quoted(text)} is not a number{advice}"
+            return f"{quoted(text)} is not a number{'' if text.lower() in MISSING else advice}"
 
         self.flag(block, ~(np.abs(values) <= limit), place, describe)
 

@@ -24,6 +24,8 @@ from nearvote.cli.table import Block, Table, joined
 
 # The encoded rows are held about this many times over while the scalings are compared.
 _COPIES = 4
+# A label is taken for a slip if one like it is so many times as common.
+_SLIP_RATIO = 5
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -195,14 +197,28 @@ class _Interpreter:
         where, kind = self._reader.where(place), self._block.columns[place].type
         if len(labels) > MAX_CLASSES:
             raise ValueError(f"{where} has {len(labels):,} classes; the limit is {MAX_CLASSES:,}.")
-        for alike in Vocabulary(labels).look_alikes()[:1]:
-            tell(f"{where}: {listing(alike)} look alike, but are different classes.")
+        if place not in self._text:
+            self._check_spellings(place, labels, codes)
         if pa.types.is_boolean(kind):
             return (np.array(labels) == "true")[codes]
         is_typed_text = self._reader.table.separator is None and kind == pa.string()
         if not is_typed_text and all(map(_PLAIN_INTEGER.fullmatch, labels)):
             return np.array([int(label) for label in labels])[codes]
         return np.array(labels, object)[codes]
+
+    def _check_spellings(self, place: int, labels: list[str], codes: Indices) -> None:
+        """Classes such as a and A may be meant, but a spelling that few rows have is suspect."""
+        counts = dict(zip(labels, np.bincount(codes), strict=True))
+        groups, where = Vocabulary(labels).look_alikes(), self._reader.where(place)
+        for alike in groups:
+            rare, *_, usual = sorted(alike, key=counts.__getitem__)
+            if _SLIP_RATIO * counts[rare] <= counts[usual]:
+                raise ValueError(
+                    f"{where}: {quoted(rare)} may be a slip for {quoted(usual)}. Correct it, or "
+                    f"keep both classes with --text {quoted(self._header[place])}."
+                )
+        if groups:
+            tell(f"{where}: {listing(groups[0])} look alike, but are different classes.")
 
 
 def _sorted_in_use(texts: list[str], codes: Indices) -> tuple[list[str], Indices]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from nearvote._spelling import name_key
+from nearvote._spelling import column_key
 from nearvote.cli.limits import MAX_COLUMNS, MAX_HEADER_ROW
 
 _SEPARATORS = ",;\t|"
@@ -75,11 +75,11 @@ def _by_names(
     rows: list[_Row], separator: str, expected: Expectation
 ) -> tuple[tuple[float, ...], Layout]:
     """A title may mention a column too, but it is not as wide as the table or as full of words."""
-    keys = set(map(name_key, expected.names))
+    keys = set(map(column_key, expected.names))
 
     def merit(place: int) -> tuple[float, ...]:
         cells, below = rows[place].cells, rows[place + 1 : place + 1 + _WITNESSES]
-        found = len(keys.intersection(map(name_key, set(cells))))
+        found = len(keys.intersection(map(column_key, set(cells))))
         words = sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in cells)
         fits = not below or len(_header(cells, below, separator)) == _usual_width(below)
         return found, fits, words
