@@ -19,9 +19,9 @@ EngineFactory* factory_for([[maybe_unused]] SimdLevel level) {
   return baseline::make_engine;
 }
 
-// The cost per query of searching for some of the points themselves. It is counted, not timed, so
-// the choice is the same in every run. Stops early once the mean is sure to exceed `limit`.
-double probe(const Engine& engine, const PointSet& set, std::size_t k, double limit,
+// The effort per query of searching for some of the points themselves. With a `limit`, it stops once
+// the mean is sure to exceed that many cycles.
+Effort probe(const Engine& engine, const PointSet& set, std::size_t k, double limit,
              const Execution& execution) {
   const std::size_t points = set.points.rows();
   std::vector<Ticket> tickets(std::min(kProbeQueries, points));
@@ -34,15 +34,16 @@ double probe(const Engine& engine, const PointSet& set, std::size_t k, double li
   const RankingSink ignore = [](std::size_t, const Ranking&) {};
   const std::size_t batch = limit > 0 ? 1 : engine.batch_size(tickets.size(), demand);
   const auto count = static_cast<double>(tickets.size());
-  double cost = 0;
+  Effort mean;
   run_workers(1, execution, [&](Worker& worker) {
     const auto searcher = engine.make_searcher({&queries, demand, &ignore, &worker});
-    for (std::size_t i = 0; i < tickets.size() && (limit == 0 || cost <= limit); i += batch) {
+    for (std::size_t i = 0; i < tickets.size() && (limit == 0 || mean.cycles <= limit); i += batch) {
       searcher->search(std::span(tickets).subspan(i, std::min(batch, tickets.size() - i)));
-      cost = searcher->cost() / count;
+      const Effort total = searcher->effort();
+      mean = {total.cycles / count, total.points_read / count};
     }
   });
-  return cost;
+  return mean;
 }
 
 }  // namespace
@@ -53,14 +54,19 @@ ChosenEngine choose_engine(const PointSet& set, const IndexOptions& options, Sim
     return ChosenEngine{factory_for(level)(set, algorithm, execution), algorithm};
   };
   if (options.algorithm != Algorithm::automatic) return build(options.algorithm);
-  if (set.points.columns() <= kTreeColumns || set.outgrows_float32)
-    return build(Algorithm::kd_tree);
+  if (set.points.columns() <= kTreeColumns) return build(Algorithm::kd_tree);
 
   ChosenEngine scan = build(Algorithm::brute);
-  const double scan_cost = probe(*scan.engine, set, options.expected_k, 0, execution);
+  const Effort scanning = probe(*scan.engine, set, options.expected_k, 0, execution);
+  // Where the blocks' boxes rule out this little, the leaves' boxes cannot make up for the tree's
+  // higher price per point, and building it would only cost time and memory.
+  constexpr double kReadOnAnyData = 4096;
+  if (scanning.points_read > kReadOnAnyData + static_cast<double>(set.points.rows()) / 4) {
+    return scan;
+  }
   ChosenEngine tree = build(Algorithm::kd_tree);
-  const double tree_cost = probe(*tree.engine, set, options.expected_k, scan_cost, execution);
-  return tree_cost <= scan_cost ? std::move(tree) : std::move(scan);
+  const Effort climbing = probe(*tree.engine, set, options.expected_k, scanning.cycles, execution);
+  return climbing.cycles <= scanning.cycles ? std::move(tree) : std::move(scan);
 }
 
 }  // namespace nearvote

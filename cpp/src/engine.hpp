@@ -28,6 +28,12 @@ struct SearchJob {
   Worker* worker;
 };
 
+// What searching has taken. It is counted, not timed, so it is the same in every run.
+struct Effort {
+  double cycles = 0;  // a rough price
+  double points_read = 0;
+};
+
 // Holds one thread's scratch memory.
 class Searcher {
  public:
@@ -37,8 +43,7 @@ class Searcher {
   virtual ~Searcher() = default;
 
   virtual void search(std::span<const Ticket> tickets) = 0;
-  // The work done so far, counted and priced in rough CPU cycles.
-  virtual double cost() const = 0;
+  virtual Effort effort() const = 0;
 };
 
 // One algorithm, compiled for one instruction set.

@@ -47,23 +47,27 @@ Frame::Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const 
 bool Frame::blurs(const Matrix& points) const {
   constexpr std::size_t kRuns = 128;
   constexpr std::size_t kRunLength = 16;
-  // About 20 margins: a run narrower than this cannot be told apart from the ones around it.
-  constexpr double kLeastSpreadPerSize = 0x1p-17;
+  // The margin is 5 * 2^-24 of a point's size, and the points within reach grow as the dimension's
+  // power of it. In a run narrower than this, they would be about a sixth more than needed.
+  const double least_spread_per_size =
+      0x1p-19 * static_cast<double>(std::min<std::size_t>(points.columns(), 32));
   const std::size_t available = points.rows() / kRunLength;
   const std::size_t runs = std::min(kRuns, available);
   return points.visit([&](const auto* values) {
     for (std::size_t run = 0; run < runs; ++run) {
       const auto* first = values + run * available / runs * kRunLength * points.columns();
       double size = 0;
-      double spread = 0;
+      double squared_spread = 0;
       for (std::size_t j = 0; j < points.columns(); ++j) {
         const double origin = place(first[j], j);
         const double other = place(first[(kRunLength - 1) * points.columns() + j], j);
         const double middle = place(first[kRunLength / 2 * points.columns() + j], j);
         size += std::abs(origin);
-        spread += std::max(std::abs(other - origin), std::abs(middle - origin));
+        const double gap = std::max(std::abs(other - origin), std::abs(middle - origin));
+        squared_spread += gap * gap;
       }
-      if (size <= kEdge / 4 && spread < kLeastSpreadPerSize * size) return true;
+      if (size <= kEdge / 4 && std::sqrt(squared_spread) < least_spread_per_size * size)
+        return true;
     }
     return false;
   });

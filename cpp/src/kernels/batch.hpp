@@ -34,6 +34,7 @@ struct Batch {
   std::vector<Selector> selectors;
   std::array<float, kBatchSize> bounds{};  // each selector's, as of the last block
   Buffer<float> placed;                    // [group][column][lane]
+  Buffer<double> precise;                  // the same, only where the points outgrow float32
 
   const float* group(std::size_t index) const { return &placed[index * columns * kLanes]; }
   static bool touches_group(QueryMask mask, std::size_t index) {

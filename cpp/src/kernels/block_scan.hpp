@@ -7,7 +7,8 @@
 NEARVOTE_KERNEL_BEGIN
 
 // Each block's bounding box and mean, laid out [block][low, high, mean][column], with the columns
-// padded by zeros to whole vectors.
+// padded by zeros to whole vectors. A box is widened by more than its own edges and a nearby
+// query's coordinates were rounded, so its key has no error but a relative one.
 class BlockBoxes {
  public:
   BlockBoxes(const PointSet& set, const Execution& execution)
@@ -46,6 +47,10 @@ class BlockBoxes {
         store(high + j, max(load(high + j), values));
         store(mean + j, multiply_add(values, share, load(mean + j)));
       }
+    }
+    for (std::size_t j = 0; j < width_; ++j) {
+      low[j] -= 4 * kRoundoff<float> * std::abs(low[j]);
+      high[j] += 4 * kRoundoff<float> * std::abs(high[j]);
     }
   }
 
@@ -95,10 +100,12 @@ class ScanSearcher final : public Searcher {
       }
     }
     const double box_test = 4 + 3 * Norm::kCyclesPerVector * static_cast<double>(batch_.columns);
-    cost_ += static_cast<double>(tickets.size() * boxes_->count()) * box_test / kLanes;
+    box_cycles_ += static_cast<double>(tickets.size() * boxes_->count()) * box_test / kLanes;
   }
 
-  double cost() const override { return cost_ + filter_.cost(); }
+  Effort effort() const override {
+    return {box_cycles_ + filter_.cycles(), static_cast<double>(blocks_read_ * kBlockSize)};
+  }
 
  private:
   static QueryMask bit(std::size_t member) { return QueryMask{1} << member; }
@@ -111,14 +118,16 @@ class ScanSearcher final : public Searcher {
     batch_.queries.reserve(tickets.size());
     batch_.selectors.reserve(tickets.size());
     while (batch_.queries.size() < tickets.size()) {
-      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys, kRoundoff<float>);
+      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys);
       batch_.selectors.emplace_back(job_);
     }
     groups_ = ceil_div(tickets.size(), kLanes);
     batch_.placed.assign(groups_ * columns * kLanes, 0.0F);
+    batch_.precise.assign(set_->outgrows_float32 ? batch_.placed.size() : 0, 0.0);
     batch_.bounds.fill(kUnbounded);
     middle_.assign(boxes_->width(), 0.0F);
     filtered_ = 0;
+    const float share = 1 / static_cast<float>(tickets.size());
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       Query& query = batch_.queries[i];
       query.load(tickets[i].query);
@@ -126,8 +135,10 @@ class ScanSearcher final : public Searcher {
       filtered_ |= bit(i);
       batch_.selectors[i].start(query);
       for (std::size_t j = 0; j < columns; ++j) {
-        batch_.placed[(i / kLanes * columns + j) * kLanes + i % kLanes] = query.placed<float>()[j];
-        middle_[j] += query.placed<float>()[j] / static_cast<float>(tickets.size());
+        const std::size_t place = (i / kLanes * columns + j) * kLanes + i % kLanes;
+        batch_.placed[place] = query.placed<float>()[j];
+        if (!batch_.precise.empty()) batch_.precise[place] = query.placed<double>()[j];
+        middle_[j] += query.placed<float>()[j] * share;
       }
     }
   }
@@ -168,6 +179,7 @@ class ScanSearcher final : public Searcher {
     members &= filtered_;
     if (members == 0) return;
     job_.worker->checkpoint();
+    blocks_read_ += static_cast<std::size_t>(std::popcount(members));
     filter_.scan(block, members, batch_);
     for (const std::size_t member : MaskMembers(members)) {
       Selector& selector = batch_.selectors[member];
@@ -190,7 +202,8 @@ class ScanSearcher final : public Searcher {
   std::vector<QueryMask> homes_;  // by block: the queries that start there
   std::vector<float> middle_;
   std::vector<std::uint64_t> order_;
-  double cost_ = 0;
+  double box_cycles_ = 0;
+  std::size_t blocks_read_ = 0;
 };
 
 template <class Filter>

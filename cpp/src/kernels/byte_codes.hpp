@@ -42,13 +42,23 @@ struct Rounding {
   Floats residual_norm;  // in steps
 };
 
-// Rounds one vector per lane, given as [column][lane], and calls emit(step, the step's codes packed
-// into bytes, their sum) for each step.
+// Here and below there is one vector per lane, laid out [column][lane].
+template <class Coordinate>
+NEARVOTE_INLINE void subtract_center(const Coordinate* vectors, const double* center,
+                                     std::span<float> centered) {
+  for (std::size_t j = 0; j < centered.size() / kLanes; ++j) {
+    const auto origin = static_cast<Coordinate>(center[j]);
+    store(&centered[j * kLanes], differences(vectors + j * kLanes, origin));
+  }
+}
+
+// Calls emit(step, the step's codes packed into bytes, their sum) for each step.
 template <class Emit>
-NEARVOTE_INLINE Rounding round_to_bytes(const float* vectors, const float* center,
-                                        std::size_t columns, CodeRange range, Emit emit) {
+NEARVOTE_INLINE Rounding round_to_bytes(std::span<const float> vectors, CodeRange range,
+                                        Emit emit) {
+  const std::size_t columns = vectors.size() / kLanes;
   const auto centered = [&](std::size_t j) {
-    return j < columns ? load(vectors + j * kLanes) - splat(center[j]) : Floats{};
+    return j < columns ? load(&vectors[j * kLanes]) : Floats{};
   };
   Floats squared_norm{};
   Floats greatest{};
@@ -112,10 +122,11 @@ class ByteCodes {
         limits_(ceil_div(set.points.rows(), kBlockSize)),
         centers_(limits_.size() * columns_) {
     const auto encode = [&](std::size_t begin, std::size_t end) {
-      Buffer<float> scratch(columns_ * kTileSize);
+      Buffer<double> placed(columns_ * kCenterSample);
+      Buffer<float> centered(columns_ * kLanes);
       for (std::size_t block = begin; block < end; ++block) {
-        find_center(set, block, scratch);
-        encode_block(set, block, scratch);
+        find_center(set, block, placed.data());
+        encode_block(set, block, placed.data(), centered);
       }
     };
     parallel_ranges(limits_.size(), kBlockSize * columns_, execution, encode);
@@ -126,37 +137,37 @@ class ByteCodes {
   const Sum* codes(std::size_t tile) const { return &codes_[tile * tile_sums_]; }
   // A row of lowered squared norms, infinite for padding, then a row of -2 * scale.
   const float* terms(std::size_t tile) const { return &terms_[tile * 2 * kTileSize]; }
-  const float* center(std::size_t block) const { return &centers_[block * columns_]; }
+  const double* center(std::size_t block) const { return &centers_[block * columns_]; }
   const BlockLimits& limits(std::size_t block) const { return limits_[block]; }
   std::size_t memory_bytes() const { return bytes_of(codes_, terms_, limits_, centers_); }
 
  private:
+  static constexpr std::size_t kCenterSample = 32;
+
   // The mean of a sample, taken again without the points that lie far from it.
-  void find_center(const PointSet& set, std::size_t block, Buffer<float>& scratch) {
-    constexpr std::size_t kSample = 64;
+  void find_center(const PointSet& set, std::size_t block, double* sample) {
     const std::size_t size = std::min(kBlockSize, set.points.rows() - block * kBlockSize);
-    const std::size_t count = std::min(kSample, size);
-    scratch.resize(std::max(scratch.size(), count * columns_));
+    const std::size_t count = std::min(kCenterSample, size);
     for (std::size_t i = 0; i < count; ++i) {
-      place_point<1>(set, block * kBlockSize + i * size / count, &scratch[i * columns_]);
+      place_point<1>(set, block * kBlockSize + i * size / count, &sample[i * columns_]);
     }
-    float* center = &centers_[block * columns_];
-    std::array<float, kSample> squares{};
-    float cut = 0;
+    const std::span center(&centers_[block * columns_], columns_);
+    std::array<double, kCenterSample> squares{};
+    double cut = 0;
     for (int rounds_left = 2;; --rounds_left) {
-      std::fill_n(center, columns_, 0.0F);
-      float kept = 0;
+      std::ranges::fill(center, 0.0);
+      double kept = 0;
       for (std::size_t i = 0; i < count; ++i) {
         if (squares[i] > cut) continue;
         ++kept;
-        for (std::size_t j = 0; j < columns_; ++j) center[j] += scratch[i * columns_ + j];
+        for (std::size_t j = 0; j < columns_; ++j) center[j] += sample[i * columns_ + j];
       }
-      for (std::size_t j = 0; j < columns_; ++j) center[j] /= kept;
-      if (rounds_left == 0) return;
+      for (double& value : center) value /= kept;
+      if (rounds_left == 0) break;
       squares.fill(0);
       for (std::size_t j = 0; j < columns_; ++j) {
         for (std::size_t i = 0; i < count; ++i) {
-          const float gap = scratch[i * columns_ + j] - center[j];
+          const double gap = sample[i * columns_ + j] - center[j];
           squares[i] += gap * gap;
         }
       }
@@ -164,9 +175,13 @@ class ByteCodes {
       std::nth_element(sorted.data(), sorted.data() + count / 2, sorted.data() + count);
       cut = 3 * sorted[count / 2];
     }
+    if (set.outgrows_float32) return;
+    // Queries will subtract it in float32, and must use the very same centre as the points.
+    for (double& value : center) value = static_cast<float>(value);
   }
 
-  void encode_block(const PointSet& set, std::size_t block, Buffer<float>& scratch) {
+  void encode_block(const PointSet& set, std::size_t block, double* placed,
+                    std::span<float> centered) {
     const std::size_t rows = set.points.rows();
     const std::size_t end = std::min((block + 1) * kBlockSize, tile_count_ * kTileSize);
     Floats code_norm{};
@@ -174,9 +189,10 @@ class ByteCodes {
     float least_scale = kInfinity;
     for (std::size_t first = block * kBlockSize; first < end; first += kLanes) {
       for (std::size_t lane = 0; lane < kLanes; ++lane) {
-        place_point<kLanes>(set, std::min(first + lane, rows - 1), &scratch[lane]);
+        place_point<kLanes>(set, std::min(first + lane, rows - 1), placed + lane);
       }
-      const Rounding rounding = encode_vector(scratch.data(), center(block), first);
+      subtract_center(placed, center(block), centered);
+      const Rounding rounding = encode_vector(centered, first);
       code_norm = max(code_norm, rounding.code_norm);
       residual_norm = max(residual_norm, rounding.residual_norm);
       least_scale = std::min(least_scale, fold<Fold::sum>(rounding.scale)[0] / kLanes);
@@ -192,7 +208,7 @@ class ByteCodes {
   }
 
   // Encodes the kLanes points from `first` on.
-  Rounding encode_vector(const float* placed, const float* center, std::size_t first) {
+  Rounding encode_vector(std::span<const float> centered, std::size_t first) {
     const bool is_high_half = !kHasWideSums && first / kLanes % 2 == 1;
     Sum* column =
         &codes_[first / kTileSize * tile_sums_ + first % kTileSize - (is_high_half ? kLanes : 0)];
@@ -209,7 +225,7 @@ class ByteCodes {
       write_row(chunk * (kChunkSteps + 1), -kQueryCodes.offset * code_sum);
       code_sum = Ints{};
     };
-    return round_to_bytes(placed, center, columns_, kPointCodes, emit);
+    return round_to_bytes(centered, kPointCodes, emit);
   }
 
   std::size_t columns_;
@@ -219,7 +235,7 @@ class ByteCodes {
   Buffer<Sum> codes_;
   Buffer<float> terms_;
   Buffer<BlockLimits> limits_;
-  Buffer<float> centers_;
+  Buffer<double> centers_;
 };
 
 NEARVOTE_KERNEL_END

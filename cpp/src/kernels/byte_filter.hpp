@@ -13,7 +13,7 @@ class ByteFilter {
   using Points = ByteCodes;
 
   ByteFilter(const PointSet& set, const Norm& /*norm*/, const ByteCodes& codes)
-      : set_(&set), codes_(&codes), refiner_(set) {}
+      : set_(&set), codes_(&codes), refiner_(set), centered_(set.points.columns() * kLanes) {}
 
   void scan(std::size_t block, QueryMask active, Batch& batch) {
     constexpr std::size_t kTilesPerBlock = kBlockSize / kTileSize;
@@ -38,7 +38,7 @@ class ByteFilter {
     refiner_.finish(shortlists_[member], batch.queries[member], batch.selectors[member]);
   }
 
-  double cost() const {
+  double cycles() const {
     const auto columns = static_cast<double>(set_->points.columns());
     const double per_column = kLanes == 16 ? 0.6 : kLanes == 8 ? 0.7 : 1.75;
     return static_cast<double>(tiles_scanned_) * (10 + per_column * columns) +
@@ -67,8 +67,13 @@ class ByteFilter {
     const auto emit = [codes](std::size_t step, Ints packed, Ints /*sum*/) {
       store(codes + step * kLanes, kHasWideSums ? packed : packed | packed << 16);
     };
-    const Rounding rounding = round_to_bytes(batch.group(group), codes_->center(block),
-                                             batch.columns, kQueryCodes, emit);
+    const std::size_t start = group * batch.columns * kLanes;
+    if (batch.precise.empty()) {
+      subtract_center(&batch.placed[start], codes_->center(block), centered_);
+    } else {
+      subtract_center(&batch.precise[start], codes_->center(block), centered_);
+    }
+    const Rounding rounding = round_to_bytes(centered_, kQueryCodes, emit);
     const float allowance = rounding_allowance(batch.columns);
     const ByteCodes::BlockLimits& limits = codes_->limits(block);
     const Floats norm = rounding.code_norm + rounding.residual_norm;
@@ -137,6 +142,7 @@ class ByteFilter {
   const PointSet* set_;
   const ByteCodes* codes_;
   Refiner refiner_;
+  Buffer<float> centered_;            // one group of queries
   Buffer<std::int32_t> query_codes_;  // [group][step][lane]
   QueryTerms terms_{};
   std::vector<Shortlist> shortlists_;  // by query of the batch

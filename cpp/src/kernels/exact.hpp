@@ -32,7 +32,6 @@ class ExactDistance {
   static constexpr std::size_t kPartialSums = 8;
   static constexpr std::size_t kPairwiseBlock = 128;
   static constexpr std::size_t kWidth = kLanes / 2;
-  using Doubles [[gnu::vector_size(8 * kWidth)]] = double;
 
   // The terms of a Euclidean (kSquares) or Manhattan sum, one or a vector at a time.
   template <class T, bool kSquares, bool kWeighted>

@@ -6,11 +6,11 @@
 NEARVOTE_KERNEL_BEGIN
 
 // The scan's filter for any norm: float32 keys, with each leaf kept in the cache for all queries.
-template <class AnyNorm>
+template <class AnyNorm, class Coordinate>
 class FloatFilter {
  public:
   using Norm = AnyNorm;
-  using Points = Leaves<float>;
+  using Points = Leaves<Coordinate>;
 
   FloatFilter(const PointSet& /*set*/, const Norm& norm, const Points& leaves)
       : norm_(norm), leaves_(&leaves) {}
@@ -21,22 +21,22 @@ class FloatFilter {
     const std::size_t end = std::min((block + 1) * kLeavesPerBlock, leaves_->count());
     for (std::size_t leaf = block * kLeavesPerBlock; leaf < end; ++leaf) {
       for (const std::size_t member : members) {
-        const auto keys = leaves_->keys(norm_, leaf, batch.queries[member].placed<float>());
+        const auto keys = leaves_->keys(norm_, leaf, batch.queries[member].placed<Coordinate>());
         batch.selectors[member].offer(keys, leaf * kLeafSize);
       }
       const double vectors = static_cast<double>(batch.columns * kLeafVectors);
-      cost_ += static_cast<double>(members.size()) * (15 + vectors * Norm::kCyclesPerVector);
+      cycles_ += static_cast<double>(members.size()) * (15 + vectors * Norm::kCyclesPerVector);
     }
   }
 
   void finish(std::size_t /*member*/, Batch& /*batch*/) {}
 
-  double cost() const { return cost_; }
+  double cycles() const { return cycles_; }
 
  private:
   Norm norm_;
   const Points* leaves_;
-  double cost_ = 0;
+  double cycles_ = 0;
 };
 
 NEARVOTE_KERNEL_END

@@ -7,17 +7,26 @@ NEARVOTE_KERNEL_BEGIN
 
 namespace {
 
-template <class Norm>
-std::unique_ptr<Engine> make_tree(const PointSet& set, const Norm& norm,
-                                  const Execution& execution) {
-  if (set.outgrows_float32) return std::make_unique<TreeEngine<Norm, double>>(set, norm, execution);
-  return std::make_unique<TreeEngine<Norm, float>>(set, norm, execution);
-}
-
-template <class Filter>
-std::unique_ptr<Engine> make_scan(const PointSet& set, const typename Filter::Norm& norm,
-                                  const Execution& execution) {
-  return std::make_unique<ScanEngine<Filter>>(set, norm, execution);
+template <class Coordinate>
+std::unique_ptr<Engine> make_engine_in(const PointSet& set, bool scans,
+                                       const Execution& execution) {
+  const auto tree = [&]<class Norm>(const Norm& norm) -> std::unique_ptr<Engine> {
+    return std::make_unique<TreeEngine<Norm, Coordinate>>(set, norm, execution);
+  };
+  const auto tree_or_scan = [&]<class Norm>(const Norm& norm) -> std::unique_ptr<Engine> {
+    if (!scans) return tree(norm);
+    return std::make_unique<ScanEngine<FloatFilter<Norm, Coordinate>>>(set, norm, execution);
+  };
+  const double p = set.metric.p;
+  if (p == 1) return tree_or_scan(Manhattan());
+  if (std::isinf(p)) return tree_or_scan(Chebyshev());
+  if (p != 2) return tree_or_scan(Minkowski(p));
+  if (scans) return std::make_unique<ScanEngine<ByteFilter>>(set, Euclidean<>(), execution);
+  if constexpr (std::is_same_v<Coordinate, float>) {
+    if (set.points.columns() == 2) return tree(Euclidean<2>());
+    if (set.points.columns() == 3) return tree(Euclidean<3>());
+  }
+  return tree(Euclidean<>());
 }
 
 }  // namespace
@@ -25,22 +34,8 @@ std::unique_ptr<Engine> make_scan(const PointSet& set, const typename Filter::No
 std::unique_ptr<Engine> make_engine(const PointSet& set, Algorithm algorithm,
                                     const Execution& execution) {
   const bool scans = algorithm == Algorithm::brute;
-  const auto in_float32 = [&]<class Norm>(const Norm& norm) {
-    return scans ? make_scan<FloatFilter<Norm>>(set, norm, execution)
-                 : make_tree(set, norm, execution);
-  };
-  const double p = set.metric.p;
-  if (p == 1) return in_float32(Manhattan());
-  if (std::isinf(p)) return in_float32(Chebyshev());
-  if (p != 2) return in_float32(Minkowski(p));
-  if (scans) return make_scan<ByteFilter>(set, {}, execution);
-  if (set.points.columns() == 2 && !set.outgrows_float32) {
-    return std::make_unique<TreeEngine<Euclidean<2>, float>>(set, Euclidean<2>(), execution);
-  }
-  if (set.points.columns() == 3 && !set.outgrows_float32) {
-    return std::make_unique<TreeEngine<Euclidean<3>, float>>(set, Euclidean<3>(), execution);
-  }
-  return make_tree(set, Euclidean<>(), execution);
+  return set.outgrows_float32 ? make_engine_in<double>(set, scans, execution)
+                              : make_engine_in<float>(set, scans, execution);
 }
 
 NEARVOTE_KERNEL_END

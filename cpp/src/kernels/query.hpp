@@ -33,8 +33,7 @@ class Query {
  public:
   static constexpr std::size_t kNoPoint = std::numeric_limits<std::size_t>::max();
 
-  // `roundoff` is that of the coordinates that the filter subtracts.
-  Query(const PointSet& set, const Queries& queries, bool squares_keys, float roundoff)
+  Query(const PointSet& set, const Queries& queries, bool squares_keys)
       : frame_(&set.frame),
         queries_(&queries),
         values_(set.points.columns()),
@@ -47,7 +46,7 @@ class Query {
         (columns + 8 + (uses_rough_power ? kRoughPowerRoundoffs : 0)) * kRoundoff<float>;
     margin_ = {.growth = 1 + 3 * relative, .squares_keys = squares_keys};
     underflow_offset_ = 3 * columns * 0x1p-60F;
-    offset_per_size_ = 5 * roundoff;
+    offset_per_size_ = 5 * (set.outgrows_float32 ? kRoundoff<double> : kRoundoff<float>);
   }
 
   NEARVOTE_INLINE void load(std::size_t query) {

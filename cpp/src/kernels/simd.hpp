@@ -20,9 +20,10 @@ inline constexpr std::size_t kLanes = NEARVOTE_LANES;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 using Floats [[gnu::vector_size(4 * kLanes)]] = float;
+using Doubles [[gnu::vector_size(4 * kLanes)]] = double;
 using Ints [[gnu::vector_size(4 * kLanes)]] = std::int32_t;
-using LaneMask = std::uint32_t;                                // bit i stands for lane i
-using Register [[gnu::vector_size(4 * kLanes)]] = long long;   // what integer intrinsics take
+using LaneMask = std::uint32_t;                               // bit i stands for lane i
+using Register [[gnu::vector_size(4 * kLanes)]] = long long;  // what integer intrinsics take
 
 constexpr std::size_t round_up(std::size_t count, std::size_t step) {
   return ceil_div(count, step) * step;
@@ -65,10 +66,13 @@ NEARVOTE_INLINE Floats differences(const float* values, float origin) {
   return load(values) - splat(origin);
 }
 NEARVOTE_INLINE Floats differences(const double* values, double origin) {
-  using Doubles [[gnu::vector_size(8 * kLanes)]] = double;
-  Doubles wide;
-  std::memcpy(&wide, values, sizeof wide);
-  return __builtin_convertvector(wide - origin, Floats);
+  // In halves, because GCC takes a vector wider than a register through the stack.
+  using Half [[gnu::vector_size(2 * kLanes)]] = float;
+  const auto low = __builtin_convertvector(load<Doubles>(values) - origin, Half);
+  const auto high = __builtin_convertvector(load<Doubles>(values + kLanes / 2) - origin, Half);
+  return [&]<std::size_t... kLane>(std::index_sequence<kLane...>) NEARVOTE_INLINE_LAMBDA {
+    return __builtin_shufflevector(low, high, kLane...);
+  }(std::make_index_sequence<kLanes>());
 }
 
 // The nearest whole number, for values below 2^22.
@@ -203,7 +207,7 @@ NEARVOTE_INLINE Sums add_byte_products(Sums sums, Sums unsigned_bytes, Sums sign
   return sums;
 #elif NEARVOTE_LANES == 8
   return sums + bits_as<Sums>(_mm256_maddubs_epi16(bits_as<Register>(unsigned_bytes),
-                                                    bits_as<Register>(signed_bytes)));
+                                                   bits_as<Register>(signed_bytes)));
 #else
   using Shorts [[gnu::vector_size(4 * kLanes)]] = std::int16_t;
   const auto low = bits_as<Sums>(bits_as<Shorts>(signed_bytes << 8) >> 8);

@@ -16,7 +16,7 @@ class TreeSearcher final : public Searcher {
         boxes_(&boxes),
         job_(job),
         columns_(set.points.columns()),
-        query_(set, *job.queries, Norm::kSquaresKeys, kRoundoff<Coordinate>),
+        query_(set, *job.queries, Norm::kSquaresKeys),
         selector_(job_),
         ranker_(set, job_),
         guesses_(selector_.counts_points() && selector_.count() > Selector::kMostByLanes &&
@@ -44,10 +44,12 @@ class TreeSearcher final : public Searcher {
     }
   }
 
-  double cost() const override {
+  Effort effort() const override {
     const double vector = Norm::kCyclesPerVector * static_cast<double>(columns_);
-    return static_cast<double>(leaves_visited_) * (30 + 2 * kLeafVectors * vector) +
-           static_cast<double>(nodes_visited_) * (40 + 6 * vector);
+    const auto leaves = static_cast<double>(leaves_visited_);
+    const auto nodes = static_cast<double>(nodes_visited_);
+    return {leaves * (30 + 2 * kLeafVectors * vector) + nodes * (40 + 6 * vector),
+            leaves * kLeafSize};
   }
 
  private:
