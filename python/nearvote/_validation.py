@@ -23,7 +23,8 @@ def is_plain_table(X: Any) -> bool:
 
 def as_training_rows(X: Any) -> Rows:
     """Refuses a table past the limits before any of it is read or copied."""
-    rows, columns, *_ = (*getattr(X, "shape", ()), 0, 0)
+    shape: tuple[int, ...] = getattr(X, "shape", ())
+    rows, columns, *_ = (*shape, 0, 0)
     if rows > _core.MAX_ROWS or columns > _core.MAX_COLUMNS:
         raise ValueError(
             f"X has shape {X.shape}, but at most {_core.MAX_ROWS:,} training rows and "
