@@ -10,11 +10,30 @@ from numpy.testing import assert_array_equal
 from nearvote import _core
 from subprocesses import linux_only, run_isolated, within
 
-CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source]
+CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source, _core.Shard, _core.Shortlists]
 ROWS = np.random.default_rng(0).integers(0, 5, (40, 2)).astype(float)
 LABELS = np.arange(40, dtype=np.int32) % 3
 ONES = np.ones(40)
 PLAIN, AUTO, FIRST = _core.DistanceForm.plain, _core.Algorithm.auto, _core.VoteTies.first
+
+
+def valid_shard_calls(index):
+    Shard, Shortlists = _core.Shard, _core.Shortlists
+    shard = Shard(index, 3, LABELS, None, None)
+    lists = shard.near(ROWS, 3, 1)
+    return [
+        (Shard, index, 3, LABELS, ONES, ONES),
+        (Shard, index, 0, ONES, None, None),
+        (Shard.near, shard, ROWS, 3, 1),
+        (Shard.left_out, shard, np.arange(40), ONES, 3, 1),
+        (Shortlists, 3, 0, ONES, ONES, ONES, ONES, LABELS, None, None),
+        (Shortlists, 0, 1, ONES, ONES, None, None, None, ONES, ONES),
+        (Shortlists.positions_at, lists, 2),
+        (Shortlists.between, lists, lists.positions_at(1), lists.positions_at(3)),
+        (Shortlists.spread, lists, np.arange(40), 41),
+        (Shortlists.source, lists, 0, 40, PLAIN),
+        (_core.merge_shortlists, [lists, lists], 3),
+    ]
 
 
 def valid_calls():
@@ -26,6 +45,7 @@ def valid_calls():
     averaging = of_targets.leave_one_out(np.arange(40), ONES, 1, None)
     Index, Electorate, Source, Loss = _core.Index, _core.Electorate, _core.Source, _core.Loss
     return [
+        *valid_shard_calls(index),
         (_core.require_finite, ROWS, 1),
         (_core.hash_rows, ROWS, 1),
         (_core.map_rows, ROWS, np.eye(2), 1),
@@ -110,6 +130,10 @@ def use(made):
     elif isinstance(made, _core.Electorate):
         use(made.leave_one_out([0], [1], 1, None))
         use(made.leave_one_out(np.arange(40), ONES, 1, None))
+    elif isinstance(made, _core.Shard):
+        use(made.near(ROWS, 3, 1))
+    elif isinstance(made, _core.Shortlists):
+        use(_core.merge_shortlists([made], 3).source(0, len(made), PLAIN))
     elif isinstance(made, _core.Source):
         made.rank_distances(50)
         rule = _core.Rule(np.ones(50), 1)
