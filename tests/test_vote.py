@@ -121,6 +121,19 @@ def test_bagged_labels_do_not_depend_on_stopping_early(algorithm, class_weight):
     assert_array_equal(model.fit(X, y).predict(Q), model.predict_proba(Q).argmax(axis=1))
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("kind", ["normal", "rounded"])
+@pytest.mark.parametrize("masses", [None, "whole", "wild"])
+def test_labels_do_not_depend_on_skipping_the_ranking(algorithm, classes, kind, masses):
+    X, y, Q = labelled(kind, 3000, 2, classes, queries=3000)
+    y[X[:, 1] > 0.5] = 1
+    mass = MASSES[masses](np.random.default_rng(4), 3000) if masses else None
+    rising, top_heavy = np.arange(1.0, 21) ** 9, np.r_[19, np.ones(19)]
+    for weights in [*SCHEMES, rising, top_heavy, np.exp]:
+        model = Classifier(20, weights=weights, algorithm=algorithm).fit(X, y, mass)
+        assert_array_equal(model.predict(Q), model.predict_proba(Q).argmax(axis=1))
+
+
 def test_bagged_scores_match_the_untruncated_rule():
     X, y, Q = labelled("normal", 2000, 2)
     whole = -np.diff((1 - np.arange(2001) / 2000) ** 300)

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "landslide.hpp"
 #include "moments.hpp"
 #include "nearvote/electorate.hpp"
 #include "require.hpp"
@@ -131,8 +132,16 @@ void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consu
       consume(query_number(request, place), gatherer.gather(ranking));
     };
   };
-  electorate_->index().search({queries_, request.only}, electorate_->demand_for(request), make_sink,
-                              execution_);
+  const LandslideScreen landslides(*electorate_, request);
+  const Screen screen = [&](std::size_t place, std::span<const std::uint32_t> points) {
+    const std::int32_t winner = landslides.winner(points);
+    if (winner == LandslideScreen::kNoWinner) return false;
+    request.landslide.classes[query_number(request, place)] = winner;
+    return true;
+  };
+  Demand demand = electorate_->demand_for(request);
+  if (!request.landslide.classes.empty()) demand.screen = &screen;
+  electorate_->index().search({queries_, request.only}, demand, make_sink, execution_);
 }
 
 LeaveOneOut::LeaveOneOut(const Electorate& electorate, std::vector<std::size_t> rows,

@@ -24,10 +24,7 @@ class Tally {
 
   void count(std::size_t query, const Neighborhood& near) {
     const std::span<const double> weights = rule_->weigh(query, near, scratch_);
-    // Integer sums do not depend on their order, do not drift at large k, and add without latency.
-    for (std::size_t i = 0; i < weights.size(); ++i) {
-      ticks_[label(near, i)] += static_cast<std::int64_t>(weights[i] * ticks_per_weight_);
-    }
+    cast(near, weights);
     const std::size_t most = std::min(ticks_.size(), weights.size());
     if (scores_.size() < most) scores_.resize(most);
     scored_ = 0;
@@ -79,6 +76,26 @@ class Tally {
     return score.value > 0 && score.value >= best_ - kVoteTolerance * total_;
   }
 
+  // Integer sums do not depend on their order and do not drift at large k.
+  void cast(const Neighborhood& near, std::span<const double> weights) {
+    const auto ticks_of = [&, unit = ticks_per_weight_](std::size_t i) {
+      return static_cast<std::int64_t>(weights[i] * unit);
+    };
+    if (ticks_.size() != 2) {
+      for (std::size_t i = 0; i < weights.size(); ++i) ticks_[label(near, i)] += ticks_of(i);
+      return;
+    }
+    // With only two sums in memory, each addition would wait for the one before.
+    std::int64_t both = 0;
+    std::int64_t second = 0;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      both += ticks_of(i);
+      second += ticks_of(i) * static_cast<std::int64_t>(label(near, i));
+    }
+    ticks_[0] = both - second;
+    ticks_[1] = second;
+  }
+
   // Moves a class's count into the scores and clears it, so that a second visit adds nothing.
   void collect(std::size_t label) {
     double value = static_cast<double>(std::max<std::int64_t>(ticks_[label], 0)) * weight_per_tick_;
@@ -126,6 +143,21 @@ std::size_t deciding_ranks(const Rule& rule) {
   return ranks;
 }
 
+// Dissent weighs most if it takes the heaviest of the first `ranks` ranks and all the later ones.
+// Where distances or signs bear on the weights, only a unanimous vote is safe.
+Landslide landslide_for(const Rule& rule, std::size_t ranks, const VoteOptions& options,
+                        std::span<std::int32_t> classes) {
+  constexpr double kBelowHalf = 0.5 - 1e-6;
+  if (!options.class_weights.empty() || !rule.is_shared()) return {};
+  if (rule.is_signed() || rule.distance_power() != 0) return {0, classes};
+  const std::span<const double> weights = rule.weights().first(ranks);
+  if (!std::ranges::is_sorted(weights, std::greater())) return {0, classes};
+  const double tail = 1 - rule.weight_up_to(ranks);
+  std::size_t dissent = 0;
+  while (rule.weight_up_to(dissent + 1) + tail < kBelowHalf) ++dissent;
+  return {dissent, classes};
+}
+
 }  // namespace
 
 void predict_classes(const NeighborhoodSource& source, const Rule& rule, const VoteOptions& options,
@@ -140,7 +172,8 @@ void predict_classes(const NeighborhoodSource& source, const Rule& rule, const V
     const double tail = 1 - rule.weight_up_to(head);
     const double heaviest =
         options.class_weights.empty() ? 1 : std::ranges::max(options.class_weights);
-    source.visit({head}, [&]() -> Consumer {
+    const Request first{.ranks = head, .landslide = landslide_for(rule, head, options, classes)};
+    source.visit(first, [&]() -> Consumer {
       return [&, tally = Tally(source.outcomes(), rule, options)](
                  std::size_t query, const Neighborhood& near) mutable {
         tally.count(query, near);
@@ -152,6 +185,8 @@ void predict_classes(const NeighborhoodSource& source, const Rule& rule, const V
     }
     if (unsettled.empty()) return;
     request.only = unsettled;
+  } else {
+    request.landslide = landslide_for(rule, rule.ranks(), options, classes);
   }
   source.visit(request, [&]() -> Consumer {
     return [&, tally = Tally(source.outcomes(), rule, options)](std::size_t query,

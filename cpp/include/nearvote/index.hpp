@@ -45,12 +45,17 @@ struct Queries {
   std::size_t row(std::size_t query) const { return rows ? (*rows)[query] : query; }
 };
 
+// Sees a query's number and candidates before they are ranked: its neighbours and a few more
+// points, in no order. It returns true if it needs no ranking. All threads call it.
+using Screen = std::function<bool(std::size_t, std::span<const std::uint32_t>)>;
+
 // How far a search must go: to `count` points or, where `masses` is given, to a total of `mass`.
 struct Demand {
   std::size_t count = 1;
   bool distances = false;
   std::span<const double> masses = {};  // by point
   double mass = 0;
+  const Screen* screen = nullptr;
 };
 
 // The nearest points in exact order. Up to the one that meets the demand, and through every point

@@ -43,11 +43,19 @@ struct Neighborhood {
   }
 };
 
+// A class wins in any order of the voters if the others have no more mass than `dissent`. A source
+// may then write it to classes[query], and not call the consumer.
+struct Landslide {
+  std::size_t dissent = 0;
+  std::span<std::int32_t> classes = {};  // empty: every neighbourhood is wanted
+};
+
 struct Request {
   // The neighbourhoods reach this many ranks, or hold every voter if the mass runs out first.
   std::size_t ranks = 1;
   bool distances = false;
   std::optional<std::span<const std::size_t>> only = {};  // these queries alone
+  Landslide landslide = {};
 };
 
 // Each thread makes one consumer, and calls it with a query's number and neighbourhood.

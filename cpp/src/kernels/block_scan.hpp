@@ -93,10 +93,13 @@ class ScanSearcher final : public Searcher {
     }
     for (const std::size_t member : MaskMembers(placed)) filter_.finish(member, batch_);
     for (std::size_t i = 0; i < tickets.size(); ++i) {
+      const Query& query = batch_.queries[i];
+      Selector& selector = batch_.selectors[i];
       if ((filtered_ & bit(i)) != 0) {
-        ranker_.deliver(batch_.queries[i], batch_.selectors[i]);
+        selector.finish();
+        if (!ranker_.screens_out(query, selector)) ranker_.deliver(query, selector);
       } else {
-        ranker_.deliver_unfiltered(batch_.queries[i]);
+        ranker_.deliver_unfiltered(query);
       }
     }
     const double box_test = 4 + 3 * Norm::kCyclesPerVector * static_cast<double>(batch_.columns);

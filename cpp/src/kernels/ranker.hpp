@@ -15,8 +15,15 @@ class Ranker {
   // The sorted keys of the last deliver().
   const float* keys() const { return sorter_.keys(); }
 
+  // Whether the demand's screen dealt with the query, which then needs no ranking.
+  NEARVOTE_INLINE bool screens_out(const Query& query, Selector& selector) const {
+    const Screen* screen = job_->demand.screen;
+    KeyList& candidates = selector.candidates();
+    return screen && (*screen)(query.number(), {candidates.points(), candidates.size()});
+  }
+
   NEARVOTE_INLINE void deliver(const Query& query, Selector& selector) {
-    KeyList& candidates = selector.finish();
+    KeyList& candidates = selector.candidates();
     sorter_.sort(candidates);
     const std::size_t size = candidates.size();
     if (size > distances_.size()) [[unlikely]]

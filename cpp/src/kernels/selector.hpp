@@ -59,13 +59,12 @@ class Selector {
   }
 
   // Drops what it cheaply can before the candidates are sorted.
-  NEARVOTE_INLINE KeyList& finish() {
+  NEARVOTE_INLINE void finish() {
     if (bounds_by_lanes_) {
       candidates_.keep_at_most(bound_);
     } else if (candidates_.size() > count_ + count_ / 2 + 2 * kLanes) {
       tighten();
     }
-    return candidates_;
   }
 
  private:

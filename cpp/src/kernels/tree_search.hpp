@@ -1,6 +1,7 @@
 #pragma once
 
 #include "box_tree.hpp"
+#include "radius_guess.hpp"
 #include "ranker.hpp"
 
 NEARVOTE_KERNEL_BEGIN
@@ -21,14 +22,12 @@ class TreeSearcher final : public Searcher {
         ranker_(set, job_),
         guesses_(selector_.counts_points() && selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
-        guess_exponent_(
-            guesses_ ? std::log2(1.05F + 2.5F / std::sqrt(static_cast<float>(selector_.count())))
-                     : 0) {}
+        guess_(selector_.count()) {}
 
   void search(std::span<const Ticket> tickets) override {
     constexpr std::size_t kPrefetchAhead = 4;
     constexpr std::size_t kValuesPerCheckpoint = std::size_t{1} << 18;
-    guess_ = 0;
+    guess_.forget();
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       query_.prefetch(tickets[std::min(i + kPrefetchAhead, tickets.size() - 1)].query);
       query_.load(tickets[i].query);
@@ -54,33 +53,28 @@ class TreeSearcher final : public Searcher {
 
  private:
   NEARVOTE_INLINE void answer(std::size_t home) {
-    if (guess_ == 0 || !search_within_guess(home)) {
+    if (!guess_.exists() || !search_within_guess(home)) {
       selector_.start(query_);
       climb_from(home);
     }
-    ranker_.deliver(query_, selector_);
-    if (guesses_) guess_next_radius();
-  }
-
-  // Queries come in leaf order, so the last one's radius is a good guess at this one's. How the
-  // keys grow from rank k/2 to k tells how much wider a little more mass lies.
-  void guess_next_radius() {
-    const float kth = ranker_.keys()[selector_.count() - 1];
-    const float halfway = ranker_.keys()[selector_.count() / 2];
-    growth_per_doubling_ = std::clamp(kth / std::max(halfway, 0x1p-120F), 1.02F, 4.0F);
-    guess_ = kth * (1 + (growth_per_doubling_ - 1) * guess_exponent_);
+    selector_.finish();
+    if ((!guesses_ || guess_.knows_growth()) && ranker_.screens_out(query_, selector_)) {
+      if (guesses_) guess_.follow(selector_.bound(), selector_.candidates().size());
+    } else {
+      ranker_.deliver(query_, selector_);
+      if (guesses_) guess_.follow(ranker_.keys());
+    }
   }
 
   NEARVOTE_INLINE bool search_within_guess(std::size_t home) {
     constexpr int kTries = 2;
     for (int tries = 0; tries < kTries; ++tries) {
-      selector_.start(query_, guess_);
+      selector_.start(query_, guess_.key());
       climb_from(home);
-      const std::size_t found = selector_.candidates().count_at_most(guess_);
+      const std::size_t found = selector_.candidates().count_at_most(guess_.key());
       if (found >= selector_.count()) return true;
       if (4 * found < selector_.count()) break;
-      const float shortfall = static_cast<float>(selector_.count()) / static_cast<float>(found);
-      guess_ *= std::pow(growth_per_doubling_, std::log2(shortfall) + guess_exponent_);
+      guess_.follow(guess_.key(), found);
     }
     return false;
   }
@@ -136,9 +130,7 @@ class TreeSearcher final : public Searcher {
   Selector selector_;
   Ranker ranker_;
   bool guesses_;
-  float guess_exponent_;
-  float guess_ = 0;  // a key; 0 where there is none
-  float growth_per_doubling_ = 1;
+  RadiusGuess guess_;
   std::size_t leaves_visited_ = 0;
   std::size_t nodes_visited_ = 0;
   std::size_t leaves_at_checkpoint_ = 0;

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "nearvote/electorate.hpp"
+
+namespace nearvote {
+
+// Finds the winner from a query's candidates in any order, where one class has nearly all of them.
+// Candidates that turn out not to be neighbours can only add to the dissent that it sees.
+class LandslideScreen {
+ public:
+  LandslideScreen(const Electorate& electorate, const Request& request)
+      : electorate_(&electorate),
+        labels_(electorate.outcomes().labels.data()),
+        ranks_(static_cast<double>(request.ranks)),
+        tolerated_(static_cast<double>(request.landslide.dissent)) {}
+
+  static constexpr std::int32_t kNoWinner = -1;
+
+  std::int32_t winner(std::span<const std::uint32_t> points) const {
+    std::int32_t label = first_label(points[0]);
+    Split split = split_over(label, points);
+    if (split.dissent > tolerated_) {
+      if (split.assent > tolerated_) return kNoWinner;
+      const auto other = std::ranges::find_if(
+          points, [&](std::uint32_t point) { return first_label(point) != label; });
+      if (other == points.end()) return kNoWinner;
+      label = first_label(*other);
+      const bool is_binary = electorate_->outcomes().class_count == 2;
+      split = is_binary ? Split{split.dissent, split.assent} : split_over(label, points);
+    }
+    const bool fills_the_ranks = split.assent + split.dissent >= ranks_;
+    return fills_the_ranks && split.dissent <= tolerated_ ? label : kNoWinner;
+  }
+
+ private:
+  // The mass of one class, and of all the others.
+  struct Split {
+    double assent = 0;
+    double dissent = 0;
+  };
+
+  std::int32_t first_label(std::uint32_t point) const {
+    return labels_[electorate_->first_voter(point)];
+  }
+
+  Split split_over(std::int32_t label, std::span<const std::uint32_t> points) const {
+    if (electorate_->is_plain()) {
+      std::uint32_t others = 0;
+      for (const std::uint32_t point : points) others += labels_[point] != label ? 1 : 0;
+      return {static_cast<double>(points.size() - others), static_cast<double>(others)};
+    }
+    Split split;
+    for (const std::uint32_t point : points) {
+      const std::uint32_t end = electorate_->first_voter(point + 1);
+      for (std::uint32_t voter = electorate_->first_voter(point); voter < end; ++voter) {
+        const double mass = electorate_->mass(voter);
+        const double against = mass * static_cast<double>(labels_[voter] != label);
+        split.dissent += against;
+        split.assent += mass - against;
+      }
+    }
+    return split;
+  }
+
+  const Electorate* electorate_;
+  const std::int32_t* labels_;
+  double ranks_;
+  double tolerated_;
+};
+
+}  // namespace nearvote
