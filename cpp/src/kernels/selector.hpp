@@ -41,6 +41,10 @@ class Selector {
                                      : kth_lane(by_lane, static_cast<std::int32_t>(count_));
       bound_ = std::min(bound_, query_->margin().widen(kth)[0]);
     }
+    take(keys, first_point);
+  }
+
+  NEARVOTE_INLINE void take(const Tile<kLeafSize / kLanes>& keys, std::size_t first_point) {
     candidates_.append(keys, first_point, splat(bound_));
     if (candidates_.size() >= trigger_) tighten();
   }

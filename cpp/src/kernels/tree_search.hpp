@@ -53,7 +53,7 @@ class TreeSearcher final : public Searcher {
 
  private:
   NEARVOTE_INLINE void answer(std::size_t home) {
-    if (!guess_.exists() || !search_within_guess(home)) {
+    if (!guess_.exists() || !search_within_guess()) {
       selector_.start(query_);
       climb_from(home);
     }
@@ -66,17 +66,31 @@ class TreeSearcher final : public Searcher {
     }
   }
 
-  NEARVOTE_INLINE bool search_within_guess(std::size_t home) {
+  NEARVOTE_INLINE bool search_within_guess() {
     constexpr int kTries = 2;
     for (int tries = 0; tries < kTries; ++tries) {
       selector_.start(query_, guess_.key());
-      climb_from(home);
+      collect(boxes_->level_count() - 1, 0);
       const std::size_t found = selector_.candidates().count_at_most(guess_.key());
       if (found >= selector_.count()) return true;
       if (4 * found < selector_.count()) break;
       guess_.follow(guess_.key(), found);
     }
     return false;
+  }
+
+  // A guessed bound seldom falls, so the order of the visits does not matter, and they can overlap.
+  void collect(std::size_t level, std::size_t node) {
+    LaneMask near = lanes_at_most(child_keys(level, node), splat(selector_.bound()));
+    for (; near != 0; near &= near - 1) {
+      const std::size_t child = node * kLanes + static_cast<std::size_t>(std::countr_zero(near));
+      if (level == 0) {
+        ++leaves_visited_;
+        selector_.take(leaves_->keys(norm_, child, query_.placed<Coordinate>()), child * kLeafSize);
+      } else {
+        collect(level - 1, child);
+      }
+    }
   }
 
   void climb_from(std::size_t home) {
