@@ -15,75 +15,59 @@ template <std::size_t kQueries>
 using QueryCodes = std::array<const std::int32_t*, kQueries>;
 
 inline constexpr std::size_t kRowVectors = kTileSize * sizeof(Sum) / sizeof(Sums);
-using Row = std::array<Sums, kRowVectors>;
 
-NEARVOTE_INLINE Row load_row(const Sum* place) {
-  Row row;
-  NEARVOTE_UNROLL
-  for (std::size_t v = 0; v < kRowVectors; ++v) {
-    row[v] = load<Sums>(place + v * kTileSize / kRowVectors);
-  }
-  return row;
-}
-
-template <std::size_t kQueries>
-NEARVOTE_INLINE std::array<Row, kQueries> sum_chunk(const Sum* codes,
-                                                    const QueryCodes<kQueries>& queries,
-                                                    std::size_t begin, std::size_t end) {
-  std::array<Row, kQueries> sums;
-  NEARVOTE_UNROLL
-  for (std::size_t q = 0; q < kQueries; ++q) sums[q] = load_row(codes);
-  for (std::size_t step = begin; step < end; ++step) {
-    codes += kTileSize;
-    const Row points = load_row(codes);
-    NEARVOTE_UNROLL
-    for (std::size_t q = 0; q < kQueries; ++q) {
-      const auto query = bits_as<Sums>(splat(queries[q][step * kLanes]));
-      NEARVOTE_UNROLL
-      for (std::size_t v = 0; v < kRowVectors; ++v) {
-        sums[q][v] = add_byte_products(sums[q][v], query, points[v]);
-      }
-    }
-  }
-  return sums;
-}
-
-// A high half is read with the low one still below it, which raises its product by less than 1.
-NEARVOTE_INLINE Tile<kTileVectors> widened(const Row& sums) {
-  Tile<kTileVectors> products;
-  NEARVOTE_UNROLL
-  for (std::size_t v = 0; v < kTileVectors; ++v) {
-    const auto lanes = bits_as<Ints>(sums[v * kRowVectors / kTileVectors]);
-    products[v] = to_floats(!kHasWideSums && v % 2 == 0 ? lanes << 16 : lanes);
-  }
-  return products;
+// Calls function(0), function(1), ... with constants. Arrays indexed by them can live in registers,
+// whereas GCC leaves an array in memory if it was indexed by a loop, even one that it unrolls.
+template <std::size_t kCount, class Function>
+NEARVOTE_INLINE void repeat(Function function) {
+  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) NEARVOTE_INLINE_LAMBDA {
+    (function(kIndex), ...);
+  }(std::make_index_sequence<kCount>());
 }
 
 // Calls take(q, products) for each query.
+template <std::size_t kQueries, class Take>
+NEARVOTE_INLINE void multiply_chunk(const Sum* row, const QueryCodes<kQueries>& queries,
+                                    std::size_t begin, std::size_t end, Take take) {
+  std::array<Sums, kQueries * kRowVectors> sums;
+  const auto of_row = [&](std::size_t i) NEARVOTE_INLINE_LAMBDA {
+    return load<Sums>(row + i % kRowVectors * kTileSize / kRowVectors);
+  };
+  repeat<sums.size()>([&](std::size_t i) NEARVOTE_INLINE_LAMBDA { sums[i] = of_row(i); });
+  for (std::size_t step = begin; step < end; ++step) {
+    row += kTileSize;
+    repeat<sums.size()>([&](std::size_t i) NEARVOTE_INLINE_LAMBDA {
+      const auto query = bits_as<Sums>(splat(queries[i / kRowVectors][step * kLanes]));
+      sums[i] = add_byte_products(sums[i], query, of_row(i));
+    });
+  }
+  repeat<kQueries>([&](std::size_t q) NEARVOTE_INLINE_LAMBDA {
+    Tile<kTileVectors> products;
+    repeat<kTileVectors>([&](std::size_t v) NEARVOTE_INLINE_LAMBDA {
+      // A high half is read with the low one below it, which raises its product by less than 1.
+      const auto lanes = bits_as<Ints>(sums[(q * kTileVectors + v) * kRowVectors / kTileVectors]);
+      products[v] = to_floats(!kHasWideSums && v % 2 == 0 ? lanes << 16 : lanes);
+    });
+    take(q, products);
+  });
+}
+
+// The same over all chunks.
 template <bool kSeveralChunks, std::size_t kQueries, class Take>
 NEARVOTE_INLINE void multiply_tile(const Sum* codes, std::size_t steps,
                                    const QueryCodes<kQueries>& queries, Take take) {
-  std::array<Tile<kTileVectors>, kQueries> earlier{};
-  std::size_t step = 0;
-  for (; kSeveralChunks && step + kChunkSteps < steps; step += kChunkSteps) {
-    const auto sums = sum_chunk(codes, queries, step, step + kChunkSteps);
-    codes += (kChunkSteps + 1) * kTileSize;
-    NEARVOTE_UNROLL
-    for (std::size_t q = 0; q < kQueries; ++q) {
-      const auto products = widened(sums[q]);
-      NEARVOTE_UNROLL
-      for (std::size_t v = 0; v < kTileVectors; ++v) earlier[q][v] += products[v];
+  if constexpr (kSeveralChunks) {
+    std::array<Tile<kTileVectors>, kQueries> totals{};
+    const auto add = [&](std::size_t q, const Tile<kTileVectors>& products) NEARVOTE_INLINE_LAMBDA {
+      repeat<kTileVectors>([&](std::size_t v) NEARVOTE_INLINE_LAMBDA { totals[q][v] += products[v]; });
+    };
+    for (std::size_t step = 0; step < steps; step += kChunkSteps) {
+      multiply_chunk(codes, queries, step, std::min(step + kChunkSteps, steps), add);
+      codes += (kChunkSteps + 1) * kTileSize;
     }
-  }
-  const auto sums = sum_chunk(codes, queries, step, steps);
-  NEARVOTE_UNROLL
-  for (std::size_t q = 0; q < kQueries; ++q) {
-    auto products = widened(sums[q]);  // NOLINT(misc-const-correctness)
-    if constexpr (kSeveralChunks) {
-      NEARVOTE_UNROLL
-      for (std::size_t v = 0; v < kTileVectors; ++v) products[v] += earlier[q][v];
-    }
-    take(q, products);
+    repeat<kQueries>([&](std::size_t q) NEARVOTE_INLINE_LAMBDA { take(q, totals[q]); });
+  } else {
+    multiply_chunk(codes, queries, 0, steps, take);
   }
 }
 

@@ -94,13 +94,13 @@ class Selector {
     return heap_.full() ? heap_.bound() : kUnbounded;
   }
 
+  alignas(64) std::array<float, kLanes> least_by_lane_{};
   const Demand* demand_;
   std::size_t count_;
   bool bounds_by_lanes_;
   const Query* query_ = nullptr;
   float bound_ = kUnbounded;
   std::size_t trigger_ = 0;
-  std::array<float, kLanes> least_by_lane_{};
   KeyList candidates_;
   NearestHeap<float> heap_;
 };

@@ -25,7 +25,7 @@ class TreeSearcher final : public Searcher {
         guess_(selector_.count()) {}
 
   void search(std::span<const Ticket> tickets) override {
-    constexpr std::size_t kPrefetchAhead = 4;
+    constexpr std::size_t kPrefetchAhead = 8;
     constexpr std::size_t kValuesPerCheckpoint = std::size_t{1} << 18;
     guess_.forget();
     for (std::size_t i = 0; i < tickets.size(); ++i) {
