@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "moments.hpp"
+#include "parallel.hpp"
 #include "require.hpp"
 
 namespace nearvote {
@@ -33,35 +34,39 @@ void require_valid(const RowFacts& facts, std::size_t rows) {
   require(std::ranges::all_of(facts.priorities, is_in_range), "Priorities must be finite.");
 }
 
-// The `width` values of each point's only row.
+// The values of each point's only row.
 template <class T>
-Buffer<T> by_point(const Index& index, std::span<const T> by_row, std::size_t width = 1) {
+Buffer<T> by_point(const Index& index, std::span<const T> by_row, const Execution& execution) {
+  const std::size_t width = by_row.size() / index.row_count();
   Buffer<T> values(by_row.size());
-  for (std::size_t point = 0; !by_row.empty() && point < index.row_count(); ++point) {
-    const std::size_t row = index.rows_of(point)[0];
-    for (std::size_t j = 0; j < width; ++j) values[point * width + j] = by_row[row * width + j];
-  }
+  if (values.empty()) return values;
+  serial_ranges(index.row_count(), width, execution, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t point = begin; point < end; ++point) {
+      const std::size_t row = index.rows_of(point)[0];
+      for (std::size_t j = 0; j < width; ++j) values[point * width + j] = by_row[row * width + j];
+    }
+  });
   return values;
 }
 
 }  // namespace
 
-Electorate::Electorate(const Index& index, const RowFacts& facts)
+Electorate::Electorate(const Index& index, const RowFacts& facts, const Execution& execution)
     : index_(&index),
       outcomes_{.class_count = facts.class_count, .target_count = facts.target_count} {
   require_valid(facts, index.row_count());
   if (index.has_duplicates()) {
-    add_voters_of_piles(facts);
+    add_voters_of_piles(facts, execution);
   } else {
-    outcomes_.labels = by_point(index, facts.labels);
-    outcomes_.targets = by_point(index, facts.targets, facts.target_count);
-    masses_ = by_point(index, facts.masses);
-    priorities_ = by_point(index, facts.priorities);
+    outcomes_.labels = by_point(index, facts.labels, execution);
+    outcomes_.targets = by_point(index, facts.targets, execution);
+    masses_ = by_point(index, facts.masses, execution);
+    priorities_ = by_point(index, facts.priorities, execution);
   }
   if (!is_plain()) weigh_points();
 }
 
-void Electorate::add_voters_of_piles(const RowFacts& facts) {
+void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& execution) {
   const bool merges = facts.priorities.empty();
   // Rows of one point with equal keys merge, where ties are shared.
   const auto key = [&](std::uint32_t row) -> double {
@@ -70,7 +75,7 @@ void Electorate::add_voters_of_piles(const RowFacts& facts) {
   };
   voter_of_row_.resize(index_->row_count());
   std::vector<std::uint32_t> rows;
-  for (std::size_t point = 0; point < index_->points().rows(); ++point) {
+  const auto add_pile = [&](std::size_t point) {
     first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
     const auto pile = index_->rows_of(point);
     rows.assign(pile.begin(), pile.end());
@@ -80,7 +85,12 @@ void Electorate::add_voters_of_piles(const RowFacts& facts) {
       while (merges && end < rows.size() && key(rows[end]) == key(rows[begin])) ++end;
       add_voter(std::span(rows).subspan(begin, end - begin), facts);
     }
-  }
+  };
+  const std::size_t points = index_->points().rows();
+  serial_ranges(points, index_->row_count() / points, execution,
+                [&](std::size_t begin, std::size_t end) {
+                  for (std::size_t point = begin; point < end; ++point) add_pile(point);
+                });
   first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
   if (merges && facts.target_count > 0) {
     row_masses_.assign(facts.masses.begin(), facts.masses.end());

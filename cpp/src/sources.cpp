@@ -8,6 +8,7 @@
 #include "landslide.hpp"
 #include "moments.hpp"
 #include "nearvote/electorate.hpp"
+#include "parallel.hpp"
 #include "require.hpp"
 
 namespace nearvote {
@@ -153,14 +154,17 @@ LeaveOneOut::LeaveOneOut(const Electorate& electorate, std::vector<std::size_t> 
   require(removed_masses_.size() == rows_.size(), "There must be one removed mass per row.");
   const std::vector<std::size_t> point_of_row = electorate.index().point_of_each_row();
   points_.reserve(rows_.size());
-  for (std::size_t i = 0; i < rows_.size(); ++i) {
-    require(rows_[i] < point_of_row.size(), "A left-out row is not a training row.");
-    require(std::isfinite(removed_masses_[i]) && removed_masses_[i] >= 0,
-            "A removed mass must be finite and not negative.");
-    points_.push_back(point_of_row[rows_[i]]);
-    const std::uint32_t voter = electorate.voter_of(rows_[i], points_[i]);
-    absences_.push_back({voter, voter, electorate.mass(voter) - removed_masses_[i]});
-  }
+  absences_.reserve(rows_.size());
+  serial_ranges(rows_.size(), 1, execution_, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) {
+      require(rows_[i] < point_of_row.size(), "A left-out row is not a training row.");
+      require(std::isfinite(removed_masses_[i]) && removed_masses_[i] >= 0,
+              "A removed mass must be finite and not negative.");
+      points_.push_back(point_of_row[rows_[i]]);
+      const std::uint32_t voter = electorate.voter_of(rows_[i], points_[i]);
+      absences_.push_back({voter, voter, electorate.mass(voter) - removed_masses_[i]});
+    }
+  });
   if (electorate.blends_targets()) blend_the_rest_of_piles();
 }
 

@@ -15,6 +15,8 @@ from nearvote._types import Floats, Indices, Rows
 
 MAX_CASES = 10_000
 _FILTER_BITS = 20
+_RANGE_BITS = 8
+_ROWS_PER_SORT = 20_000
 
 Hashes = NDArray[np.uint64]
 
@@ -56,14 +58,21 @@ def choose_cases(hashes: Hashes, masses: Floats) -> Cases:
 
 def total_by_case(hashes: Hashes, masses: Floats) -> tuple[Hashes, Floats]:
     """The hashes of the cases that have any mass, ascending, and those masses."""
-    order = np.flatnonzero(masses)
-    order = order[np.argsort(hashes[order])]
-    starts = _starts_of_runs(hashes[order])
-    return hashes[order[starts]], np.add.reduceat(masses[order], starts)
+    # One range of hashes at a time, because Ctrl-C cannot stop NumPy in the middle of a sort.
+    ranges = (hashes >> np.uint64(64 - _RANGE_BITS)).astype(np.uint8)
+    ends = np.bincount(ranges).cumsum() if len(hashes) > _ROWS_PER_SORT else []
+    cases, totals = [], []
+    for rows in np.split(np.argsort(ranges, kind="stable"), ends):
+        order = rows[masses[rows] > 0]
+        order = order[np.argsort(hashes[order])]
+        starts = _starts_of_runs(hashes[order])
+        cases.append(hashes[order[starts]])
+        totals.append(np.add.reduceat(masses[order], starts))
+    return np.concatenate(cases), np.concatenate(totals)
 
 
 def case_priorities(cases: Hashes, case_masses: Floats) -> Floats:
-    return case_masses / ((cases + 1.0) * 2.0**-64)
+    return case_masses / ((cases.astype(float) + 1) * 2.0**-64)
 
 
 def sample_cases(cases: Hashes, case_masses: Floats) -> tuple[Hashes, Floats]:

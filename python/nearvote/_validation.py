@@ -14,6 +14,8 @@ from nearvote import _core
 from nearvote._types import Floats, Labels, Rows
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+# Ctrl-C cannot stop NumPy in the middle of a sort, so long ones are taken in steps.
+_LABELS_PER_STEP = 2**17
 
 
 def is_plain_table(X: Any) -> bool:
@@ -87,8 +89,9 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], Labels]:
     y = column_or_1d(y, warn=True) if y.ndim != 1 else y
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported as class labels.")
+    pieces = np.array_split(y, 1 + len(y) // _LABELS_PER_STEP)
     try:
-        classes = np.unique(y)
+        classes = np.unique(np.concatenate([np.unique(piece) for piece in pieces]))
     except TypeError as error:
         raise ValueError(
             "The labels in y cannot be sorted: some are missing, or they are of mixed types."
@@ -97,7 +100,8 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], Labels]:
         raise ValueError("Input y contains NaN or infinity, which is not a class label.")
     if y.dtype.kind == "f" and (classes % 1).any():
         check_classification_targets(classes)
-    return classes, np.searchsorted(classes, y).astype(np.int32)
+    places = [np.searchsorted(classes, piece).astype(np.int32) for piece in pieces]
+    return classes, np.concatenate(places)
 
 
 def as_targets(y: Any) -> Floats:

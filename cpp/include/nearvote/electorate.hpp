@@ -26,7 +26,7 @@ struct RowFacts {
 // costs no more than a single row.
 class Electorate {
  public:
-  Electorate(const Index& index, const RowFacts& facts);
+  Electorate(const Index& index, const RowFacts& facts, const Execution& execution = {});
 
   const Index& index() const { return *index_; }
   const Outcomes& outcomes() const { return outcomes_; }
@@ -54,7 +54,7 @@ class Electorate {
 
  private:
   void add_voter(std::span<const std::uint32_t> rows, const RowFacts& facts);
-  void add_voters_of_piles(const RowFacts& facts);
+  void add_voters_of_piles(const RowFacts& facts, const Execution& execution);
   void weigh_points();
 
   const Index* index_;
