@@ -59,7 +59,7 @@ def choose_cases(hashes: Hashes, masses: Floats) -> Cases:
 def total_by_case(hashes: Hashes, masses: Floats) -> tuple[Hashes, Floats]:
     """The hashes of the cases that have any mass, ascending, and those masses."""
     # One range of hashes at a time, because Ctrl-C cannot stop NumPy in the middle of a sort.
-    ranges = (hashes >> np.uint64(64 - _RANGE_BITS)).astype(np.uint8)
+    ranges = _top_bits(hashes, _RANGE_BITS).astype(np.uint8)
     ends = np.bincount(ranges).cumsum() if len(hashes) > _ROWS_PER_SORT else []
     cases, totals = [], []
     for rows in np.split(np.argsort(ranges, kind="stable"), ends):
@@ -91,10 +91,9 @@ def sample_cases(cases: Hashes, case_masses: Floats) -> tuple[Hashes, Floats]:
 def members_of(cases: Hashes, hashes: Hashes, masses: Floats) -> Members:
     """Which of the ascending ``cases`` these rows hold."""
     # A table of the hashes' top bits spares most rows the binary search.
-    shift = np.uint64(64 - _FILTER_BITS)
     possible = np.zeros(2**_FILTER_BITS, bool)
-    possible[cases >> shift] = True
-    rows = np.flatnonzero(possible[hashes >> shift] & (masses > 0))
+    possible[_top_bits(cases, _FILTER_BITS)] = True
+    rows = np.flatnonzero(possible[_top_bits(hashes, _FILTER_BITS)] & (masses > 0))
     places = np.searchsorted(cases, hashes[rows]).clip(max=len(cases) - 1)
     found = cases[places] == hashes[rows]
     order = np.argsort(places[found], kind="stable")
@@ -115,6 +114,11 @@ def masses_to_remove(case_masses: Floats, row_counts: Indices) -> Floats:
     # A remainder from rounding a sum would be an exact match.
     is_whole_sum = (row_counts > 1) & (case_masses < 1 + 1e-12)
     return np.where(is_whole_sum, case_masses * (1 + 1e-12), np.minimum(case_masses, 1))
+
+
+def _top_bits(hashes: Hashes, count: int) -> Indices:
+    """Signed, since NumPy 2.4 crashes if memory runs out while it converts an unsigned index."""
+    return (hashes >> np.uint64(64 - count)).view(np.int64)
 
 
 def _starts_of_runs(values: NDArray[Any]) -> Indices:
