@@ -25,7 +25,8 @@ std::shared_ptr<IndexedElectorate> make_electorate(Object<Index> index, std::siz
   const RowFacts facts{class_count,   view(labels), view(targets).size() / live(index).row_count(),
                        view(targets), view(masses), view(priorities)};
   return without_gil([&] {
-    return std::make_shared<IndexedElectorate>(IndexedElectorate{index, {*index, facts, interruptible(1)}});
+    return std::make_shared<IndexedElectorate>(
+        IndexedElectorate{index, {*index, facts, interruptible(1)}});
   });
 }
 

@@ -19,8 +19,8 @@ EngineFactory* factory_for([[maybe_unused]] SimdLevel level) {
   return baseline::make_engine;
 }
 
-// The effort per query of searching for some of the points themselves. With a `limit`, it stops once
-// the mean is sure to exceed that many cycles.
+// The effort per query of searching for some of the points themselves. With a `limit`, it stops
+// once the mean is sure to exceed that many cycles.
 Effort probe(const Engine& engine, const PointSet& set, std::size_t k, double limit,
              const Execution& execution) {
   const std::size_t points = set.points.rows();
@@ -37,7 +37,8 @@ Effort probe(const Engine& engine, const PointSet& set, std::size_t k, double li
   Effort mean;
   run_workers(1, execution, [&](Worker& worker) {
     const auto searcher = engine.make_searcher({&queries, demand, &ignore, &worker});
-    for (std::size_t i = 0; i < tickets.size() && (limit == 0 || mean.cycles <= limit); i += batch) {
+    for (std::size_t i = 0; i < tickets.size() && (limit == 0 || mean.cycles <= limit);
+         i += batch) {
       searcher->search(std::span(tickets).subspan(i, std::min(batch, tickets.size() - i)));
       const Effort total = searcher->effort();
       mean = {total.cycles / count, total.points_read / count};

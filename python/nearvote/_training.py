@@ -60,7 +60,9 @@ class TrainingSet:
         self.outcomes = outcomes
         self.class_count = class_count
         self.masses = masses
-        self.total_mass = float(len(outcomes) if masses is None else masses.sum(dtype=np.longdouble))
+        self.total_mass = float(
+            len(outcomes) if masses is None else masses.sum(dtype=np.longdouble)
+        )
         labels, targets = (outcomes, None) if class_count else (None, outcomes)
         self.electorate = _core.Electorate(
             index._core, class_count, labels, targets, masses, priorities

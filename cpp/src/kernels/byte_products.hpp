@@ -20,9 +20,8 @@ inline constexpr std::size_t kRowVectors = kTileSize * sizeof(Sum) / sizeof(Sums
 // whereas GCC leaves an array in memory if it was indexed by a loop, even one that it unrolls.
 template <std::size_t kCount, class Function>
 NEARVOTE_INLINE void repeat(Function function) {
-  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>) NEARVOTE_INLINE_LAMBDA {
-    (function(kIndex), ...);
-  }(std::make_index_sequence<kCount>());
+  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>)
+      NEARVOTE_INLINE_LAMBDA { (function(kIndex), ...); }(std::make_index_sequence<kCount>());
 }
 
 // Calls take(q, products) for each query.
@@ -59,7 +58,8 @@ NEARVOTE_INLINE void multiply_tile(const Sum* codes, std::size_t steps,
   if constexpr (kSeveralChunks) {
     std::array<Tile<kTileVectors>, kQueries> totals{};
     const auto add = [&](std::size_t q, const Tile<kTileVectors>& products) NEARVOTE_INLINE_LAMBDA {
-      repeat<kTileVectors>([&](std::size_t v) NEARVOTE_INLINE_LAMBDA { totals[q][v] += products[v]; });
+      repeat<kTileVectors>([&](std::size_t v)
+                               NEARVOTE_INLINE_LAMBDA { totals[q][v] += products[v]; });
     };
     for (std::size_t step = 0; step < steps; step += kChunkSteps) {
       multiply_chunk(codes, queries, step, std::min(step + kChunkSteps, steps), add);
