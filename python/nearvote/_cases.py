@@ -15,7 +15,6 @@ from nearvote._types import Floats, Indices, Rows
 
 MAX_CASES = 10_000
 _FILTER_BITS = 20
-_RANGE_BITS = 8
 _ROWS_PER_SORT = 20_000
 
 Hashes = NDArray[np.uint64]
@@ -59,10 +58,11 @@ def choose_cases(hashes: Hashes, masses: Floats) -> Cases:
 def total_by_case(hashes: Hashes, masses: Floats) -> tuple[Hashes, Floats]:
     """The hashes of the cases that have any mass, ascending, and those masses."""
     # One range of hashes at a time, because Ctrl-C cannot stop NumPy in the middle of a sort.
-    ranges = _top_bits(hashes, _RANGE_BITS).astype(np.uint8)
-    ends = np.bincount(ranges).cumsum() if len(hashes) > _ROWS_PER_SORT else []
+    bits = min(max((len(hashes) // _ROWS_PER_SORT).bit_length(), 1), 8)
+    ranges = _top_bits(hashes, bits).astype(np.uint8)
+    ends = np.bincount(ranges).cumsum()
     cases, totals = [], []
-    for rows in np.split(np.argsort(ranges, kind="stable"), ends):
+    for rows in np.split(np.argsort(ranges, kind="stable"), ends[:-1]):
         order = rows[masses[rows] > 0]
         order = order[np.argsort(hashes[order])]
         starts = _starts_of_runs(hashes[order])
