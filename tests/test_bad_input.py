@@ -1,5 +1,7 @@
 """Bad input raises ValueError, with a message that names the cause."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,6 +79,10 @@ def test_parameters(parameters, message):
         ((X, np.where(y == 0, np.nan, y)), "NaN"),
         ((X, [None, *"ab" * 19, "c"]), "missing"),
         ((np.ma.masked_greater(X, 1), y), "masked value at row"),
+        ((X, np.ma.masked_equal(y, y[0])), "y contains a masked value at row 0"),
+        ((X, X[:, 0].astype(object)), "continuous"),
+        ((X, [np.nan, *"ab" * 19, "c"]), "missing"),
+        ((pd.DataFrame({"a": y, "day": pd.date_range("2020", periods=40)}), y), "Column 'day'"),
         ((pd.DataFrame({"a": ["x"] * 40}), y), "could not convert"),
         ((X, y, np.ones(3)), "sample_weight has shape"),
         ((X, y, np.r_[1, -1, np.ones(38)]), "row 1 has -1"),
@@ -104,6 +110,19 @@ def test_queries():
         index.query(Q, 41)
     with pytest.raises(ValueError, match=r"k = 40 .* n = 39 other"):
         index.query(None, 40)
+
+
+def test_a_masked_target():
+    with pytest.raises(ValueError, match="y contains a masked value at row 3"):
+        Regressor().fit(X, np.ma.masked_equal(np.arange(40), 3))
+
+
+def test_an_index_checks_column_names():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    index = pickle.loads(pickle.dumps(NeighborIndex(frame)))
+    assert_array_equal(index.query(frame)[1], index.query(X)[1])
+    with pytest.raises(ValueError, match=r"columns \['c', 'b', 'a'\]"):
+        index.query(frame[list("cba")])
 
 
 def test_degrees_are_not_taken_for_radians():

@@ -47,6 +47,7 @@ class NeighborIndex:
         threads = thread_count(n_jobs)
         self.n_jobs = n_jobs
         self.shape = rows.shape
+        self._names = _column_names(X)
         self._geometry = make_geometry(metric, p, metric_params, rows)
         self._options = {
             "metric": metric,
@@ -87,6 +88,8 @@ class NeighborIndex:
 
         With ``queries=None`` each row of the index is a query, and is not its own neighbour.
         """
+        if self._names and (names := _column_names(queries)) and names != self._names:
+            raise ValueError(f"The queries have the columns {names}, but X had {self._names}.")
         rows = None if queries is None else as_rows(queries)
         return self._neighbors(rows, k, True, thread_count(self.n_jobs))
 
@@ -114,7 +117,13 @@ class NeighborIndex:
         return self._core.neighbors(embedded, k, with_distances, threads, progress)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"X": self.rows(), "n_jobs": self.n_jobs, **self._options}
+        return {"X": self.rows(), "n_jobs": self.n_jobs, "names": self._names, **self._options}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        NeighborIndex.__init__(self, **state)
+        arguments = {name: value for name, value in state.items() if name != "names"}
+        NeighborIndex.__init__(self, **arguments)
+        self._names = state["names"]
+
+
+def _column_names(table: Any) -> list[Any]:
+    return list(getattr(table, "columns", ()))

@@ -38,14 +38,24 @@ def as_training_rows(X: Any) -> Rows:
 def as_rows(X: Any, *, min_rows: int = 0) -> Rows:
     """X as float32 where that type holds its values exactly, and otherwise as float64."""
     if not is_plain_table(X):
-        if np.ma.is_masked(X):
-            row, column = np.argwhere(np.atleast_2d(X.mask))[0][:2]
-            raise ValueError(f"Input X contains a masked value at row {row}, column {column}.")
+        _refuse_masked("X", X)
+        for name, dtype in getattr(getattr(X, "dtypes", None), "items", tuple)():
+            if dtype.kind in "mM":
+                raise ValueError(
+                    f"Column {name!r} of X holds {dtype}; convert it to numbers first."
+                )
         X = check_array(X, ensure_all_finite=False, ensure_min_samples=min_rows, input_name="X")
         if X.dtype.kind in "mM":
             raise ValueError(f"Input X holds {X.dtype} values; convert them to numbers first.")
         X = X.astype(np.float32 if np.can_cast(X.dtype, np.float32) else float, "C", copy=False)
     return np.ascontiguousarray(X)
+
+
+def _refuse_masked(name: str, values: Any) -> None:
+    if np.ma.is_masked(values):
+        place = zip(["row", "column"], np.argwhere(np.atleast_1d(values.mask))[0], strict=False)
+        where = ", ".join(f"{axis} {index}" for axis, index in place)
+        raise ValueError(f"Input {name} contains a masked value at {where}.")
 
 
 def require_count(name: str, value: Any) -> int:
@@ -64,6 +74,7 @@ def as_masses(sample_weight: Any, row_count: int) -> Floats | None:
     """A copy of the sample weights, or None where they are all 1."""
     if sample_weight is None:
         return None
+    _refuse_masked("sample_weight", sample_weight)
     masses = np.array(sample_weight, dtype=float)
     if masses.ndim == 0:
         masses = np.full(row_count, masses)
@@ -85,7 +96,10 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], Labels]:
             "y should be a 1d array with one label per row. Multi-label and multi-output "
             "classification are not supported: fit one classifier per column."
         )
-    y = np.asarray(y)
+    _refuse_masked("y", y)
+    given, y = y, np.asarray(y)
+    if y.dtype.kind == "U" and isinstance(given, list | tuple):  # NumPy turns a NaN into "nan"
+        y = np.asarray(given, object) if any(label != label for label in given) else y
     y = column_or_1d(y, warn=True) if y.ndim != 1 else y
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported as class labels.")
@@ -96,16 +110,19 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], Labels]:
         raise ValueError(
             "The labels in y cannot be sorted: some are missing, or they are of mixed types."
         ) from error
-    if (classes != classes).any() or (y.dtype.kind == "f" and np.isinf(classes).any()):
+    is_real = classes.dtype.kind == "O" and all(isinstance(label, float) for label in classes)
+    values = classes.astype(float) if is_real else classes
+    if (values != values).any() or (values.dtype.kind == "f" and np.isinf(values).any()):
         raise ValueError("Input y contains NaN or infinity, which is not a class label.")
-    if y.dtype.kind == "f" and (classes % 1).any():
-        check_classification_targets(classes)
+    if values.dtype.kind == "f" and (values % 1).any():
+        check_classification_targets(values)
     places = [np.searchsorted(classes, piece).astype(np.int32) for piece in pieces]
     return classes, np.concatenate(places)
 
 
 def as_targets(y: Any) -> Floats:
     """A copy of regression targets, in the shape given."""
+    _refuse_masked("y", y)
     return check_array(y, ensure_2d=False, dtype=np.float64, order="C", copy=True, input_name="y")
 
 

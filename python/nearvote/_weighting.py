@@ -40,6 +40,8 @@ _DISTANCES_PER_CALL = 2**20
 
 def parse_weights(weights: Any) -> list[Weights]:
     """The candidates that a ``weights`` parameter stands for."""
+    if weights is None:  # as in scikit-learn
+        return [Uniform()]
     if isinstance(weights, str):
         require_choice("weights", weights, ["auto", *NAMED_SCHEMES])
         return list(AUTO_SCHEMES) if weights == "auto" else [NAMED_SCHEMES[weights]]
