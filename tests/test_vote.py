@@ -167,6 +167,16 @@ def test_a_callable_shares_ties_and_masses(kind, monkeypatch):
     assert_votes_as(model, Q, oracle.class_scores(X, y, Q, np.ones(7) / 7, mass=mass, power=1))
 
 
+def test_a_callable_sees_the_same_ranks_however_masses_round():
+    for seed in range(30):
+        X, y, Q = labelled("lattice", 100, 3, seed=seed)
+        tenths = np.random.default_rng(seed).choice([1, 2, 3, 7], 100)
+        seen = []
+        model = Classifier(3, weights=lambda ranks, seen=seen: seen.append(ranks) or 1 + ranks)
+        model.fit(X, y, tenths / 10).predict(Q)
+        assert_array_equal(seen[0], oracle.nearest(X.repeat(tenths, axis=0), Q, 30)[0][:, ::10])
+
+
 @pytest.mark.parametrize("ties", ["share", "index"])
 @pytest.mark.parametrize("kind", ["normal", "lattice", "piles"])
 @pytest.mark.parametrize("weights", ["optimal", "distance", "bagged"])

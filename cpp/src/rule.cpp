@@ -87,6 +87,8 @@ std::span<const double> Rule::weigh_groups(std::size_t query, const Neighborhood
 void rank_distances(const NeighborhoodSource& source, std::size_t ranks, std::span<double> out) {
   require(ranks > 0 && out.size() == source.size() * ranks,
           "The output must hold one distance per query and rank.");
+  // Masses that add up to a whole number must not reach into the next rank by their rounding.
+  constexpr double kPastRounding = 1 - 1e-10;
   source.visit({ranks, true}, [&]() -> Consumer {
     return [&](std::size_t query, const Neighborhood& near) {
       const auto row = out.subspan(query * ranks, ranks);
@@ -94,7 +96,8 @@ void rank_distances(const NeighborhoodSource& source, std::size_t ranks, std::sp
       double distance = 0;
       near.for_each_group([&](std::size_t begin, std::size_t, double before, double mass) {
         distance = near.distances[begin];
-        while (rank < ranks && static_cast<double>(rank) < before + mass) row[rank++] = distance;
+        const double end = (before + mass) * kPastRounding;
+        while (rank < ranks && static_cast<double>(rank) < end) row[rank++] = distance;
       });
       std::ranges::fill(row.subspan(rank), distance);
     };
