@@ -270,6 +270,13 @@ def test_tuning_samples_the_same_cases_even_if_they_stand_out_in_no_shard(client
     assert_same_tuning(*fit_both(estimator, X, y, masses, 12_000, task_memory="64 MB"))
 
 
+def test_tuning_leaves_out_copies_that_span_shards_together(client):
+    X, y, _ = labelled("normal", 400, 2)
+    single, sharded = fit_both(Classifier(), np.tile(X, (3, 1)), np.tile(y, 3), None, 500)
+    assert_same_tuning(single, sharded)
+    assert sharded.n_neighbors_ > 9
+
+
 def test_frames_with_text_labels_and_an_empty_partition(client):
     X, y, Q = sorted_by_class("rounded")
     table = frame_of(X, label=np.array(["x", "y", "z"])[y], mass=uneven_masses())

@@ -102,3 +102,41 @@ def test_a_subsample_depends_on_neither_row_order_nor_threads(decimals):
     second = Classifier([5, 50], n_jobs=3).fit(X[order], y[order]).cv_results_
     assert_allclose(first["loss"], second["loss"], rtol=1e-12)
     assert_array_equal(first["chosen"], second["chosen"])
+
+
+WEIGHTS = {
+    "nearly_one": lambda y: np.full(len(y), 1.01),
+    "uneven": lambda y: np.random.default_rng(0).uniform(0.3, 4, len(y)),
+    "two": lambda y: np.full(len(y), 2),
+    "by_class": lambda y: 1 + 2 * y,
+    "bootstrap": lambda y: np.random.default_rng(0).poisson(1, len(y)),
+}
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("estimator", [Classifier, Regressor])
+def test_a_heavy_row_does_not_vote_for_itself(weights, estimator):
+    X, y = noisy_classes(1500)
+    model = estimator().fit(X, y, WEIGHTS[weights](y))
+    unweighted = estimator().fit(X, y)
+    assert model.n_neighbors_ > 20
+    assert model.cv_results_["loss"].min() > 0.7 * unweighted.cv_results_["loss"].min()
+
+
+@pytest.mark.parametrize("estimator", [Classifier, Regressor])
+def test_copies_are_left_out_together(estimator):
+    X, y = noisy_classes(300)
+    plain = estimator([5, 20], weights="distance").fit(X, y)
+    tripled = estimator([15, 60], weights="distance").fit(X.repeat(3, axis=0), y.repeat(3))
+    assert_allclose(tripled.cv_results_["loss"], plain.cv_results_["loss"], rtol=1e-10)
+
+
+def test_copies_still_predict_themselves():
+    X, y = noisy_classes(60)
+    assert Classifier().fit(X.repeat(20, axis=0), y.repeat(20)).score(X, y) == 1
+
+
+def test_classes_of_one_row_give_the_nearest():
+    X, _ = noisy_classes(500)
+    model = Classifier().fit(X, np.arange(500))
+    assert_array_equal(model.predict(X + 1e-9), np.arange(500))

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
+from nearvote._removal import Removal, is_too_fine_to_coincide, plan_removal
+from nearvote._training import TrainingSet
 from nearvote._types import Floats, Indices, Rows
 
 MAX_CASES = 10_000
@@ -25,7 +27,7 @@ class Cases:
     """A case stands for all the rows with the same features and outcome. Their order is random."""
 
     rows: Indices
-    removed_masses: Floats
+    removal: Removal
     weights: Floats
 
 
@@ -49,10 +51,17 @@ def case_hashes(rows: Rows, outcomes: NDArray[Any], threads: int) -> Hashes:
     return _core.hash_rows(rows, threads) + of_outcomes * np.uint64(0x9E3779B97F4A7C15)
 
 
-def choose_cases(hashes: Hashes, masses: Floats) -> Cases:
+def choose_cases(rows: Rows, training: TrainingSet, threads: int) -> Cases:
+    """``rows`` are those that ``training`` was made from."""
+    hashes, masses = case_hashes(rows, training.outcomes, threads), training.row_masses()
     chosen, weights = sample_cases(*total_by_case(hashes, masses))
     members = members_of(chosen, hashes, masses)
-    return Cases(members.speakers, masses_to_remove(members.masses, members.counts), weights)
+
+    def is_fine() -> bool:
+        return is_too_fine_to_coincide(training.index._embed(rows[members.speakers], threads))
+
+    removal = plan_removal(members.masses, members.counts, members.speaker_masses, is_fine)
+    return Cases(members.speakers, removal, weights)
 
 
 def total_by_case(hashes: Hashes, masses: Floats) -> tuple[Hashes, Floats]:
@@ -107,13 +116,6 @@ def members_of(cases: Hashes, hashes: Hashes, masses: Floats) -> Members:
     return Members(
         places[starts], counts, np.add.reduceat(masses[rows], starts), speakers, heaviest
     )
-
-
-def masses_to_remove(case_masses: Floats, row_counts: Indices) -> Floats:
-    """One unit, since a weight of 3 means three rows; or all there is, if less."""
-    # A remainder from rounding a sum would be an exact match.
-    is_whole_sum = (row_counts > 1) & (case_masses < 1 + 1e-12)
-    return np.where(is_whole_sum, case_masses * (1 + 1e-12), np.minimum(case_masses, 1))
 
 
 def _top_bits(hashes: Hashes, count: int) -> Indices:

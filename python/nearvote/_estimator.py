@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearvote import _core
-from nearvote._cases import case_hashes, choose_cases
+from nearvote._cases import choose_cases
 from nearvote._index import NeighborIndex
 from nearvote._progress import Progress, progress_bar
 from nearvote._runtime import thread_count
@@ -28,7 +28,8 @@ from nearvote._validation import (
     require_choice,
     require_count,
 )
-from nearvote._weighting import SourceOf, Weighting, Weights, implied_k, parse_weights
+from nearvote._weighting import AUTO_SCHEMES, SourceOf, Weighting, Weights, implied_k, parse_weights
+from nearvote.weights import Optimal, Uniform
 
 #: Computes one row of a result per query of a source.
 Answer = Callable[[_core.Source, _core.Rule], NDArray[Any]]
@@ -48,7 +49,9 @@ class Options:
     def expected_k(self) -> int:
         return max(self.ks) if self.ks else FIRST_RANGE // 2
 
-    def foregone_choice(self, census: Census, d: int) -> tuple[Weights, int] | None:
+    def foregone_choice(
+        self, census: Census, d: int, class_count: int
+    ) -> tuple[Weights, int] | None:
         """The scheme and k if no tuning is needed. Refuses a k for which the data is too small."""
         schemes, ks, n = self.schemes, self.ks, whole_rows(census.mass)
         census.require_rows(1, census.mass)
@@ -58,6 +61,10 @@ class Options:
                 return schemes[0], only_k
         if census.rows == 1 or ks == [n]:  # no row can be left out
             return schemes[0], ks[0] if ks else 1
+        # Where most rows have no classmate, each left-out one is wrong at any k, and a loss is
+        # least where the vote says least.
+        if ks is None and 4 * class_count > 3 * n and isinstance(schemes[0], Optimal | Uniform):
+            return schemes[0], 1
         census.require_rows(max(ks or [1]), census.mass - 1, _LEFT_OUT)
         return None
 
@@ -68,6 +75,7 @@ class Trial:
 
     contest: Contest
     score: Callable[[Sequence[Weighting], Progress], Floats]
+    has_copies: bool
 
 
 class NeighborsEstimator(BaseEstimator):
@@ -165,7 +173,7 @@ class NeighborsEstimator(BaseEstimator):
 
     def _settle(self, options: Options, census: Census, trial: Callable[[], Trial]) -> Weighting:
         """Fixes the scheme and k, by a trial if they are open, and sets their attributes."""
-        choice = options.foregone_choice(census, self.dimension_)
+        choice = options.foregone_choice(census, self.dimension_, self._class_count())
         scheme, k = choice or self._tune(options, census, trial())
         weighting = self._weighting_for(scheme, k, census, census.mass)
         self.n_samples_fit_ = census.rows
@@ -177,22 +185,25 @@ class NeighborsEstimator(BaseEstimator):
             with progress_bar(f"tuning to k = {candidates[-1].k}", self.verbose) as progress:
                 return trial.score(candidates, progress)
 
-        n = whole_rows(census.mass) - 1
+        n, schemes = whole_rows(census.mass) - 1, options.schemes
+        if trial.has_copies and tuple(schemes) == AUTO_SCHEMES:
+            # Queries may be copies too. The trial has none, so it cannot credit an exact match.
+            schemes = [scheme for scheme in AUTO_SCHEMES if scheme.distance_power > 0]
         scheme, k, self.cv_results_ = choose(
-            options.schemes, options.ks, n, self.dimension_, scorer, trial.contest.fold_weights()
+            schemes, options.ks, n, self.dimension_, scorer, trial.contest.fold_weights()
         )
         return scheme, k
 
     def _trial(self, rows: Rows, loss: _core.Loss) -> Trial:
         training, threads = self._training, thread_count(self.n_jobs)
-        cases = choose_cases(case_hashes(rows, training.outcomes, threads), training.row_masses())
+        cases = choose_cases(rows, training, threads)
         contest = self._contest(loss, training.outcomes[cases.rows], cases.weights)
 
         def score(candidates: Sequence[Weighting], progress: Progress) -> Floats:
-            source_of = training.left_out(cases.rows, cases.removed_masses, threads, progress)
+            source_of = training.left_out(cases.rows, cases.removal.masses, threads, progress)
             return contest.score(candidates, source_of)
 
-        return Trial(contest, score)
+        return Trial(contest, score, cases.removal.has_copies)
 
     def _as_queries(self, X: Any) -> Rows:
         if "_weighting" not in vars(self):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from nearvote._cases import case_hashes, choose_cases
+from nearvote._cases import choose_cases
 from nearvote._estimator import NeighborsEstimator
 from nearvote._runtime import thread_count
 from nearvote._types import Rows
@@ -16,10 +16,8 @@ class LeaveOneOut:
     """
 
     def __init__(self, estimator: NeighborsEstimator, rows: Rows) -> None:
-        training = estimator._training
         self._threads = thread_count(estimator.n_jobs)
-        hashes = case_hashes(rows, training.outcomes, self._threads)
-        self._cases = choose_cases(hashes, training.row_masses())
+        self._cases = choose_cases(rows, estimator._training, self._threads)
 
     def losses(self, estimator: NeighborsEstimator, names: Collection[str]) -> dict[str, float]:
         """The mean of each loss, by its name in ``scoring``; none if k leaves no row to spare."""
@@ -28,7 +26,7 @@ class LeaveOneOut:
         if k > others:
             return {}
         weighting = Weighting.for_data(estimator.weights_, k, others, estimator.dimension_)
-        source_of = training.left_out(cases.rows, cases.removed_masses, self._threads)
+        source_of = training.left_out(cases.rows, cases.removal.masses, self._threads)
         outcomes = training.outcomes[cases.rows]
         means = {}
         for name in sorted(names):

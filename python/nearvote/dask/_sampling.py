@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from nearvote import _cases
 from nearvote._cases import Hashes, Members
+from nearvote._removal import is_too_fine_to_coincide, plan_removal, whole_masses
 from nearvote._types import Floats, Indices, Rows
 from nearvote.dask._shard import Absences, Batch, Shard
 from nearvote.dask._shard_set import Block, ShardSet
@@ -40,6 +41,7 @@ class Sample:
     queries: Block
     outcomes: NDArray[Any]
     weights: Floats
+    has_copies: bool
 
 
 def draw_sample(shard_set: ShardSet, shares_ties: bool) -> Sample:
@@ -52,16 +54,19 @@ def draw_sample(shard_set: ShardSet, shares_ties: bool) -> Sample:
     speaks = [speakers[each.places] == number for number, each in enumerate(members)]
     rows = [each.speakers[own] for each, own in zip(members, speaks, strict=True)]
     order = np.concatenate([each.places[own] for each, own in zip(members, speaks, strict=True)])
-    removals = _removals(members, len(cases), None if shares_ties else speaks)
+    features = client.submit(_assemble, shard_set.map(_features, rows), order.argsort(), pure=False)
+    removal = plan_removal(
+        *_totals(members, len(cases)),
+        lambda: client.submit(is_too_fine_to_coincide, features, pure=False).result(),
+    )
+    removals = _removals(members, removal.masses, None if shares_ties else speaks)
     absences = {
         shard.first_row: Absences(each.places[lost > 0], each.speakers[lost > 0], lost[lost > 0])
         for shard, each, lost in zip(shards, members, removals, strict=True)
     }
-    batch = client.submit(
-        _assemble, shard_set.map(_features, rows), order.argsort(), absences, pure=False
-    )
+    batch = client.submit(Batch, features, absences, pure=False)
     outcomes = np.concatenate(client.gather(shard_set.map(_outcomes, rows)))[order.argsort()]
-    return Sample(Block(batch, len(cases)), outcomes, weights)
+    return Sample(Block(batch, len(cases)), outcomes, weights, removal.has_copies)
 
 
 def _choose_cases(shard_set: ShardSet) -> Tally:
@@ -85,21 +90,28 @@ def _speakers(members: Sequence[Members], case_count: int) -> Indices:
     return holders
 
 
-def _removals(
-    members: Sequence[Members], case_count: int, speaks: Sequence[NDArray[np.bool_]] | None
-) -> list[Floats]:
-    """The mass that each shard's members lose. Where rows rank one by one, only speakers do."""
-    masses, counts = np.zeros(case_count), np.zeros(case_count, np.int64)
+def _totals(members: Sequence[Members], case_count: int) -> tuple[Floats, Indices, Floats]:
+    """Over all shards, each case's mass, its number of rows, and its heaviest row's mass."""
+    masses, heaviest = np.zeros((2, case_count))
+    counts = np.zeros(case_count, np.int64)
     for each in members:
         masses[each.places] += each.masses
         counts[each.places] += each.counts
-    owed = _cases.masses_to_remove(masses, counts)
+        np.maximum.at(heaviest, each.places, each.speaker_masses)
+    return masses, counts, heaviest
+
+
+def _removals(
+    members: Sequence[Members], removed: Floats, speaks: Sequence[NDArray[np.bool_]] | None
+) -> list[Floats]:
+    """The mass that each shard's members lose. Where rows rank one by one, only speakers do."""
+    owed = removed.copy()
     if speaks is not None:
         return [owed[each.places] * own for each, own in zip(members, speaks, strict=True)]
     removals = []
     for each in members:
         is_used_up = owed[each.places] >= each.masses
-        whole = _cases.masses_to_remove(each.masses, each.counts)
+        whole = whole_masses(each.masses, each.counts)
         removals.append(np.where(is_used_up, whole, owed[each.places]))
         owed[each.places] = (owed[each.places] - each.masses).clip(0)
     return removals
@@ -172,5 +184,5 @@ def _outcomes(shard: Shard, rows: Indices) -> NDArray[Any]:
     return shard.outcomes[rows]
 
 
-def _assemble(features: Sequence[Rows], order: Indices, absences: dict[int, Absences]) -> Batch:
-    return Batch(np.concatenate(features)[order], absences)
+def _assemble(features: Sequence[Rows], order: Indices) -> Rows:
+    return np.concatenate(features)[order]

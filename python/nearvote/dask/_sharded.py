@@ -99,7 +99,8 @@ class _ShardedEstimator(BaseEstimator):
             options.expected_k,
             model._draw_tie_rule(),
             getattr(model, "classes_", None),
-            is_tuned=options.foregone_choice(census, model.dimension_) is None,
+            is_tuned=options.foregone_choice(census, model.dimension_, model._class_count())
+            is None,
         )
         outcome_shape = next(iter(summaries.values())).outcome_shape
         target_count = 0 if blueprint.classes is not None else int(np.prod(outcome_shape))
@@ -344,7 +345,7 @@ def _trial(
         (losses,) = shard_set.search([sample.queries], ranks, scoring, progress)
         return np.sum(shard_set.client.gather(losses), axis=0)
 
-    return Trial(contest, score)
+    return Trial(contest, score, sample.has_copies)
 
 
 def _join(parts: Sequence[NDArray[Any]], index: Any, layout: Layout, column: int | None) -> Any:
