@@ -78,6 +78,8 @@ def start_threads_with_little_memory():
 
 @pytest.mark.parametrize("environment", [{}, NO_SLACK, {"OMP_STACKSIZE": "64M"}])
 def test_no_room_for_new_threads_raises_memory_error(environment):
+    if exit_code_in_fork(lambda: nearvote.build_info()["threads"]) == 1:
+        pytest.skip("a forked child starts no threads, as with LLVM's OpenMP")
     run_isolated(start_threads_with_little_memory, **environment)
 
 

@@ -12,6 +12,7 @@
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/mman.h>
 #endif
 
@@ -82,6 +83,18 @@ int prepare_for_forks() noexcept {
 
 // On loading, because another library may fill the pool before our first parallel region.
 [[maybe_unused]] const int kForkHandlerStatus = prepare_for_forks();
+
+int usable_cpus() {
+#if defined(KMP_VERSION_MAJOR) && defined(__linux__)
+  // libomp reads the affinity mask only once. Where it binds threads, the mask is of its own
+  // making.
+  cpu_set_t mask;
+  if (omp_get_proc_bind() == omp_proc_bind_false && sched_getaffinity(0, sizeof mask, &mask) == 0) {
+    return CPU_COUNT(&mask);
+  }
+#endif
+  return omp_get_num_procs();
+}
 
 // Address space held back for a moment, to learn that it is there.
 class Headroom {
@@ -174,7 +187,7 @@ bool built_with_openmp() { return true; }
 std::size_t available_threads() {
   if (threads_lost_in_fork) return 1;
   return static_cast<std::size_t>(
-      std::min({omp_get_max_threads(), omp_get_thread_limit(), omp_get_num_procs()}));
+      std::min({omp_get_max_threads(), omp_get_thread_limit(), usable_cpus()}));
 }
 
 std::size_t thread_count(const Execution& execution) {
