@@ -1,7 +1,6 @@
 // From the shortlists of several shards to the neighbourhoods that one index would give.
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
 #include <utility>
 #include <vector>
@@ -72,18 +71,6 @@ bool are_alike(const Shortlists& one, const Shortlists& other) {
   return one.size() == other.size() && one.columns().shares_ties == other.columns().shares_ties &&
          outcomes.class_count == other.columns().outcomes.class_count &&
          outcomes.target_count == other.columns().outcomes.target_count;
-}
-
-// Must round as ExactDistance::reported does.
-double in_form(double chord, DistanceForm form) {
-  switch (form) {
-    case DistanceForm::cosine:
-      return chord * chord / 2;
-    case DistanceForm::arc:
-      return 2 * std::asin(std::min(chord / 2, 1.0));
-    default:
-      return chord;
-  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -19,6 +21,11 @@ enum class Algorithm : std::uint8_t { automatic, kd_tree, brute };
 
 // For rows of unit length, the Euclidean distance (a chord) can be reported in two other ways.
 enum class DistanceForm : std::uint8_t { plain, cosine, arc };
+
+inline double in_form(double chord, DistanceForm form) {
+  if (form == DistanceForm::cosine) return chord * chord / 2;
+  return form == DistanceForm::arc ? 2 * std::asin(std::min(chord / 2, 1.0)) : chord;
+}
 
 // The distance (sum of weights[j] * |x[j] - y[j]|^p)^(1/p), with 1 <= p <= infinity.
 struct Metric {

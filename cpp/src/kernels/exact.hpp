@@ -22,12 +22,6 @@ class ExactDistance {
     }
   }
 
-  double reported(double distance) const {
-    if (set_->metric.form == DistanceForm::cosine) return distance * distance / 2;
-    if (set_->metric.form == DistanceForm::arc) return 2 * std::asin(std::min(distance / 2, 1.0));
-    return distance;
-  }
-
  private:
   static constexpr std::size_t kPartialSums = 8;
   static constexpr std::size_t kPairwiseBlock = 128;

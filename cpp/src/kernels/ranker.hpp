@@ -139,7 +139,7 @@ class Ranker {
       exact_.measure(query.values(), points, distances_.data());
       if (set_->metric.form != DistanceForm::plain) {
         for (std::size_t i = 0; i < points.size(); ++i)
-          distances_[i] = exact_.reported(distances_[i]);
+          distances_[i] = in_form(distances_[i], set_->metric.form);
       }
       ranking.distances = distances_.data();
     }
