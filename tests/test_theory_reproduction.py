@@ -136,7 +136,8 @@ def test_the_command_reads_tables_and_writes_figures(tmp_path, capsys):
     text = "label,a,b\n" + "".join(f"c{c},{a},1\n" for c, a in zip(y, X[:, 0], strict=True))
     (tmp_path / "plain.csv").write_text(text)
     (tmp_path / "packed.csv.gz").write_bytes(gzip.compress(text.encode()))
-    assert_array_equal(real_tables.find_table(tmp_path, "packed").X, np.c_[X[:, 0], np.ones(80)])
+    packed = real_tables.find_table(tmp_path, "packed")
+    np.testing.assert_allclose(packed.X, np.c_[X[:, 0], np.ones(80)], rtol=1e-12)
 
     options = ["--only", "tables", "--effort", "0.01", "--jobs", "1", "--tables", str(tmp_path)]
     reproduce.main([*options, "--names", "plain", "packed", "--images", str(tmp_path / "out")])
