@@ -141,7 +141,8 @@ void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consu
     return true;
   };
   Demand demand = electorate_->demand_for(request);
-  // Where a pile's rows rank one by one, the vote reads a few of them and the screen would read all.
+  // Where a pile's rows rank one by one, the vote reads a few of them and the screen would read
+  // all.
   const bool has_long_piles = !electorate_->shares_ties() && electorate_->index().has_duplicates();
   if (!request.landslide.classes.empty() && !has_long_piles) demand.screen = &screen;
   electorate_->index().search({queries_, request.only}, demand, make_sink, execution_);
