@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._validation import as_rows, encode_labels
+from nearvote._validation import as_training_rows, encode_labels
 from nearvote._weighting import Weights
 from nearvote.theory._classical import bayes_risk_bracket
 from nearvote.theory._names import short_name
@@ -102,7 +102,7 @@ def diagnose(
     The parameters are those of :class:`nearvote.WeightedNeighborsClassifier`. The cost is that of
     two tuned fits, and of predicting every row three times.
     """
-    rows = as_rows(X, min_rows=1)
+    rows = as_training_rows(X)
     classes, labels = encode_labels(y)
     if len(classes) < 2:
         raise ValueError(f"y must hold at least 2 classes, not {len(classes)}.")
