@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp)
 add_library(nearvote STATIC ${sources})
 add_library(nearvote::nearvote ALIAS nearvote)
 target_compile_features(nearvote PUBLIC cxx_std_20)
@@ -6,20 +6,21 @@ target_include_directories(nearvote PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
 )
+target_include_directories(nearvote PRIVATE src)
 
 # A fused multiply-add that the compiler chose would round differently from one CPU to the next.
 set(arithmetic -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_compile_options(nearvote PRIVATE ${arithmetic})
 
-# The kernels are compiled once per vector width; src/kernels/target.hpp names the instruction sets.
+# The kernels are compiled once per vector width; src/search/kernels/target.hpp names the instruction sets.
 set(lane_counts 4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND lane_counts 8 16)
   target_compile_definitions(nearvote PRIVATE NEARVOTE_X86_KERNELS)
 endif()
 foreach(lanes IN LISTS lane_counts)
-  add_library(kernels_${lanes} OBJECT src/kernels/kernels.cpp)
-  target_include_directories(kernels_${lanes} PRIVATE include)
+  add_library(kernels_${lanes} OBJECT src/search/kernels/kernels.cpp)
+  target_include_directories(kernels_${lanes} PRIVATE include src)
   target_compile_definitions(kernels_${lanes} PRIVATE NEARVOTE_LANES=${lanes})
   target_compile_options(kernels_${lanes} PRIVATE ${arithmetic})
   target_sources(nearvote PRIVATE $<TARGET_OBJECTS:kernels_${lanes}>)

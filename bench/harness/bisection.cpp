@@ -1,6 +1,6 @@
 #include "bisection.hpp"
 
-#include "kernels/key_sorter.hpp"
+#include "search/kernels/key_sorter.hpp"
 
 NEARVOTE_KERNEL_BEGIN
 

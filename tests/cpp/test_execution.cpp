@@ -5,8 +5,8 @@
 
 #include "check.hpp"
 #include "nearvote/neighbors.hpp"
-#include "parallel.hpp"
 #include "samples.hpp"
+#include "support/parallel.hpp"
 
 namespace nearvote::test {
 namespace {

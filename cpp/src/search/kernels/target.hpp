@@ -30,9 +30,9 @@
 #pragma GCC diagnostic pop
 #endif
 
-#include "../engine.hpp"
-#include "../require.hpp"
 #include "nearvote/heap.hpp"
+#include "search/engine.hpp"
+#include "support/require.hpp"
 
 #if NEARVOTE_LANES == 16
 #define NEARVOTE_LEVEL avx512

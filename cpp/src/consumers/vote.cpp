@@ -5,8 +5,8 @@
 #include <numeric>
 #include <vector>
 
-#include "require.hpp"
-#include "vote_options.hpp"
+#include "consumers/vote_options.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

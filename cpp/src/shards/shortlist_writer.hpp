@@ -5,8 +5,8 @@
 #include <span>
 #include <utility>
 
-#include "moments.hpp"
 #include "nearvote/shortlists.hpp"
+#include "support/moments.hpp"
 
 namespace nearvote {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "nearvote/shortlists.hpp"
-#include "require.hpp"
-#include "shortlist_writer.hpp"
+#include "shards/shortlist_writer.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <string>
 
-#include "parallel.hpp"
-#include "require.hpp"
+#include "support/parallel.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "nearvote/matrix.hpp"
 #include "nearvote/vote.hpp"
-#include "require.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 

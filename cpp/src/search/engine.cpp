@@ -1,4 +1,4 @@
-#include "engine.hpp"
+#include "search/engine.hpp"
 
 #include <algorithm>
 #include <numeric>

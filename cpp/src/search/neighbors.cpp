@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "require.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

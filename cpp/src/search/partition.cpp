@@ -1,4 +1,4 @@
-#include "partition.hpp"
+#include "search/partition.hpp"
 
 #include <algorithm>
 #include <array>
@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "parallel.hpp"
+#include "support/parallel.hpp"
 
 namespace nearvote {
 namespace {

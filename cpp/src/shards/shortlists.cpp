@@ -9,8 +9,8 @@
 #include <mutex>
 #include <utility>
 
-#include "require.hpp"
-#include "shortlist_writer.hpp"
+#include "shards/shortlist_writer.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

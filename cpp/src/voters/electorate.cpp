@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include "moments.hpp"
-#include "parallel.hpp"
-#include "require.hpp"
+#include "support/moments.hpp"
+#include "support/parallel.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <span>
 
-#include "frame.hpp"
 #include "nearvote/buffer.hpp"
 #include "nearvote/index.hpp"
+#include "search/frame.hpp"
 
 namespace nearvote {
 

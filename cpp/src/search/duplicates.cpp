@@ -1,9 +1,9 @@
-#include "duplicates.hpp"
+#include "search/duplicates.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "parallel.hpp"
+#include "support/parallel.hpp"
 
 namespace nearvote {
 

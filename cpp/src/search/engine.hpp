@@ -3,10 +3,10 @@
 #include <memory>
 #include <span>
 
-#include "frame.hpp"
 #include "nearvote/index.hpp"
-#include "parallel.hpp"
-#include "partition.hpp"
+#include "search/frame.hpp"
+#include "search/partition.hpp"
+#include "support/parallel.hpp"
 
 namespace nearvote {
 

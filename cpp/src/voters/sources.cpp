@@ -5,11 +5,11 @@
 #include <numeric>
 #include <utility>
 
-#include "landslide.hpp"
-#include "moments.hpp"
 #include "nearvote/electorate.hpp"
-#include "parallel.hpp"
-#include "require.hpp"
+#include "support/moments.hpp"
+#include "support/parallel.hpp"
+#include "support/require.hpp"
+#include "voters/landslide.hpp"
 
 namespace nearvote {
 namespace {

@@ -1,4 +1,4 @@
-#include "frame.hpp"
+#include "search/frame.hpp"
 
 #include <cmath>
 

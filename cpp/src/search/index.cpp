@@ -6,9 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "duplicates.hpp"
-#include "engine.hpp"
-#include "require.hpp"
+#include "search/duplicates.hpp"
+#include "search/engine.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 namespace {

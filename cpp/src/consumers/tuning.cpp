@@ -8,8 +8,8 @@
 #include <mutex>
 #include <utility>
 
-#include "panel.hpp"
-#include "vote_options.hpp"
+#include "consumers/panel.hpp"
+#include "consumers/vote_options.hpp"
 
 namespace nearvote {
 namespace {
