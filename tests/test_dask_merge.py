@@ -8,8 +8,8 @@ import pytest
 
 import oracle
 from nearvote import _core
-from nearvote._geometry import Geometry
-from nearvote._training import tie_priorities
+from nearvote._search.training import tie_priorities
+from nearvote._space.geometry import Geometry
 from nearvote.dask import _exchange
 from nearvote.dask._shard import Batch, Blueprint, Shard
 from nearvote.dask._site import search_site

@@ -73,7 +73,7 @@ def test_oversized_declarations_are_refused(good, refused, monkeypatch):
     lying = good[:sizes] + struct.pack("<II", 2**31, 2**31) + good[sizes + 8 :]
     refused(resealed(lying), "declare more bytes")
     refused(with_member(good, "model.json", b" " * (2**25 + 1)), "longer than")
-    monkeypatch.setattr("nearvote._model_archive.physical_memory", lambda: 1000)
+    monkeypatch.setattr("nearvote._storage.archive.physical_memory", lambda: 1000)
     refused(good, "more than this machine's memory")
 
 

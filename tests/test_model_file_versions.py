@@ -12,7 +12,7 @@ import pytest
 
 import nearvote
 from model_surgery import members_of
-from nearvote._model_file import VERSION
+from nearvote._storage.file import VERSION
 
 MODELS = sorted((Path(__file__).parent / "models").glob("*.nv"))
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from nearvote import _formulas
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, RankWeights, Uniform
 
 REFERENCE = json.loads((Path(__file__).parent / "reference/high_precision.json").read_text())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearvote._formulas import rank_increments
+from nearvote._base.formulas import rank_increments
 from nearvote.weights import HigherOrder, Optimal, Scheme
 from reproduction.findings import Findings, draw_estimates, new_figure
 from reproduction.problems import Circle

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 # Not deferred: threadpoolctl can only limit an OpenMP runtime that is already loaded.
-from nearvote._runtime import build_info
+from nearvote._base.runtime import build_info
 
 __version__ = version("nearvote")
 
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from nearvote import weights
     from nearvote._classifier import WeightedNeighborsClassifier
     from nearvote._index import NeighborIndex
-    from nearvote._model_file import load
     from nearvote._regressor import WeightedNeighborsRegressor
+    from nearvote._storage.file import load
     from nearvote._table_model import TableModel
 else:
     # These import scikit-learn, which takes a second that `nearvote --help` need not wait.
@@ -33,7 +33,7 @@ else:
         "TableModel": "_table_model",
         "WeightedNeighborsClassifier": "_classifier",
         "WeightedNeighborsRegressor": "_regressor",
-        "load": "_model_file",
+        "load": "_storage.file",
         "weights": "weights",
     }
 

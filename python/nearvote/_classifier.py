@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 
 from nearvote import _core
+from nearvote._base.types import Floats
+from nearvote._base.validation import encode_labels, require_choice
 from nearvote._estimator import NeighborsEstimator, Options
-from nearvote._selection import Contest
-from nearvote._types import Floats
-from nearvote._validation import encode_labels, require_choice
+from nearvote._tuning.selection import Contest
 
 _VOTE_TIES = dict(_core.VoteTies.__members__)
 

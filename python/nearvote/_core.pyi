@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote._types import Floats, Indices, Labels, Rows
+from nearvote._base.types import Floats, Indices, Labels, Rows
 
 _Progress: TypeAlias = Callable[[float], None] | None
 

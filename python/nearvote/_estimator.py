@@ -13,14 +13,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearvote import _core
-from nearvote._cases import choose_cases
-from nearvote._index import NeighborIndex
-from nearvote._progress import Progress, progress_bar
-from nearvote._runtime import thread_count
-from nearvote._selection import FIRST_RANGE, Contest, choose
-from nearvote._training import Census, TrainingSet, tie_priorities, whole_rows
-from nearvote._types import Floats, Indices, Rows
-from nearvote._validation import (
+from nearvote._base.progress import Progress, progress_bar
+from nearvote._base.runtime import thread_count
+from nearvote._base.types import Floats, Indices, Rows
+from nearvote._base.validation import (
     as_masses,
     as_rows,
     as_training_rows,
@@ -28,7 +24,18 @@ from nearvote._validation import (
     require_choice,
     require_count,
 )
-from nearvote._weighting import AUTO_SCHEMES, SourceOf, Weighting, Weights, implied_k, parse_weights
+from nearvote._index import NeighborIndex
+from nearvote._search.training import Census, TrainingSet, tie_priorities, whole_rows
+from nearvote._search.weighting import (
+    AUTO_SCHEMES,
+    SourceOf,
+    Weighting,
+    Weights,
+    implied_k,
+    parse_weights,
+)
+from nearvote._tuning.cases import choose_cases
+from nearvote._tuning.selection import FIRST_RANGE, Contest, choose
 from nearvote.weights import Optimal, Uniform
 
 #: Computes one row of a result per query of a source.
@@ -311,7 +318,7 @@ class NeighborsEstimator(BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the fitted model to a file that :func:`nearvote.load` and the command read."""
-        from nearvote._model_file import save
+        from nearvote._storage.file import save
 
         save(self, path)
 

@@ -7,11 +7,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from nearvote import _core
-from nearvote._geometry import make_geometry
-from nearvote._progress import Progress
-from nearvote._runtime import thread_count
-from nearvote._types import Floats, Indices, Rows
-from nearvote._validation import as_rows, as_training_rows, require_choice, require_count
+from nearvote._base.progress import Progress
+from nearvote._base.runtime import thread_count
+from nearvote._base.types import Floats, Indices, Rows
+from nearvote._base.validation import as_rows, as_training_rows, require_choice, require_count
+from nearvote._space.geometry import make_geometry
 
 
 class NeighborIndex:

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from nearvote import _core
+from nearvote._base.types import Floats
+from nearvote._base.validation import as_targets
 from nearvote._estimator import NeighborsEstimator
-from nearvote._types import Floats
-from nearvote._validation import as_targets
 
 
 class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEstimator):

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length
 
-from nearvote._encoding import Column, NumberColumn, encode
-from nearvote._spelling import Vocabulary, find_columns, listing
-from nearvote._types import Floats
+from nearvote._base.spelling import Vocabulary, find_columns, listing
+from nearvote._base.types import Floats
+from nearvote._space.encoding import Column, NumberColumn, encode
 
 
 class TableModel:
@@ -83,7 +83,7 @@ class TableModel:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Writes the model, with its scaling and encoding, to a file."""
-        from nearvote._model_file import save
+        from nearvote._storage.file import save
 
         save(self, path)
 

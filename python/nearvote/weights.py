@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from nearvote import _formulas
-from nearvote._types import Floats
-from nearvote._validation import require_count
+from nearvote._base import formulas
+from nearvote._base.types import Floats
+from nearvote._base.validation import require_count
 
 __all__ = ["Bagged", "Geometric", "HigherOrder", "Optimal", "RankWeights", "Scheme", "Uniform"]
 
@@ -65,7 +65,7 @@ class Optimal(Scheme):
 
     def rank_weights(self, k: int, n: int, d: float) -> Floats:
         _check_sizes(k, n, d)
-        return _formulas.optimal_at(np.arange(1.0, k + 1), k, self.dim or d)
+        return formulas.optimal_at(np.arange(1.0, k + 1), k, self.dim or d)
 
 
 @dataclass(frozen=True)
@@ -86,12 +86,12 @@ class Bagged(Scheme):
 
     def rank_weights(self, k: int, n: int, d: float) -> Floats:
         _check_sizes(k, n, d)
-        size = self.resample_size or min(max(round(_formulas.matching_fraction(k, d) * n), 1), n)
+        size = self.resample_size or min(max(round(formulas.matching_fraction(k, d) * n), 1), n)
         if self.replace:
-            return _formulas.bagged_with_replacement(n, size)
+            return formulas.bagged_with_replacement(n, size)
         if size > n:
             raise ValueError(f"resample_size = {size} cannot be drawn from n = {n} rows.")
-        return _formulas.bagged_without_replacement(n, size)
+        return formulas.bagged_without_replacement(n, size)
 
     def implied_k(self, n: int, d: float) -> int | None:
         return None if self.resample_size is None else _matching_k(self.resample_size / n, n, d)
@@ -112,7 +112,7 @@ class Geometric(Scheme):
 
     def rank_weights(self, k: int, n: int, d: float) -> Floats:
         _check_sizes(k, n, d)
-        return _formulas.geometric(n, self.fraction or min(_formulas.matching_fraction(k, d), 1))
+        return formulas.geometric(n, self.fraction or min(formulas.matching_fraction(k, d), 1))
 
     def implied_k(self, n: int, d: float) -> int | None:
         return None if self.fraction is None else _matching_k(self.fraction, n, d)
@@ -136,7 +136,7 @@ class HigherOrder(Scheme):
         _check_sizes(k, n, d)
         if k <= self.order:
             raise ValueError(f"Weights of order {self.order} need k > {self.order}, not k = {k}.")
-        return _formulas.higher_order(k, self.dim or d, self.order)
+        return formulas.higher_order(k, self.dim or d, self.order)
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class RankWeights(Scheme):
 
 
 def _matching_k(fraction: float, n: int, d: float) -> int:
-    return max(1, round(min(_formulas.matching_fraction(1, d) / fraction, n)))
+    return max(1, round(min(formulas.matching_fraction(1, d) / fraction, n)))
 
 
 def _is_number(value: Any) -> bool:

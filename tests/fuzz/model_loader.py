@@ -25,7 +25,7 @@ sys.path.insert(0, str(TESTS))
 from model_surgery import members_of, npy, resealed, with_entry, with_member  # noqa: E402
 
 with atheris.instrument_imports(include=["nearvote"]):
-    from nearvote._model_file import read_model, write_model
+    from nearvote._storage.file import read_model, write_model
     from nearvote.cli.info import show_model
     from nearvote.cli.models import estimator_of
 

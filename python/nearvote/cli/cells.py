@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearvote._encoding import TextColumn
-from nearvote._spelling import Vocabulary, listing, quoted, tidy
-from nearvote._types import Floats, Indices
+from nearvote._base.spelling import Vocabulary, listing, quoted, tidy
+from nearvote._base.types import Floats, Indices
+from nearvote._space.encoding import TextColumn
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
 from nearvote.cli.numbers import AmbiguousNumberError, as_floats, decimal_mark, parse_numbers

@@ -8,7 +8,7 @@ from typing import IO
 
 import chardet
 
-from nearvote._spelling import quoted
+from nearvote._base.spelling import quoted
 from nearvote.cli.limits import MAX_LINE_LENGTH
 
 PIECE_BYTES = 2**22

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import numpy as np
 
-from nearvote._spelling import Vocabulary, listing
-from nearvote._types import Floats
+from nearvote._base.spelling import Vocabulary, listing
+from nearvote._base.types import Floats
 from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import counted, show, show_json, tell
 from nearvote.cli.metrics import ClassTally, ErrorTally

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearvote._encoding import Column, NumberColumn, TextColumn, encoded_width
-from nearvote._model_archive import physical_memory
-from nearvote._spelling import Vocabulary, listing, quoted
-from nearvote._types import Indices
+from nearvote._base.spelling import Vocabulary, listing, quoted
+from nearvote._base.types import Indices
+from nearvote._space.encoding import Column, NumberColumn, TextColumn, encoded_width
+from nearvote._storage.archive import physical_memory
 from nearvote.cli import roles
 from nearvote.cli.cells import CellReader
 from nearvote.cli.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_ENCODED_FEATURES

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from nearvote._encoding import Column, NumberColumn, encode
-from nearvote._model_file import ESTIMATORS, write_model
+from nearvote._base.types import Floats
+from nearvote._search.weighting import NAMED_SCHEMES
+from nearvote._space.encoding import Column, NumberColumn, encode
+from nearvote._storage.file import ESTIMATORS, write_model
 from nearvote._table_model import TableModel
-from nearvote._types import Floats
-from nearvote._weighting import NAMED_SCHEMES
 from nearvote.cli.examples import Examples, read_examples
 from nearvote.cli.info import show_model
 from nearvote.cli.leave_one_out import LeaveOneOut

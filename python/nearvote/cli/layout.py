@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from nearvote._spelling import column_key
+from nearvote._base.spelling import column_key
 from nearvote.cli.limits import MAX_COLUMNS, MAX_HEADER_ROW
 
 _SEPARATORS = ",;\t|"

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from nearvote._cases import choose_cases
+from nearvote._base.runtime import thread_count
+from nearvote._base.types import Rows
 from nearvote._estimator import NeighborsEstimator
-from nearvote._runtime import thread_count
-from nearvote._types import Rows
-from nearvote._weighting import Weighting
+from nearvote._search.weighting import Weighting
+from nearvote._tuning.cases import choose_cases
 
 
 class LeaveOneOut:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote._types import Floats
+from nearvote._base.types import Floats
 from nearvote.cli.messages import grid, labelled
 
 #: A wider confusion matrix is unreadable, and gives way to a list of its largest entries.

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearvote._types import Floats
+from nearvote._base.types import Floats
 from nearvote.cli.table import Mask
 
 _SPACES = r" \x{a0}\x{202f}\x{2009}"

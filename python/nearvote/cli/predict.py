@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearvote._spelling import quoted
-from nearvote._types import Floats
+from nearvote._base.spelling import quoted
+from nearvote._base.types import Floats
 from nearvote.cli.queries import Predictor, open_queries, selected
 from nearvote.cli.streams import open_output
 from nearvote.cli.table import Mask

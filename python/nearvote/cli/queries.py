@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote._encoding import Column, NumberColumn, TextColumn, encode, encoded_width
-from nearvote._progress import row_progress
-from nearvote._spelling import listing
-from nearvote._types import Floats
+from nearvote._base.progress import row_progress
+from nearvote._base.spelling import listing
+from nearvote._base.types import Floats
+from nearvote._space.encoding import Column, NumberColumn, TextColumn, encode, encoded_width
 from nearvote.cli.cells import CellReader
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted

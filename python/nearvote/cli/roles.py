@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearvote._types import Floats
+from nearvote._base.types import Floats
 from nearvote.cli.cells import MISSING, holds_numbers
 from nearvote.cli.numbers import is_number, matching
 

@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from pathlib import Path
 from typing import IO, Any
 
-from nearvote._atomic import replacing
-from nearvote._model_file import Model, read_model
+from nearvote._base.atomic import replacing
+from nearvote._storage.file import Model, read_model
 
 
 def name_of(path: str) -> str:

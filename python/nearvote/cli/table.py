@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from nearvote._spelling import find_columns
-from nearvote._types import Indices
+from nearvote._base.spelling import find_columns
+from nearvote._base.types import Indices
 from nearvote.cli.limits import MAX_COLUMNS
 
 Mask = NDArray[np.bool_]

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from nearvote._spelling import quoted
+from nearvote._base.spelling import quoted
 from nearvote.cli.cells import as_text, holds_numbers
 from nearvote.cli.numbers import is_number
 

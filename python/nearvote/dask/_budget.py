@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nearvote._selection import FOLDS
+from nearvote._tuning.selection import FOLDS
 from nearvote.dask._exchange import MILESTONE_GROWTH, plan_levels
 
 #: By default a task works in this share of a worker's memory, and at most so many bytes.

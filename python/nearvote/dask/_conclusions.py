@@ -7,10 +7,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from nearvote import _core
+from nearvote._base.types import Floats
 from nearvote._estimator import Answer, collect
-from nearvote._selection import Contest
-from nearvote._types import Floats
-from nearvote._weighting import SourceOf, Weighting
+from nearvote._search.weighting import SourceOf, Weighting
+from nearvote._tuning.selection import Contest
 
 
 class Prediction:

@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._types import Indices
+from nearvote._base.types import Indices
 from nearvote.dask._shard import Batch, Shard
 from nearvote.dask._site import head_mass, head_of, search_site
 

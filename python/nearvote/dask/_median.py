@@ -9,7 +9,7 @@ from dask.delayed import Delayed
 from distributed import Client, as_completed
 from numpy.typing import NDArray
 
-from nearvote._types import Floats, Indices
+from nearvote._base.types import Floats, Indices
 from nearvote.dask._survey import Partition
 
 _SIGN = np.uint64(1 << 63)

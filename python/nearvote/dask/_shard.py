@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._cases import case_hashes
-from nearvote._geometry import Geometry
+from nearvote._base.types import Floats, Indices, Rows
 from nearvote._index import NeighborIndex
-from nearvote._training import tie_priorities
-from nearvote._types import Floats, Indices, Rows
+from nearvote._search.training import tie_priorities
+from nearvote._space.geometry import Geometry
+from nearvote._tuning.cases import case_hashes
 from nearvote.dask._collections import blaming
 from nearvote.dask._survey import Partition
 

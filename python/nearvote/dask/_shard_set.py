@@ -18,9 +18,9 @@ from typing import Any
 from distributed import Client, Future, wait
 
 from nearvote import _core
-from nearvote._progress import Progress
-from nearvote._selection import FOLDS
-from nearvote._training import Census
+from nearvote._base.progress import Progress
+from nearvote._search.training import Census
+from nearvote._tuning.selection import FOLDS
 from nearvote.dask import _exchange
 from nearvote.dask._budget import Budget
 from nearvote.dask._placement import least_memory_limit, preferring, unstealable_key

@@ -19,14 +19,14 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearvote import _core
+from nearvote._base.progress import Progress, progress_bar
+from nearvote._base.types import Floats
+from nearvote._base.validation import count_varying_columns, require_choice
 from nearvote._classifier import WeightedNeighborsClassifier
 from nearvote._estimator import Answer, NeighborsEstimator, Trial
-from nearvote._geometry import Geometry, make_geometry
-from nearvote._progress import Progress, progress_bar
 from nearvote._regressor import WeightedNeighborsRegressor, means, means_and_spreads
-from nearvote._types import Floats
-from nearvote._validation import count_varying_columns, require_choice
-from nearvote._weighting import Weighting
+from nearvote._search.weighting import Weighting
+from nearvote._space.geometry import Geometry, make_geometry
 from nearvote.dask._budget import Budget
 from nearvote.dask._collections import (
     Collection,

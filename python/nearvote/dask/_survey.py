@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._training import Census
-from nearvote._types import Floats, Rows
-from nearvote._validation import as_masses, as_rows, as_targets, encode_labels
+from nearvote._base.types import Floats, Rows
+from nearvote._base.validation import as_masses, as_rows, as_targets, encode_labels
+from nearvote._search.training import Census
 from nearvote.dask._collections import blaming
 
 

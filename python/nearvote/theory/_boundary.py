@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearvote._types import Floats
+from nearvote._base.types import Floats
 from nearvote.theory._checks import require_exponent, require_inside
 from nearvote.theory._volume import ball_mean_square, log_ball_volume
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betainc
 
-from nearvote._types import Floats
-from nearvote._validation import require_count
+from nearvote._base.types import Floats
+from nearvote._base.validation import require_count
 from nearvote.theory._checks import require_between, require_dimension, require_size
 
 

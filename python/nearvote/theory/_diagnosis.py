@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from nearvote._base.validation import as_training_rows, encode_labels
 from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._validation import as_training_rows, encode_labels
-from nearvote._weighting import Weights
+from nearvote._search.weighting import Weights
 from nearvote.theory._classical import bayes_risk_bracket
 from nearvote.theory._names import short_name
 from nearvote.theory._nearness import Nearness, measure_nearness

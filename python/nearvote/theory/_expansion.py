@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nearvote._formulas import rank_increments
-from nearvote._types import Floats
+from nearvote._base.formulas import rank_increments
+from nearvote._base.types import Floats
 from nearvote.theory._checks import (
     require_between,
     require_dimension,

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.integrate import quad
 from scipy.special import erf, erfi, expit, logit, ndtr
 
-from nearvote._types import Floats, Indices
-from nearvote._validation import require_count
+from nearvote._base.types import Floats, Indices
+from nearvote._base.validation import require_count
 from nearvote.theory._boundary import RiskConstants
 from nearvote.theory._checks import require_inside
 from nearvote.theory._classical import limiting_risk

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import beta
 
 from nearvote import _core
+from nearvote._base.types import Rows
 from nearvote._classifier import WeightedNeighborsClassifier
 from nearvote._index import NeighborIndex
-from nearvote._types import Rows
 from nearvote.theory._volume import nearest_distance_bound
 
 #: The distances are means over this many rows, and over all the pairs among them.

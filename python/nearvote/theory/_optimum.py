@@ -2,8 +2,8 @@
 
 import math
 
-from nearvote._formulas import matching_fraction
-from nearvote._validation import require_choice
+from nearvote._base.formulas import matching_fraction
+from nearvote._base.validation import require_choice
 from nearvote.theory._checks import (
     require_between,
     require_dimension,

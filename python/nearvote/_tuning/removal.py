@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearvote import _core
-from nearvote._types import Floats, Indices, Rows
+from nearvote._base.types import Floats, Indices, Rows
 
 #: Copies of less than this share of the mass do not sway the choice. A case of more is no
 #: observation that was copied, but a value that is common.

@@ -15,7 +15,7 @@ from uuid import UUID
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote._model_archive import PLAIN_KINDS
+from nearvote._storage.archive import PLAIN_KINDS
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, RankWeights, Uniform
 
 _SCHEMES: dict[str, tuple[type, list[str]]] = {

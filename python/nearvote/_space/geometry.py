@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearvote import _core
-from nearvote._types import Floats, Rows
-from nearvote._validation import require_choice
+from nearvote._base.types import Floats, Rows
+from nearvote._base.validation import require_choice
 
 _EXPONENTS = {
     **dict.fromkeys(["euclidean", "l2"], 2.0),

@@ -14,17 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from nearvote._atomic import replacing
+from nearvote._base.atomic import replacing
+from nearvote._base.runtime import thread_count
+from nearvote._base.validation import as_masses, require_choice, require_count
 from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._encoding import Column, NumberColumn, TextColumn, encoded_width
 from nearvote._index import NeighborIndex
-from nearvote._model_archive import Archive, write_archive
-from nearvote._model_values import ValueWriter, read_value
 from nearvote._regressor import WeightedNeighborsRegressor
-from nearvote._runtime import thread_count
+from nearvote._search.training import whole_rows
+from nearvote._space.encoding import Column, NumberColumn, TextColumn, encoded_width
+from nearvote._storage.archive import Archive, write_archive
+from nearvote._storage.values import ValueWriter, read_value
 from nearvote._table_model import TableModel
-from nearvote._training import whole_rows
-from nearvote._validation import as_masses, require_choice, require_count
 from nearvote.weights import Scheme
 
 FORMAT = "nearvote model"

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from nearvote._types import Floats
+from nearvote._base.types import Floats
 
 #: A long tail is cut where at most this much weight is left.
 TAIL = 1e-12

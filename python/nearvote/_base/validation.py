@@ -11,7 +11,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearvote import _core
-from nearvote._types import Floats, Labels, Rows
+from nearvote._base.types import Floats, Labels, Rows
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # Ctrl-C cannot stop NumPy in the middle of a sort, so long ones are taken in steps.

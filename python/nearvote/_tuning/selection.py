@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._types import Floats
-from nearvote._weighting import SourceOf, Weighting, Weights, implied_k
+from nearvote._base.types import Floats
+from nearvote._search.weighting import SourceOf, Weighting, Weights, implied_k
 
 #: The cases are dealt into this many folds, whose spread gives the standard errors.
 FOLDS = 32

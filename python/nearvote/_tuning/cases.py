@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._removal import Removal, is_too_fine_to_coincide, plan_removal
-from nearvote._training import TrainingSet
-from nearvote._types import Floats, Indices, Rows
+from nearvote._base.types import Floats, Indices, Rows
+from nearvote._search.training import TrainingSet
+from nearvote._tuning.removal import Removal, is_too_fine_to_coincide, plan_removal
 
 MAX_CASES = 10_000
 _FILTER_BITS = 20

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from nearvote import _core
-from nearvote._types import Floats
-from nearvote._validation import require_choice
+from nearvote._base.types import Floats
+from nearvote._base.validation import require_choice
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, RankWeights, Scheme, Uniform
 
 #: A scheme, or a function from an array of distances to an array of weights.

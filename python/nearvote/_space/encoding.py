@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote._spelling import Vocabulary
-from nearvote._types import Floats
+from nearvote._base.spelling import Vocabulary
+from nearvote._base.types import Floats
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What every layer uses: checks, threads, progress, files and formulas."""

@@ -1,0 +1,1 @@
+"""The training rows as the core holds them, and the neighbourhoods of queries."""

@@ -1,0 +1,1 @@
+"""Choosing k and the weights on held-out rows."""
