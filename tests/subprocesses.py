@@ -20,8 +20,9 @@ TIMEOUT = 300
 def run_isolated(function, *args, **environment):
     """Calls ``function(*args)`` and returns what it printed. The arguments must be literals."""
     file = Path(inspect.getfile(function))
+    folders = [str(file.parent), str(Path(__file__).parent)]
     code = (
-        f"import sys; sys.path.insert(0, {str(file.parent)!r}); "
+        f"import sys; sys.path[:0] = {folders!r}; "
         f"from {file.stem} import {function.__name__} as run; run(*{args!r})"
     )
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("OMP_")}

@@ -16,7 +16,7 @@ from nearvote.weights import Bagged, Optimal, Uniform
 
 pytest.importorskip("matplotlib")
 pytest.importorskip("pandas")
-sys.path.append(str(Path(__file__).parents[1] / "bench"))
+sys.path.append(str(Path(__file__).parents[2] / "bench"))
 
 import reproduce
 from reproduction import fixed_k, problems, ratios, real_tables, regret
@@ -26,7 +26,7 @@ LINE = ratios.Setting(d=1, n=3000, queries=24, trials=1200)
 PLANE = ratios.Setting(d=2, n=6000, queries=150, trials=600)
 SPACE = ratios.Setting(d=4, n=20_000, queries=1500, trials=80)
 # Not from regret_ratio, which shares a formula with the bagged weights that are on trial.
-REFERENCE = json.loads((Path(__file__).parent / "reference/high_precision.json").read_text())
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference/high_precision.json").read_text())
 LIMITS = {row["d"]: row for row in REFERENCE["dimension_constants"]}
 
 

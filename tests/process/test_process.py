@@ -22,8 +22,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearvote
 import oracle
-from nearvote import NeighborIndex, _core, _runtime
+from nearvote import NeighborIndex, _core
 from nearvote import WeightedNeighborsClassifier as Classifier
+from nearvote._base import runtime
 from samples import labelled
 from subprocesses import TIMEOUT, exit_code_in_fork, linux_only, run_isolated
 
@@ -78,7 +79,7 @@ def interrupt_searches(algorithm, n_jobs):
         ("_classifier", lambda: model.predict(X)),
         ("_classifier", model.predict_proba),
         ("_index", lambda: model.kneighbors(X)),
-        ("_selection", lambda: model.set_params(n_neighbors="auto").fit(X, 2 - y)),
+        ("selection", lambda: model.set_params(n_neighbors="auto").fit(X, 2 - y)),
     ]:
         with ctrl_c_inside(module):
             call()
@@ -202,7 +203,7 @@ def print_threads_used(limit):
         fitted(n_jobs=1)[0].set_params(n_jobs=None).predict([[0] * 6])
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     if limit == "quota":
-        _runtime.cpu_quota = lambda: 0.5
+        runtime.cpu_quota = lambda: 0.5
     X, y, Q = labelled("normal", 10_000, 6, queries=2000)
     model = Classifier([1, 5], weights="uniform", n_jobs=limit if isinstance(limit, int) else None)
     with threadpool_limits(1) if limit == "threadpoolctl" else contextlib.nullcontext():
@@ -247,7 +248,7 @@ def test_cpu_quota(tmp_path, groups, files, expected):
     for name, text in {**files, "proc/self/cgroup": groups}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert _runtime.cpu_quota(str(tmp_path)) == expected
+    assert runtime.cpu_quota(str(tmp_path)) == expected
 
 
 def test_a_build_without_openmp_says_so_when_asked_for_threads(monkeypatch):

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from nearvote._base import formulas
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, RankWeights, Uniform
 
-REFERENCE = json.loads((Path(__file__).parent / "reference/high_precision.json").read_text())
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference/high_precision.json").read_text())
 
 
 def bagged_weights(row):
@@ -28,13 +29,13 @@ def test_optimal_vector(row):
 
 @pytest.mark.parametrize("row", REFERENCE["optimal_entry"])
 def test_optimal_entry(row):
-    entry = _formulas.optimal_at(np.array([float(row["i"])]), row["K"], row["d"])
+    entry = formulas.optimal_at(np.array([float(row["i"])]), row["K"], row["d"])
     assert_allclose(entry, row["value"], rtol=1e-12)
 
 
 @pytest.mark.parametrize("row", REFERENCE["alpha"])
 def test_rank_increments(row):
-    increment = _formulas.rank_increments(np.array([float(row["i"])]), 1 + 2 / row["d"])
+    increment = formulas.rank_increments(np.array([float(row["i"])]), 1 + 2 / row["d"])
     assert_allclose(increment, row["value"], rtol=1e-12)
 
 

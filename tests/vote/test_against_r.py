@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearvote import WeightedNeighborsClassifier, WeightedNeighborsRegressor
 
-R = dict(np.load(Path(__file__).parent / "reference/r_results.npz"))
+R = dict(np.load(Path(__file__).parents[1] / "reference/r_results.npz"))
 
 
 def table(name):

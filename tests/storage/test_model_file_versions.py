@@ -14,7 +14,7 @@ import nearvote
 from model_surgery import members_of
 from nearvote._storage.file import VERSION
 
-MODELS = sorted((Path(__file__).parent / "models").glob("*.nv"))
+MODELS = sorted((Path(__file__).parents[1] / "models").glob("*.nv"))
 
 
 def test_every_version_has_a_file():

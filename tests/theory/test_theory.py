@@ -13,7 +13,7 @@ from scipy.stats import binom, multivariate_normal
 from nearvote import theory
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal
 
-REFERENCE = json.loads((Path(__file__).parent / "reference/high_precision.json").read_text())
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference/high_precision.json").read_text())
 
 
 def uniform(k):

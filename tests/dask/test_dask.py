@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -18,6 +17,7 @@ from dask.utils import key_split
 from distributed import Client, LocalCluster, stealing
 from sklearn.exceptions import NotFittedError
 
+import dask
 import nearvote.dask
 import oracle
 from nearvote import WeightedNeighborsClassifier as Classifier
@@ -337,7 +337,7 @@ def test_the_manuals_recipes_run_from_parquet_to_parquet(client, tmp_path):
     single = Classifier().fit(train[[*"xyz"]], train.label)
     expected = dict(zip(queries.id, single.predict(queries[[*"xyz"]]), strict=True))
 
-    page = (Path(__file__).parents[1] / "docs" / "dask.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "dask.md").read_text()
     _, *recipes = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     assert len(recipes) == 2
     for number, recipe in enumerate(recipes):
