@@ -17,7 +17,7 @@ import pytest
 
 import nearvote
 from cli_support import COMMAND, TEST, enter_project, installed, save, succeeds, text_of, with_cell
-from nearvote.cli.decoding import PIECE_BYTES
+from nearvote.cli.tables.decoding import PIECE_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -13,7 +13,8 @@ from sklearn import metrics
 
 import nearvote
 from cli_support import TEST, enter_project, refusal, save, succeeds, with_cell, with_column
-from nearvote.cli import parquet, queries
+from nearvote.cli import queries
+from nearvote.cli.tables import parquet
 from samples import labelled
 
 X, Y, Q = labelled("normal", 80, 3)

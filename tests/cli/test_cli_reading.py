@@ -22,7 +22,8 @@ from cli_support import (
     with_cell,
     with_column,
 )
-from nearvote.cli import decoding, limits
+from nearvote.cli import limits
+from nearvote.cli.tables import decoding
 
 FIT = "fit saved.csv --target label -k 5 --weights optimal -o saved.nv"
 PREDICT = "predict model.nv saved.csv --proba"

@@ -13,7 +13,7 @@ from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import counted, show, show_json, tell
 from nearvote.cli.metrics import ClassTally, ErrorTally
 from nearvote.cli.queries import Predictor, Queries, open_queries, selected
-from nearvote.cli.table import Block
+from nearvote.cli.tables.table import Block
 
 Batches = Iterable[tuple[Block, Floats]]
 

@@ -16,11 +16,11 @@ from nearvote._base.types import Indices
 from nearvote._space.encoding import Column, NumberColumn, TextColumn, encoded_width
 from nearvote._storage.archive import physical_memory
 from nearvote.cli import roles
-from nearvote.cli.cells import CellReader
 from nearvote.cli.limits import MAX_CATEGORIES, MAX_CLASSES, MAX_ENCODED_FEATURES
 from nearvote.cli.messages import tell
-from nearvote.cli.reading import open_table
-from nearvote.cli.table import Block, Table, joined
+from nearvote.cli.tables.cells import CellReader
+from nearvote.cli.tables.reading import open_table
+from nearvote.cli.tables.table import Block, Table, joined
 
 # The encoded rows are held about this many times over while the scalings are compared.
 _COPIES = 4

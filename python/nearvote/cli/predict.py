@@ -13,8 +13,8 @@ from nearvote._base.spelling import quoted
 from nearvote._base.types import Floats
 from nearvote.cli.queries import Predictor, open_queries, selected
 from nearvote.cli.streams import open_output
-from nearvote.cli.table import Mask
-from nearvote.cli.writing import open_writer, output_format
+from nearvote.cli.tables.table import Mask
+from nearvote.cli.tables.writing import open_writer, output_format
 
 
 def run(options: Namespace) -> None:

@@ -13,13 +13,13 @@ from nearvote._base.progress import row_progress
 from nearvote._base.spelling import listing
 from nearvote._base.types import Floats
 from nearvote._space.encoding import Column, NumberColumn, TextColumn, encode, encoded_width
-from nearvote.cli.cells import CellReader
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted
 from nearvote.cli.models import columns_of, estimator_of, label_texts, metric_of, target_count
-from nearvote.cli.reading import open_table
 from nearvote.cli.streams import load_model
-from nearvote.cli.table import Block, Mask, Table
+from nearvote.cli.tables.cells import CellReader
+from nearvote.cli.tables.reading import open_table
+from nearvote.cli.tables.table import Block, Mask, Table
 
 #: Encoded features and answers, at most, in one batch.
 _BATCH_CELLS = 2**22

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearvote._base.types import Floats
-from nearvote.cli.cells import MISSING, holds_numbers
-from nearvote.cli.numbers import is_number, matching
+from nearvote.cli.tables.cells import MISSING, holds_numbers
+from nearvote.cli.tables.numbers import is_number, matching
 
 _MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _DAYS = [

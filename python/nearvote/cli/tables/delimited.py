@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nearvote.cli.layout import Expectation, find_layout, split_rows
 from nearvote.cli.limits import MAX_LINE_LENGTH
 from nearvote.cli.messages import counted
-from nearvote.cli.table import Block, Fault, Mask, Table
+from nearvote.cli.tables.layout import Expectation, find_layout, split_rows
+from nearvote.cli.tables.table import Block, Fault, Mask, Table
 
 _TOTAL = r"^((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?$"
 

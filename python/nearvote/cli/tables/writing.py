@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nearvote._base.spelling import quoted
-from nearvote.cli.cells import as_text, holds_numbers
-from nearvote.cli.numbers import is_number
+from nearvote.cli.tables.cells import as_text, holds_numbers
+from nearvote.cli.tables.numbers import is_number
 
 #: Takes a batch's columns, any of which may be dictionary-encoded.
 Write = Callable[[list[Any]], None]

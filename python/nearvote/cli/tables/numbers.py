@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearvote._base.types import Floats
-from nearvote.cli.table import Mask
+from nearvote.cli.tables.table import Mask
 
 _SPACES = r" \x{a0}\x{202f}\x{2009}"
 #: What may stand between groups of three digits, for each decimal mark.

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from nearvote.cli.table import Block, Table
+from nearvote.cli.tables.table import Block, Table
 
 # Large batches search faster, since more of their queries lie close together.
 _BATCH_ROWS = 2**18

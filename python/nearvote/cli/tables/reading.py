@@ -6,13 +6,13 @@ from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
-from nearvote.cli.decoding import text_pieces
-from nearvote.cli.delimited import DelimitedTable
-from nearvote.cli.layout import Expectation
 from nearvote.cli.messages import tell
-from nearvote.cli.parquet import ParquetTable
 from nearvote.cli.streams import name_of, open_input, size_of, spooled
-from nearvote.cli.table import Table
+from nearvote.cli.tables.decoding import text_pieces
+from nearvote.cli.tables.delimited import DelimitedTable
+from nearvote.cli.tables.layout import Expectation
+from nearvote.cli.tables.parquet import ParquetTable
+from nearvote.cli.tables.table import Table
 
 _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1\x15"

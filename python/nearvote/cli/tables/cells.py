@@ -12,8 +12,8 @@ from nearvote._base.types import Floats, Indices
 from nearvote._space.encoding import TextColumn
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
-from nearvote.cli.numbers import AmbiguousNumberError, as_floats, decimal_mark, parse_numbers
-from nearvote.cli.table import Block, Fault, Mask, Table
+from nearvote.cli.tables.numbers import AmbiguousNumberError, as_floats, decimal_mark, parse_numbers
+from nearvote.cli.tables.table import Block, Fault, Mask, Table
 
 SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 MISSING = {

@@ -1,0 +1,1 @@
+"""Tables in files: reading them as blocks of cells, and writing them."""
