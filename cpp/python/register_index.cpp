@@ -6,6 +6,7 @@
 #include "arrays.hpp"
 #include "nearvote/index.hpp"
 #include "nearvote/neighbors.hpp"
+#include "query_argument.hpp"
 
 namespace nearvote::python {
 namespace {
@@ -30,17 +31,17 @@ py::array copy_rows(Object<Index> self) {
   return rows;
 }
 
-py::tuple neighbors(Object<Index> self, const std::optional<py::array>& queries, std::size_t k,
+py::tuple neighbors(Object<PointIndex> self, const py::object& queries, std::size_t k,
                     bool with_distances, std::size_t threads, const py::object& progress) {
-  const Index& index = live(self);
-  const auto table = queries ? std::optional(Table(*queries)) : std::nullopt;
-  const std::size_t count = table ? table->matrix().rows() : index.row_count();
+  const PointIndex& index = live(self);
+  const auto given = queries.is_none() ? std::nullopt : std::optional(QueryArgument(queries));
+  const std::size_t count = given ? row_count_of(given->rows()) : index.row_count();
   const Output<std::int64_t> rows({count, k});
   const Output<double> distances({with_distances ? count : 0, k});
   const NeighborTable out{k, rows.values, distances.values};
   const Execution execution = interruptible(threads, progress);
   without_gil([&] {
-    table ? find_neighbors(index, table->matrix(), out, execution)
+    given ? find_neighbors(index, given->rows(), out, execution)
           : find_own_neighbors(index, out, execution);
   });
   return py::make_tuple(distances.array, rows.array);
@@ -79,15 +80,17 @@ void register_index(py::module_& module) {
       .value("arc", DistanceForm::arc)
       .finalize();
 
-  py::classh<Index>(module, "Index")
+  py::classh<PointIndex>(module, "PointIndex")
+      .def("memory_bytes", [](Object<PointIndex> self) { return live(self).memory_bytes(); })
+      .def("neighbors", &neighbors, "queries"_a, "k"_a, "with_distances"_a, "threads"_a,
+           "progress"_a);
+
+  py::classh<Index, PointIndex>(module, "Index")
       .def(py::init(&make_index), "rows"_a, "p"_a, "weights"_a, "form"_a, "algorithm"_a,
            "expected_k"_a, "threads"_a)
       .def("algorithm", [](Object<Index> self) { return live(self).algorithm(); })
       .def("simd_level", [](Object<Index> self) { return name_of(live(self).simd_level()); })
-      .def("memory_bytes", [](Object<Index> self) { return live(self).memory_bytes(); })
-      .def("rows", &copy_rows)
-      .def("neighbors", &neighbors, "queries"_a, "k"_a, "with_distances"_a, "threads"_a,
-           "progress"_a);
+      .def("rows", &copy_rows);
 
   module.def("require_finite", &check_rows, "rows"_a, "threads"_a);
   module.def("hash_rows", &row_hashes, "rows"_a, "threads"_a);

@@ -5,6 +5,7 @@
 #include "nearvote/mean.hpp"
 #include "nearvote/tuning.hpp"
 #include "nearvote/vote.hpp"
+#include "query_argument.hpp"
 #include "source.hpp"
 
 namespace nearvote::python {
@@ -13,11 +14,12 @@ namespace {
 using namespace py::literals;
 
 struct IndexedElectorate {
-  std::shared_ptr<const Index> index;
+  std::shared_ptr<const PointIndex> index;
   Electorate electorate;
 };
 
-std::shared_ptr<IndexedElectorate> make_electorate(Object<Index> index, std::size_t class_count,
+std::shared_ptr<IndexedElectorate> make_electorate(Object<PointIndex> index,
+                                                   std::size_t class_count,
                                                    const OptionalArray<std::int32_t>& labels,
                                                    const OptionalArray<double>& targets,
                                                    const OptionalArray<double>& masses,
@@ -30,11 +32,11 @@ std::shared_ptr<IndexedElectorate> make_electorate(Object<Index> index, std::siz
   });
 }
 
-Source query_batch(Object<IndexedElectorate> voters, const py::array& queries, std::size_t threads,
+Source query_batch(Object<IndexedElectorate> voters, const py::object& queries, std::size_t threads,
                    const py::object& progress) {
-  const Table table(queries);
-  return {keep_alive(voters, table, progress),
-          std::make_unique<QueryBatch>(live(voters).electorate, table.matrix(),
+  const QueryArgument argument(queries);
+  return {keep_alive(voters, argument, progress),
+          std::make_unique<QueryBatch>(live(voters).electorate, argument.rows(),
                                        interruptible(threads, progress))};
 }
 

@@ -26,9 +26,9 @@ struct RowFacts {
 // costs no more than a single row.
 class Electorate {
  public:
-  Electorate(const Index& index, const RowFacts& facts, const Execution& execution = {});
+  Electorate(const PointIndex& index, const RowFacts& facts, const Execution& execution = {});
 
-  const Index& index() const { return *index_; }
+  const PointIndex& index() const { return *index_; }
   const Outcomes& outcomes() const { return outcomes_; }
   bool shares_ties() const { return priorities_.empty(); }
   double priority(std::size_t voter) const { return priorities_[voter]; }
@@ -57,7 +57,7 @@ class Electorate {
   void add_voters_of_piles(const RowFacts& facts, const Execution& execution);
   void weigh_points();
 
-  const Index* index_;
+  const PointIndex* index_;
   Outcomes outcomes_;
   Buffer<double> masses_;
   Buffer<double> priorities_;
@@ -73,18 +73,20 @@ class Electorate {
 // The neighbourhoods of new queries. Borrows the electorate and the queries.
 class QueryBatch final : public NeighborhoodSource {
  public:
-  QueryBatch(const Electorate& electorate, const Matrix& queries, Execution execution = {});
+  QueryBatch(const Electorate& electorate, const QueryRows& queries, Execution execution = {});
 
-  std::size_t size() const override { return queries_.rows(); }
+  std::size_t size() const override { return row_count_of(queries_); }
   const Outcomes& outcomes() const override { return electorate_->outcomes(); }
   void visit(const Request& request, const ConsumerFactory& make_consumer) const override;
 
  private:
   const Electorate* electorate_;
-  Matrix queries_;
+  QueryRows queries_;
   Execution execution_;
 };
 
+// An absence is what leaving a row out does to one query's voters: `voter` keeps `remaining_mass`,
+// and speaks through the outcome of `stand_in`.
 struct Absence {
   static constexpr std::uint32_t kNobody = UINT32_MAX;
   std::uint32_t voter = kNobody;
@@ -112,8 +114,7 @@ class LeaveOneOut final : public NeighborhoodSource {
   std::vector<std::size_t> rows_;
   std::vector<std::size_t> points_;
   std::vector<double> removed_masses_;
-  // By query: the voter that loses mass, the one that takes its place, and what mass remains.
-  std::vector<Absence> absences_;
+  std::vector<Absence> absences_;  // by query
   Outcomes blended_;  // the electorate's, then each pile's without the row that is left out
   Execution execution_;
 };

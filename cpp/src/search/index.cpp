@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <string>
 #include <utility>
 
 #include "search/duplicates.hpp"
@@ -69,21 +68,7 @@ Index::Index(const Matrix& rows, const IndexOptions& options, const Execution& e
       PointSet{options.metric, frame, Partition(rows, frame, order, execution)});
   store_points(*point_set_, rows, order, execution);
 
-  if (distinct == rows.rows()) {
-    rows_by_point_ = std::move(order);
-  } else {
-    Buffer<std::uint32_t> cursors(rows.rows(), 0);  // by first row: a count, then the next place
-    for (const std::uint32_t first : first_equal) ++cursors[first];
-    first_of_point_.assign(distinct + 1, 0);
-    for (std::size_t point = 0; point < distinct; ++point) {
-      const std::uint32_t start = first_of_point_[point];
-      first_of_point_[point + 1] = start + std::exchange(cursors[order[point]], start);
-    }
-    rows_by_point_.resize(rows.rows());
-    for (std::uint32_t row = 0; row < rows.rows(); ++row) {
-      rows_by_point_[cursors[first_equal[row]]++] = row;
-    }
-  }
+  assign_rows(std::move(order), first_equal);
 
   ChosenEngine chosen = choose_engine(*point_set_, options, simd_level_, execution);
   engine_ = std::move(chosen.engine);
@@ -95,16 +80,8 @@ Index::~Index() = default;
 const Matrix& Index::points() const { return point_set_->points; }
 
 std::size_t Index::memory_bytes() const {
-  return bytes_of(rows_by_point_, first_of_point_, point_set_->storage) +
-         point_set_->partition.memory_bytes() + engine_->memory_bytes();
-}
-
-std::vector<std::size_t> Index::point_of_each_row() const {
-  std::vector<std::size_t> point_of_row(row_count());
-  for (std::size_t point = 0; point < points().rows(); ++point) {
-    for (const std::uint32_t row : rows_of(point)) point_of_row[row] = point;
-  }
-  return point_of_row;
+  return row_table_bytes() + bytes_of(point_set_->storage) + point_set_->partition.memory_bytes() +
+         engine_->memory_bytes();
 }
 
 void Index::copy_rows(std::byte* out) const {
@@ -116,20 +93,20 @@ void Index::copy_rows(std::byte* out) const {
   }
 }
 
-void Index::search(const Queries& queries, const Demand& demand,
-                   const RankingSinkFactory& make_sink, const Execution& execution) const {
-  if (queries.matrix.columns() != points().columns()) {
-    throw std::invalid_argument("X has " + std::to_string(queries.matrix.columns()) +
-                                " features, but the index is expecting " +
-                                std::to_string(points().columns()) + " features as input.");
-  }
-  require(demand.count > 0, "At least one neighbour must be asked for.");
-  require(demand.masses.empty() || demand.masses.size() == points().rows(),
-          "There must be one mass per point.");
-  if (!queries.own_points) require_finite(queries.matrix, execution);
-  Demand feasible = demand;
-  feasible.count = std::min(demand.count, points().rows());
+void Index::rank(const QueryRows& queries, const Subset& subset, const Demand& demand,
+                 const RankingSinkFactory& make_sink, const Execution& execution) const {
+  const auto& matrix = queries_as<Matrix>(queries, points().columns());
+  require_finite(matrix, execution);
+  run_engine({matrix, subset}, demand, make_sink, execution);
+}
 
+void Index::rank_own(std::span<const std::size_t> points, const Demand& demand,
+                     const RankingSinkFactory& make_sink, const Execution& execution) const {
+  run_engine({point_set_->points, points, true}, demand, make_sink, execution);
+}
+
+void Index::run_engine(const Queries& queries, const Demand& demand,
+                       const RankingSinkFactory& make_sink, const Execution& execution) const {
   const std::size_t total = queries.size();
   for (std::size_t first = 0; first < total; first += kQueriesPerRound) {
     const std::size_t count = std::min(kQueriesPerRound, total - first);
@@ -145,10 +122,10 @@ void Index::search(const Queries& queries, const Demand& demand,
     const Buffer<Ticket> tickets =
         point_set_->partition.route(queries, first, count, monitored_from(0));
     const std::size_t share = count == 1 ? 1 : ceil_div(count, thread_count(execution));
-    const std::size_t batch = engine_->batch_size(share, feasible);
+    const std::size_t batch = engine_->batch_size(share, demand);
     const auto search_batches = [&](Worker& worker) {
       const RankingSink sink = make_sink();
-      const auto searcher = engine_->make_searcher({&queries, feasible, &sink, &worker});
+      const auto searcher = engine_->make_searcher({&queries, demand, &sink, &worker});
       while (const auto task = worker.next_task()) {
         const std::size_t begin = *task * batch;
         searcher->search(std::span(tickets).subspan(begin, std::min(batch, count - begin)));

@@ -9,18 +9,17 @@
 namespace nearvote {
 namespace {
 
-// Turns a ranking of points into one row of the table.
+// A table writer is a sink that turns each ranking of points into one row of the table.
 class TableWriter {
  public:
-  TableWriter(const Index& index, const NeighborTable& out, bool skips_own_row)
+  TableWriter(const PointIndex& index, const NeighborTable& out, bool skips_own_row)
       : index_(&index), out_(out), skips_own_row_(skips_own_row) {}
 
   void operator()(std::size_t query, const Ranking& ranking) {
     std::size_t place = query * out_.k;
     const std::size_t stop = place + out_.k;
     for (std::size_t begin = 0, end = 0; place < stop; begin = end) {
-      ++end;
-      while (ranking.tied && end < ranking.points.size() && ranking.tied[end]) ++end;
+      end = ranking.end_of_tie(begin);
       const auto group = ranking.points.subspan(begin, end - begin);
       for (const std::uint32_t row : lowest_rows(group, stop - place + 1)) {
         if (place == stop) break;
@@ -45,37 +44,36 @@ class TableWriter {
     return merged_;
   }
 
-  const Index* index_;
+  const PointIndex* index_;
   NeighborTable out_;
   bool skips_own_row_;
   std::vector<std::uint32_t> merged_;
 };
 
-void fill_table(const Index& index, const Queries& queries, const NeighborTable& out,
-                const Execution& execution) {
-  const std::size_t available = index.row_count() - (queries.own_points ? 1 : 0);
+Demand demand_for(const NeighborTable& out, std::size_t queries, std::size_t available) {
   if (out.k < 1 || out.k > available) {
     throw std::invalid_argument("k = " + std::to_string(out.k) + " must lie between 1 and n = " +
                                 std::to_string(available) + ", the number of rows to choose from.");
   }
-  require(out.rows.size() == queries.size() * out.k &&
+  require(out.rows.size() == queries * out.k &&
               (out.distances.empty() || out.distances.size() == out.rows.size()),
           "The output must hold k entries per query.");
-  index.search(
-      queries, {.count = out.k, .distances = !out.distances.empty()},
-      [&] { return TableWriter(index, out, queries.own_points); }, execution);
+  return {.count = out.k, .distances = !out.distances.empty()};
 }
 
 }  // namespace
 
-void find_neighbors(const Index& index, const Matrix& queries, const NeighborTable& out,
+void find_neighbors(const PointIndex& index, const QueryRows& queries, const NeighborTable& out,
                     const Execution& execution) {
-  fill_table(index, {queries}, out, execution);
+  const Demand demand = demand_for(out, row_count_of(queries), index.row_count());
+  index.search(queries, {}, demand, [&] { return TableWriter(index, out, false); }, execution);
 }
 
-void find_own_neighbors(const Index& index, const NeighborTable& out, const Execution& execution) {
-  const std::vector<std::size_t> points = index.point_of_each_row();
-  fill_table(index, {index.points(), points, true}, out, execution);
+void find_own_neighbors(const PointIndex& index, const NeighborTable& out,
+                        const Execution& execution) {
+  const Demand demand = demand_for(out, index.row_count(), index.row_count() - 1);
+  index.search_own(
+      index.point_of_each_row(), demand, [&] { return TableWriter(index, out, true); }, execution);
 }
 
 }  // namespace nearvote

@@ -11,6 +11,17 @@ namespace nearvote {
 
 inline constexpr std::size_t kLeafSize = 32;
 
+// These are the queries of one search of the dense index: some rows of a matrix, or all of them.
+struct Queries {
+  Matrix matrix;
+  Subset rows = {};
+  // The matrix is Index::points(), and a query's own point does not count towards the demand.
+  bool own_points = false;
+
+  std::size_t size() const { return rows ? rows->size() : matrix.rows(); }
+  std::size_t row(std::size_t query) const { return rows ? (*rows)[query] : query; }
+};
+
 // A query, and the leaf in which it would lie.
 struct Ticket {
   std::size_t query;

@@ -36,7 +36,7 @@ void require_valid(const RowFacts& facts, std::size_t rows) {
 
 // The values of each point's only row.
 template <class T>
-Buffer<T> by_point(const Index& index, std::span<const T> by_row, const Execution& execution) {
+Buffer<T> by_point(const PointIndex& index, std::span<const T> by_row, const Execution& execution) {
   const std::size_t width = by_row.size() / index.row_count();
   Buffer<T> values(by_row.size());
   if (values.empty()) return values;
@@ -51,7 +51,7 @@ Buffer<T> by_point(const Index& index, std::span<const T> by_row, const Executio
 
 }  // namespace
 
-Electorate::Electorate(const Index& index, const RowFacts& facts, const Execution& execution)
+Electorate::Electorate(const PointIndex& index, const RowFacts& facts, const Execution& execution)
     : index_(&index),
       outcomes_{.class_count = facts.class_count, .target_count = facts.target_count} {
   require_valid(facts, index.row_count());
@@ -86,7 +86,7 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
       add_voter(std::span(rows).subspan(begin, end - begin), facts);
     }
   };
-  const std::size_t points = index_->points().rows();
+  const std::size_t points = index_->point_count();
   serial_ranges(points, index_->row_count() / points, execution,
                 [&](std::size_t begin, std::size_t end) {
                   for (std::size_t point = begin; point < end; ++point) add_pile(point);
@@ -121,7 +121,7 @@ void Electorate::add_voter(std::span<const std::uint32_t> rows, const RowFacts& 
 }
 
 void Electorate::weigh_points() {
-  point_masses_.resize(index_->points().rows());
+  point_masses_.resize(index_->point_count());
   for (std::uint32_t point = 0; point < point_masses_.size(); ++point) {
     point_masses_[point] = std::accumulate(masses_.data() + first_voter(point),
                                            masses_.data() + first_voter(point + 1), 0.0);

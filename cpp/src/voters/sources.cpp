@@ -14,6 +14,7 @@
 namespace nearvote {
 namespace {
 
+// A gatherer turns rankings into neighbourhoods, in scratch memory that belongs to one thread.
 class Gatherer {
  public:
   Gatherer(const Electorate& electorate, const Request& request)
@@ -39,8 +40,7 @@ class Gatherer {
     covered_ = 0;
     const std::size_t points = ranking.points.size();
     for (std::size_t begin = 0, end = 0; begin < points && covered_ < ranks_; begin = end) {
-      ++end;
-      while (ranking.tied && end < points && ranking.tied[end]) ++end;
+      end = ranking.end_of_tie(begin);
       const auto group = ranking.points.subspan(begin, end - begin);
       distance_ = ranking.distances ? ranking.distances[begin] : 0;
       if (electorate_->shares_ties()) {
@@ -123,7 +123,7 @@ std::size_t query_number(const Request& request, std::size_t place) {
 
 }  // namespace
 
-QueryBatch::QueryBatch(const Electorate& electorate, const Matrix& queries, Execution execution)
+QueryBatch::QueryBatch(const Electorate& electorate, const QueryRows& queries, Execution execution)
     : electorate_(&electorate), queries_(queries), execution_(std::move(execution)) {}
 
 void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consumer) const {
@@ -145,7 +145,7 @@ void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consu
   // all.
   const bool has_long_piles = !electorate_->shares_ties() && electorate_->index().has_duplicates();
   if (!request.landslide.classes.empty() && !has_long_piles) demand.screen = &screen;
-  electorate_->index().search({queries_, request.only}, demand, make_sink, execution_);
+  electorate_->index().search(queries_, request.only, demand, make_sink, execution_);
 }
 
 LeaveOneOut::LeaveOneOut(const Electorate& electorate, std::vector<std::size_t> rows,
@@ -228,9 +228,8 @@ void LeaveOneOut::visit(const Request& request, const ConsumerFactory& make_cons
       consume(query, gatherer.gather(ranking, absences_[query]));
     };
   };
-  const Index& index = electorate_->index();
-  index.search({index.points(), request.only ? chosen_points : points_, true},
-               electorate_->demand_for(request), make_sink, execution_);
+  electorate_->index().search_own(request.only ? chosen_points : points_,
+                                  electorate_->demand_for(request), make_sink, execution_);
 }
 
 }  // namespace nearvote

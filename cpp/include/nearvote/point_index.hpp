@@ -1,0 +1,113 @@
+#pragma once
+
+// What every kind of index offers to the layers above it.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "nearvote/buffer.hpp"
+#include "nearvote/execution.hpp"
+#include "nearvote/query_rows.hpp"
+
+namespace nearvote {
+
+// A screen sees a query's number and candidates before they are ranked: its neighbours and a few
+// more points, in no order. It returns true if the query needs no ranking. All threads call it.
+using Screen = std::function<bool(std::size_t, std::span<const std::uint32_t>)>;
+
+// A demand says how far a search must go: to `count` points; where `masses` is given, to a total of
+// `mass`; or, where `radii` is given, through every point whose reported distance is at most the
+// query's radius.
+struct Demand {
+  std::size_t count = 1;
+  bool distances = false;
+  std::span<const double> masses = {};  // by point
+  double mass = 0;
+  const Screen* screen = nullptr;      // a shortcut, which an index is free to ignore
+  std::span<const double> radii = {};  // one for all queries, or one by query number
+
+  bool has_radius() const { return !radii.empty(); }
+  double radius(std::size_t query) const { return radii[radii.size() == 1 ? 0 : query]; }
+};
+
+// A ranking lists a query's nearest points in exact order. Up to the one that meets the demand, and
+// through every point at that same distance, none is missing. A search by mass may list some more.
+// A search by radius lists no more, and may list none.
+struct Ranking {
+  std::span<const std::uint32_t> points;
+  const std::uint8_t* tied = nullptr;  // tied[i]: as far as point i - 1; null where none is
+  const double* distances = nullptr;   // null unless demanded
+
+  // The end of the run of equally distant points that starts at `begin`.
+  std::size_t end_of_tie(std::size_t begin) const {
+    std::size_t end = begin + 1;
+    while (tied && end < points.size() && tied[end]) ++end;
+    return end;
+  }
+};
+
+// Each thread makes one sink, and calls it with a query's number and ranking, in no fixed order.
+using RankingSink = std::function<void(std::size_t, const Ranking&)>;
+using RankingSinkFactory = std::function<RankingSink()>;
+
+// The places of the rows that are to be searched for, or nothing for all of them. A query's number
+// is its place in this list.
+using Subset = std::optional<std::span<const std::size_t>>;
+
+// A point index is an exact search structure over training rows. It holds them as "points": each
+// row belongs to one point, and the rows of a point are equal, so they cost one distance. It never
+// changes after construction, so threads may share it.
+class PointIndex {
+ public:
+  PointIndex(const PointIndex&) = delete;
+  PointIndex& operator=(const PointIndex&) = delete;
+  virtual ~PointIndex() = default;
+
+  std::size_t row_count() const { return rows_by_point_.size(); }
+  std::size_t point_count() const {
+    return has_duplicates() ? first_of_point_.size() - 1 : row_count();
+  }
+  bool has_duplicates() const { return !first_of_point_.empty(); }
+  // The rows ascend, and there is at least one.
+  std::span<const std::uint32_t> rows_of(std::size_t point) const {
+    if (!has_duplicates()) return {&rows_by_point_[point], 1};
+    return {&rows_by_point_[first_of_point_[point]],
+            first_of_point_[point + 1] - first_of_point_[point]};
+  }
+  std::vector<std::size_t> point_of_each_row() const;
+
+  virtual std::size_t memory_bytes() const = 0;
+
+  // Ranks the points for new queries. Throws std::invalid_argument unless they are of the kind and
+  // width that this index takes.
+  void search(const QueryRows& queries, const Subset& subset, const Demand& demand,
+              const RankingSinkFactory& make_sink, const Execution& execution = {}) const;
+
+  // The same with some of the points as queries. A query's own point is ranked like any other, but
+  // does not count towards the demand.
+  void search_own(std::span<const std::size_t> points, const Demand& demand,
+                  const RankingSinkFactory& make_sink, const Execution& execution = {}) const;
+
+ protected:
+  PointIndex() = default;
+
+  // Point i holds the row `first_rows[i]` and every row whose `first_equal` is that row.
+  void assign_rows(Buffer<std::uint32_t> first_rows, std::span<const std::uint32_t> first_equal);
+  std::size_t row_table_bytes() const { return bytes_of(rows_by_point_, first_of_point_); }
+
+ private:
+  // These two get a valid demand, whose count is at most point_count().
+  virtual void rank(const QueryRows& queries, const Subset& subset, const Demand& demand,
+                    const RankingSinkFactory& make_sink, const Execution& execution) const = 0;
+  virtual void rank_own(std::span<const std::size_t> points, const Demand& demand,
+                        const RankingSinkFactory& make_sink, const Execution& execution) const = 0;
+
+  Buffer<std::uint32_t> rows_by_point_;
+  Buffer<std::uint32_t> first_of_point_;  // empty where each point has one row
+};
+
+}  // namespace nearvote
