@@ -9,6 +9,7 @@
 #include <exception>
 #include <thread>
 
+#include "nearvote/arithmetic.hpp"
 #include "nearvote/execution.hpp"
 
 namespace nearvote::python {
@@ -49,6 +50,7 @@ template <class Function>
 decltype(auto) without_gil(Function function) {
   // A thread's first throw allocates its exception state, and aborts if memory has run out by then.
   [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+  const DefaultArithmetic arithmetic;
   const GilReleased released;
   return function();
 }

@@ -1,6 +1,18 @@
+#include <optional>
+
 #include "arrays.hpp"
+#include "nearvote/arithmetic.hpp"
 #include "nearvote/simd_level.hpp"
 #include "register_shards.hpp"
+
+namespace {
+
+// DefaultArithmetic for the length of a `with` block.
+struct ArithmeticBlock {
+  mutable std::optional<nearvote::DefaultArithmetic> scope;
+};
+
+}  // namespace
 
 PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.doc() = "The compiled core of nearvote. Private: it only converts and calls.";
@@ -9,6 +21,12 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.def("available_threads", &nearvote::available_threads);
   module.def("built_with_openmp", &nearvote::built_with_openmp);
   module.def("best_simd_level", [] { return nearvote::name_of(nearvote::best_simd_level()); });
+  using Block = nearvote::python::Object<ArithmeticBlock>;
+  pybind11::classh<ArithmeticBlock>(module, "DefaultArithmetic")
+      .def(pybind11::init())
+      .def("__enter__", [](Block self) { nearvote::python::live(self).scope.emplace(); })
+      .def("__exit__",
+           [](Block self, const pybind11::args&) { nearvote::python::live(self).scope.reset(); });
   nearvote::python::register_index(module);
   nearvote::python::register_voting(module);
   nearvote::python::register_shards(module);

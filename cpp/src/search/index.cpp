@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "nearvote/arithmetic.hpp"
 #include "search/duplicates.hpp"
 #include "search/engine.hpp"
 #include "support/require.hpp"
@@ -51,6 +52,7 @@ void store_points(PointSet& set, const Matrix& rows, std::span<const std::uint32
 
 Index::Index(const Matrix& rows, const IndexOptions& options, const Execution& execution)
     : simd_level_(std::min(options.simd.value_or(SimdLevel::avx512), best_simd_level())) {
+  const DefaultArithmetic arithmetic;
   require_valid(rows, options.metric);
   require_finite(rows, execution);
 
@@ -107,6 +109,7 @@ void Index::rank_own(std::span<const std::size_t> points, const Demand& demand,
 
 void Index::run_engine(const Queries& queries, const Demand& demand,
                        const RankingSinkFactory& make_sink, const Execution& execution) const {
+  const DefaultArithmetic arithmetic;
   const std::size_t total = queries.size();
   for (std::size_t first = 0; first < total; first += kQueriesPerRound) {
     const std::size_t count = std::min(kQueriesPerRound, total - first);

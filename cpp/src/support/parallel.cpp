@@ -9,11 +9,18 @@
 #include <thread>
 #include <vector>
 
+#include "nearvote/arithmetic.hpp"
+
 #ifdef _OPENMP
 #include <omp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#endif
+
+#if defined(_OPENMP) && defined(__ELF__) && !defined(KMP_VERSION_MAJOR)
+// Only LLVM's and Intel's runtimes define this. With any other, its address is null.
+extern "C" [[gnu::weak, gnu::visibility("default")]] int kmp_get_blocktime();
 #endif
 
 namespace nearvote {
@@ -67,29 +74,41 @@ using TeamMember = std::function<void(std::size_t, std::size_t)>;
 thread_local std::size_t pooled_threads = 1;
 std::atomic<bool> threads_lost_in_fork = false;
 
+// The loader decides which runtime we get, not the compiler: conda-forge, for one, installs LLVM's
+// under the name of GCC's.
+bool runtime_is_llvm() noexcept {
+#ifdef KMP_VERSION_MAJOR
+  return true;
+#elif defined(__ELF__)
+  return &kmp_get_blocktime != nullptr;
+#else
+  return false;
+#endif
+}
+
 // A forked child has none of its parent's threads, and would wait for them for ever. libgomp can
 // give its pool up before the fork; LLVM's libomp cannot, so its child runs on one thread.
 int prepare_for_forks() noexcept {
-#ifdef KMP_VERSION_MAJOR
-  return pthread_atfork(nullptr, nullptr, [] { threads_lost_in_fork = true; });
-#else
+  if (runtime_is_llvm()) {
+    return pthread_atfork(nullptr, nullptr, [] { threads_lost_in_fork = true; });
+  }
   const auto release_pool = [] {
     omp_pause_resource_all(omp_pause_soft);
     pooled_threads = 1;
   };
   return pthread_atfork(release_pool, nullptr, nullptr);
-#endif
 }
 
 // On loading, because another library may fill the pool before our first parallel region.
 [[maybe_unused]] const int kForkHandlerStatus = prepare_for_forks();
 
 int usable_cpus() {
-#if defined(KMP_VERSION_MAJOR) && defined(__linux__)
+#ifdef __linux__
   // libomp reads the affinity mask only once. Where it binds threads, the mask is of its own
   // making.
   cpu_set_t mask;
-  if (omp_get_proc_bind() == omp_proc_bind_false && sched_getaffinity(0, sizeof mask, &mask) == 0) {
+  if (runtime_is_llvm() && omp_get_proc_bind() == omp_proc_bind_false &&
+      sched_getaffinity(0, sizeof mask, &mask) == 0) {
     return CPU_COUNT(&mask);
   }
 #endif
@@ -226,6 +245,7 @@ void run_workers(std::size_t tasks, const Execution& execution,
   Worker::Shared shared{tasks};
   const std::size_t allowed = tasks == 1 ? 1 : thread_count(execution);
   if (allowed == 1) {
+    const DefaultArithmetic arithmetic;
     Worker worker(shared, &execution);
     body(worker);
     return;
@@ -233,6 +253,7 @@ void run_workers(std::size_t tasks, const Execution& execution,
   std::exception_ptr failure;
   FinishLine finish_line;
   run_team(std::min(tasks, allowed), allowed, [&](std::size_t number, std::size_t members) {
+    const DefaultArithmetic arithmetic;
     const bool is_caller = number == 0;
     try {
       Worker worker(shared, is_caller ? &execution : nullptr);

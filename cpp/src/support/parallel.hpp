@@ -39,8 +39,8 @@ class Worker {
 
 std::size_t thread_count(const Execution& execution);
 
-// Runs `body` once on each thread; it takes tasks until none is left. The first exception stops all
-// threads and is rethrown here.
+// Runs `body` once on each thread, under DefaultArithmetic; it takes tasks until none is left. The
+// first exception stops all threads and is rethrown here.
 void run_workers(std::size_t tasks, const Execution& execution,
                  const std::function<void(Worker&)>& body);
 
