@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <complex>
 
+#include "nearvote/held_out.hpp"
 #include "nearvote/shortlists.hpp"
 #include "source.hpp"
 
@@ -78,8 +79,8 @@ Shortlists from_arrays(std::size_t class_count, std::size_t target_count,
       .distances = to_buffer(view(distances)),
       .masses = masses ? to_buffer(view(masses)) : Buffer<double>(view(distances).size(), 1.0),
       .priorities = to_buffer(view(priorities)),
-      .outcomes = {class_count, to_buffer(view(labels)), target_count, to_buffer(view(targets)),
-                   to_buffer(view(variances))}};
+      .outcomes = {class_count > 0 ? Task::of_classes(class_count) : Task::of_targets(target_count),
+                   to_buffer(view(labels)), to_buffer(view(targets)), to_buffer(view(variances))}};
   if (!variances) columns.outcomes.variances.assign(view(targets).size(), 0.0);
   for (const std::size_t size : view(sizes)) columns.starts.push_back(columns.starts.back() + size);
   return Shortlists(std::move(columns));
@@ -110,11 +111,11 @@ py::tuple to_arrays(const Shortlists& lists) {
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     sizes[i] = columns.starts[i + 1] - columns.starts[i];
   }
-  return py::make_tuple(outcomes.class_count, outcomes.target_count, narrowed(sizes),
-                        to_array(columns.distances), unless_all(1, columns.masses),
-                        columns.shares_ties ? py::none() : to_array(columns.priorities),
-                        narrowed(outcomes.labels), to_array(outcomes.targets),
-                        unless_all(0, outcomes.variances));
+  return py::make_tuple(
+      outcomes.task.classifies() ? outcomes.task.width() : 0, outcomes.task.targets_per_row(),
+      narrowed(sizes), to_array(columns.distances), unless_all(1, columns.masses),
+      columns.shares_ties ? py::none() : to_array(columns.priorities), narrowed(outcomes.labels),
+      to_array(outcomes.targets), unless_all(0, outcomes.variances));
 }
 
 py::object positions_at(Object<Shortlists> self, double mass) {

@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "nearvote/electorate.hpp"
+#include "nearvote/held_out.hpp"
 #include "nearvote/mean.hpp"
 #include "nearvote/tuning.hpp"
 #include "nearvote/vote.hpp"
@@ -13,6 +14,7 @@ namespace {
 
 using namespace py::literals;
 
+// An indexed electorate keeps alive the index that its electorate borrows.
 struct IndexedElectorate {
   std::shared_ptr<const PointIndex> index;
   Electorate electorate;
@@ -50,6 +52,16 @@ Source leave_one_out(Object<IndexedElectorate> voters, const Array<std::size_t>&
           })};
 }
 
+Source leave_groups_out(Object<IndexedElectorate> voters, const Array<std::size_t>& rows,
+                        const Array<std::uint64_t>& groups, std::size_t threads,
+                        const py::object& progress) {
+  return {keep_alive(voters, progress), without_gil([&] {
+            return std::make_unique<LeaveGroupsOut>(live(voters).electorate, to_vector(view(rows)),
+                                                    to_vector(view(groups)),
+                                                    interruptible(threads, progress));
+          })};
+}
+
 Rule make_rule(const Array<double>& weights, double distance_power) {
   const auto ranks = static_cast<std::size_t>(weights.ndim() == 2 ? weights.shape(1) : 0);
   return Rule(view(weights), distance_power, ranks);
@@ -66,7 +78,7 @@ py::array classes(Object<Source> source, Object<Rule> rule, VoteTies ties,
 py::array probabilities(Object<Source> source, Object<Rule> rule,
                         const OptionalArray<double>& class_weights) {
   const NeighborhoodSource& near = *live(source).neighborhoods;
-  const Output<double> out({near.size(), near.outcomes().class_count});
+  const Output<double> out({near.size(), near.outcomes().task.width()});
   const VoteOptions options{.class_weights = view(class_weights)};
   without_gil([&] { predict_probabilities(near, live(rule), options, out.values); });
   return out.array;
@@ -74,8 +86,9 @@ py::array probabilities(Object<Source> source, Object<Rule> rule,
 
 py::tuple means(Object<Source> source, Object<Rule> rule, bool with_deviations) {
   const NeighborhoodSource& near = *live(source).neighborhoods;
-  const Output<double> mean({near.size(), near.outcomes().target_count});
-  const Output<double> deviation({with_deviations ? near.size() : 0, near.outcomes().target_count});
+  const Output<double> mean({near.size(), near.outcomes().task.targets_per_row()});
+  const Output<double> deviation(
+      {with_deviations ? near.size() : 0, near.outcomes().task.targets_per_row()});
   without_gil([&] { predict_means(near, live(rule), mean.values, deviation.values); });
   return py::make_tuple(mean.array, deviation.array);
 }
@@ -86,20 +99,38 @@ py::array distances_by_rank(Object<Source> source, std::size_t ranks) {
   return out.array;
 }
 
-py::array fold_losses(Object<Source> source, const std::vector<std::shared_ptr<Rule>>& rules,
-                      Loss loss, const OptionalArray<std::int32_t>& labels,
-                      const OptionalArray<double>& targets, const Array<double>& weights,
-                      std::size_t folds, VoteTies ties,
-                      const OptionalArray<double>& class_weights) {
-  std::vector<const Rule*> borrowed;
-  borrowed.reserve(rules.size());
-  for (const auto& rule : rules) borrowed.push_back(&live(rule));
-  const Cases cases{view(labels), view(targets), view(weights), folds};
-  const std::vector<double> losses = without_gil([&] {
-    return score_rules(*live(source).neighborhoods, borrowed, cases, loss,
+using Rules = std::vector<std::shared_ptr<Rule>>;
+
+std::vector<const Rule*> borrowed(const Rules& rules) {
+  if (rules.empty()) throw py::value_error("There must be at least one rule.");
+  std::vector<const Rule*> pointers;
+  pointers.reserve(rules.size());
+  for (const auto& rule : rules) pointers.push_back(&live(rule));
+  return pointers;
+}
+
+py::array losses(Object<Source> source, const Rules& rules, Loss loss,
+                 const OptionalArray<std::int32_t>& labels, const OptionalArray<double>& targets,
+                 const Array<double>& weights, const Array<std::int32_t>& batches,
+                 std::size_t batch_count, VoteTies ties, const OptionalArray<double>& class_weights,
+                 const OptionalArray<double>& log_floors) {
+  const Truth truth{view(labels), view(targets), view(weights),
+                    batch_count,  view(batches), view(log_floors)};
+  const std::vector<double> sums = without_gil([&] {
+    return score_rules(*live(source).neighborhoods, borrowed(rules), truth, loss,
                        {ties, view(class_weights)});
   });
-  return py::array_t<double>({folds, rules.size()}, losses.data());
+  const std::size_t measures = sums.size() / (batch_count * rules.size());
+  return py::array_t<double>({measures, batch_count, rules.size()}, sums.data());
+}
+
+py::array answers(Object<Source> source, const Rules& rules,
+                  const OptionalArray<double>& class_weights) {
+  const NeighborhoodSource& near = *live(source).neighborhoods;
+  const Output<double> out({near.size(), rules.size(), near.outcomes().task.width()});
+  const VoteOptions options{.class_weights = view(class_weights)};
+  without_gil([&] { answer_under_rules(near, borrowed(rules), options, out.values); });
+  return out.array;
 }
 
 }  // namespace
@@ -119,20 +150,22 @@ void register_voting(py::module_& module) {
 
   py::classh<Rule>(module, "Rule").def(py::init(&make_rule), "weights"_a, "distance_power"_a);
 
-  py::classh<Source>(module, "Source")
-      .def("classes", &classes, "rule"_a, "ties"_a, "class_weights"_a)
+  py::classh<Source> source(module, "Source");
+  source.def("classes", &classes, "rule"_a, "ties"_a, "class_weights"_a)
       .def("probabilities", &probabilities, "rule"_a, "class_weights"_a)
       .def("means", &means, "rule"_a, "with_deviations"_a)
       .def("rank_distances", &distances_by_rank, "ranks"_a)
-      .def("fold_losses", &fold_losses, "rules"_a, "loss"_a, "labels"_a, "targets"_a, "weights"_a,
-           "folds"_a, "ties"_a, "class_weights"_a);
+      .def("losses", &losses, "rules"_a, "loss"_a, "labels"_a, "targets"_a, "weights"_a,
+           "batches"_a, "batch_count"_a, "ties"_a, "class_weights"_a, "log_floors"_a)
+      .def("answers", &answers, "rules"_a, "class_weights"_a);
+  register_evidence(source);
 
   py::classh<IndexedElectorate>(module, "Electorate")
       .def(py::init(&make_electorate), "index"_a, "class_count"_a, "labels"_a, "targets"_a,
            "masses"_a, "priorities"_a)
       .def("query_batch", &query_batch, "queries"_a, "threads"_a, "progress"_a)
-      .def("leave_one_out", &leave_one_out, "rows"_a, "removed_masses"_a, "threads"_a,
-           "progress"_a);
+      .def("leave_one_out", &leave_one_out, "rows"_a, "removed_masses"_a, "threads"_a, "progress"_a)
+      .def("leave_groups_out", &leave_groups_out, "rows"_a, "groups"_a, "threads"_a, "progress"_a);
 }
 
 }  // namespace nearvote::python

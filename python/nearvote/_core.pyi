@@ -73,17 +73,25 @@ class Source:
     def probabilities(self, rule: Rule, class_weights: Floats | None) -> Floats: ...
     def means(self, rule: Rule, with_deviations: bool) -> tuple[Floats, Floats]: ...
     def rank_distances(self, ranks: int) -> Floats: ...
-    def fold_losses(
+    def losses(
         self,
         rules: Sequence[Rule],
         loss: Loss,
-        labels: Labels | None,
+        labels: NDArray[Any] | None,
         targets: Floats | None,
         weights: Floats,
-        folds: int,
+        batches: NDArray[Any],
+        batch_count: int,
         ties: VoteTies,
         class_weights: Floats | None,
+        log_floors: Floats | None,
     ) -> Floats: ...
+    def answers(self, rules: Sequence[Rule], class_weights: Floats | None) -> Floats: ...
+    def row_shares(
+        self, rule: Rule, class_weights: Floats | None, most: int
+    ) -> tuple[Indices, NDArray[np.int32], Floats, Floats]: ...
+    def quantiles(self, rule: Rule, levels: Floats) -> Floats: ...
+    def logging_distances(self, ranks: int) -> tuple[Source, Floats]: ...
 
 class Electorate:
     def __init__(
@@ -98,6 +106,9 @@ class Electorate:
     def query_batch(self, queries: Rows, threads: int, progress: _Progress) -> Source: ...
     def leave_one_out(
         self, rows: NDArray[Any], removed_masses: Floats, threads: int, progress: _Progress
+    ) -> Source: ...
+    def leave_groups_out(
+        self, rows: NDArray[Any], groups: NDArray[np.uint64], threads: int, progress: _Progress
     ) -> Source: ...
 
 class Shortlists:

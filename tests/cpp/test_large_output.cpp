@@ -37,11 +37,11 @@ TEST(outputs_past_2_to_the_32_values_are_written_in_place) {
   CHECK(mprotect(last.data(), last.size_bytes(), PROT_READ | PROT_WRITE) == 0);
   const Rule nearest(std::array{1.0});
 
-  const Outcomes classes{.class_count = kWidth, .labels = {7}};
+  const Outcomes classes{.task = Task::of_classes(kWidth), .labels = {7}};
   predict_probabilities(LastOfMany(classes), nearest, {}, output);
   CHECK(last[7] == 1);
 
-  const Outcomes targets{.target_count = kWidth, .targets = Buffer<double>(kWidth, 2.5)};
+  const Outcomes targets{.task = Task::of_targets(kWidth), .targets = Buffer<double>(kWidth, 2.5)};
   predict_means(LastOfMany(targets), nearest, output);
   CHECK(last.back() == 2.5);
   munmap(memory, kBytes);

@@ -5,6 +5,8 @@
 
 #include "check.hpp"
 #include "nearvote/electorate.hpp"
+#include "nearvote/evidence.hpp"
+#include "nearvote/held_out.hpp"
 #include "nearvote/mean.hpp"
 #include "nearvote/tuning.hpp"
 #include "nearvote/vote.hpp"
@@ -29,6 +31,7 @@ struct Election {
   bool gives_masses = false;
   std::vector<std::size_t> left_out = {};  // if not empty, these rows are the queries
   std::vector<double> removed_masses = {};
+  std::vector<std::uint64_t> groups = {};  // if not empty, a query's whole group is left out
   std::vector<std::vector<double>> shares = {};
 
   Rule rule() const { return Rule(ballot.rank_weights, ballot.distance_power); }
@@ -84,6 +87,21 @@ void leave_rows_out(Election& election) {
   }
 }
 
+// One group is large, and the others are small. Each has rows in many piles.
+void leave_groups_out(Election& election) {
+  const Table& rows = election.sample.rows;
+  for (std::size_t row = 0; row < kRows; ++row) election.groups.push_back(row % 2 * (row % 61));
+  for (std::size_t query = 0; query < kQueries; ++query) {
+    const std::size_t own = 97 * query % kRows;
+    oracle::Ballot rest = election.ballot;
+    election.left_out.push_back(own);
+    for (std::size_t row = 0; row < kRows; ++row) {
+      if (election.groups[row] == election.groups[own]) rest.masses[row] = 0;
+    }
+    election.shares.push_back(oracle::shares(oracle::distances(rows, rows.row(own)), rest));
+  }
+}
+
 using Check = std::function<void(const Election&, const NeighborhoodSource&)>;
 
 void check_on_every_engine(const Election& election, bool classifies, const Check& verify) {
@@ -97,6 +115,8 @@ void check_on_every_engine(const Election& election, bool classifies, const Chec
     const Electorate voters(index, facts);
     if (election.left_out.empty()) {
       verify(election, QueryBatch(voters, election.sample.queries.matrix()));
+    } else if (!election.groups.empty()) {
+      verify(election, LeaveGroupsOut(voters, election.left_out, election.groups));
     } else {
       verify(election, LeaveOneOut(voters, election.left_out, election.removed_masses));
     }
@@ -120,12 +140,12 @@ void check_every_election(void (*pose_queries)(Election&), bool classifies, cons
   }
 }
 
-std::vector<double> score_alone(const NeighborhoodSource& source, const Rule& rule, Cases cases,
+std::vector<double> score_alone(const NeighborhoodSource& source, const Rule& rule, Truth truth,
                                 Loss loss) {
   const std::vector<double> weights(kQueries, 1.0);
-  cases.weights = weights;
-  cases.folds = kQueries;
-  return score_rules(source, std::array{&rule}, cases, loss);
+  truth.weights = weights;
+  truth.batch_count = kQueries;
+  return score_rules(source, std::array{&rule}, truth, loss);
 }
 
 void verify_classes(const Election& election, const NeighborhoodSource& source) {
@@ -170,6 +190,35 @@ void verify_means(const Election& election, const NeighborhoodSource& source) {
   }
 }
 
+void verify_shares(const Election& election, const NeighborhoodSource& source) {
+  const auto by_query = share_votes(source, election.rule(), {}, 0);
+  const auto weightiest = share_votes(source, election.rule(), {}, 1);
+  std::vector<double> medians(kQueries);
+  predict_quantiles(source, election.rule(), std::array{0.5}, medians);
+  for (std::size_t query = 0; query < kQueries; ++query) {
+    std::vector<double> shares(kRows, 0.0);
+    for (const RowShare& each : by_query[query]) shares[each.row] = each.share;
+    double below = 0;
+    double up_to = 0;
+    for (std::size_t row = 0; row < kRows; ++row) {
+      CHECK_NEAR(shares[row], election.shares[query][row], kTolerance);
+      below += election.targets[row] < medians[query] ? shares[row] : 0;
+      up_to += election.targets[row] <= medians[query] ? shares[row] : 0;
+    }
+    CHECK(below < 0.5 && up_to > 0.5 - kTolerance);
+    CHECK_NEAR(weightiest[query].at(0).share, std::ranges::max(shares), kTolerance);
+  }
+}
+
+TEST(shares_and_quantiles_match_the_oracle) {
+  for (const auto pose : {add_queries, leave_rows_out, leave_groups_out}) {
+    check_every_election(pose, false, verify_shares);
+  }
+}
+TEST(votes_and_means_without_a_group_match_the_oracle) {
+  check_every_election(leave_groups_out, true, verify_classes);
+  check_every_election(leave_groups_out, false, verify_means);
+}
 TEST(votes_match_the_oracle) { check_every_election(add_queries, true, verify_classes); }
 TEST(means_match_the_oracle) { check_every_election(add_queries, false, verify_means); }
 TEST(left_out_votes_match_the_oracle) {

@@ -44,6 +44,7 @@ def valid_calls():
     voting = of_classes.query_batch(ROWS, 1, None)
     averaging = of_targets.leave_one_out(np.arange(40), ONES, 1, None)
     Index, Electorate, Source, Loss = _core.Index, _core.Electorate, _core.Source, _core.Loss
+    batches = (ONES, LABELS, 3, FIRST)
     return [
         *valid_shard_calls(index),
         (_core.require_finite, ROWS, 1),
@@ -67,19 +68,13 @@ def valid_calls():
         (Source.probabilities, voting, rule, np.ones(3)),
         (Source.means, averaging, rule, True),
         (Source.rank_distances, voting, 3),
-        (Source.fold_losses, voting, [rule], Loss.error, LABELS, None, ONES, 2, FIRST, np.ones(3)),
-        (
-            Source.fold_losses,
-            averaging,
-            [rule],
-            Loss.squared_error,
-            None,
-            ONES,
-            ONES,
-            2,
-            FIRST,
-            None,
-        ),
+        (Electorate.leave_groups_out, of_targets, np.arange(40), LABELS, 1, None),
+        (Source.losses, voting, [rule], Loss.error, LABELS, None, *batches, ONES[:3], ONES[:3]),
+        (Source.losses, averaging, [rule], Loss.squared_error, None, ONES, *batches, None, None),
+        (Source.answers, voting, [rule], np.ones(3)),
+        (Source.row_shares, voting, rule, np.ones(3), 2),
+        (Source.quantiles, averaging, rule, np.ones(2)),
+        (Source.logging_distances, voting, 3),
     ]
 
 

@@ -10,7 +10,7 @@
 
 namespace nearvote {
 
-// What is known of each training row beside its place. Give labels or targets.
+// Row facts are what is known of each training row beside its place. Give labels or targets.
 struct RowFacts {
   std::size_t class_count = 0;
   std::span<const std::int32_t> labels = {};
@@ -21,9 +21,9 @@ struct RowFacts {
   std::span<const double> priorities = {};
 };
 
-// The voters at each point of an index, which must outlive it. Where ties are shared, the rows of
-// a point merge into one voter per class, or one in all for regression, so a pile of duplicates
-// costs no more than a single row.
+// An electorate holds the voters at each point of an index, which must outlive it. Where ties are
+// shared, the rows of a point merge into one voter per class, or one in all for regression, so a
+// pile of duplicates costs no more than a single row.
 class Electorate {
  public:
   Electorate(const PointIndex& index, const RowFacts& facts, const Execution& execution = {});
@@ -43,17 +43,33 @@ class Electorate {
   std::uint32_t voter_of(std::size_t row, std::size_t point) const {
     return voter_of_row_.empty() ? static_cast<std::uint32_t>(point) : voter_of_row_[row];
   }
-  // Whether a voter may average the targets of several rows. Only then are the rows' own kept.
-  bool blends_targets() const { return !row_targets_.empty(); }
-  double row_mass(std::size_t row) const { return row_masses_.empty() ? 1.0 : row_masses_[row]; }
-  double row_target(std::size_t row, std::size_t target) const {
-    return row_targets_[row * outcomes_.target_count + target];
+  bool is_at(std::uint32_t voter, std::size_t point) const {
+    const auto place = static_cast<std::uint32_t>(point);
+    return voter >= first_voter(place) && voter < first_voter(place + 1);
+  }
+  std::size_t voter_count() const {
+    return masses_.empty() ? index_->point_count() : masses_.size();
   }
 
-  Demand demand_for(const Request& request) const;
+  // Whether a voter may stand for several rows.
+  bool merges_rows() const { return shares_ties() && index_->has_duplicates(); }
+  // The rows behind a voter, heaviest first, and then ascending.
+  std::span<const std::uint32_t> rows_of(std::uint32_t voter) const {
+    if (first_row_.empty()) return index_->rows_of(voter);
+    return {&rows_by_voter_[first_row_[voter]], first_row_[voter + 1] - first_row_[voter]};
+  }
+  VoterRow row_of(std::uint32_t voter, std::uint32_t row) const {
+    const std::size_t width = outcomes_.task.targets_per_row();
+    if (!merges_rows()) return {row, mass(voter), outcomes_.targets.data() + voter * width};
+    return {row, row_masses_.empty() ? 1.0 : row_masses_[row], row_targets_.data() + row * width};
+  }
+
+  // Far enough for the request, even if that many points or that much mass on the way is absent.
+  Demand demand_for(const Request& request, std::size_t absent_points = 0,
+                    double absent_mass = 0) const;
 
  private:
-  void add_voter(std::span<const std::uint32_t> rows, const RowFacts& facts);
+  void add_voter(std::span<std::uint32_t> rows, const RowFacts& facts);
   void add_voters_of_piles(const RowFacts& facts, const Execution& execution);
   void weigh_points();
 
@@ -63,6 +79,8 @@ class Electorate {
   Buffer<double> priorities_;
   Buffer<std::uint32_t> first_voter_;
   Buffer<std::uint32_t> voter_of_row_;
+  Buffer<std::uint32_t> rows_by_voter_;
+  Buffer<std::uint32_t> first_row_;  // by voter; empty where each point has one row
   Buffer<double> row_masses_;
   Buffer<double> row_targets_;
   Buffer<double> point_masses_;
@@ -70,7 +88,7 @@ class Electorate {
   double mean_point_mass_ = 1;
 };
 
-// The neighbourhoods of new queries. Borrows the electorate and the queries.
+// A query batch gives the neighbourhoods of new queries. It borrows the electorate and the queries.
 class QueryBatch final : public NeighborhoodSource {
  public:
   QueryBatch(const Electorate& electorate, const QueryRows& queries, Execution execution = {});
@@ -78,44 +96,12 @@ class QueryBatch final : public NeighborhoodSource {
   std::size_t size() const override { return row_count_of(queries_); }
   const Outcomes& outcomes() const override { return electorate_->outcomes(); }
   void visit(const Request& request, const ConsumerFactory& make_consumer) const override;
+  void append_rows(std::size_t query, std::uint32_t voter, std::size_t most,
+                   std::vector<VoterRow>& out) const override;
 
  private:
   const Electorate* electorate_;
   QueryRows queries_;
-  Execution execution_;
-};
-
-// An absence is what leaving a row out does to one query's voters: `voter` keeps `remaining_mass`,
-// and speaks through the outcome of `stand_in`.
-struct Absence {
-  static constexpr std::uint32_t kNobody = UINT32_MAX;
-  std::uint32_t voter = kNobody;
-  std::uint32_t stand_in = kNobody;
-  double remaining_mass = 0;
-};
-
-// The neighbourhoods of training rows, each with removed_masses[i] taken away from rows[i].
-class LeaveOneOut final : public NeighborhoodSource {
- public:
-  LeaveOneOut(const Electorate& electorate, std::vector<std::size_t> rows,
-              std::vector<double> removed_masses, Execution execution = {});
-
-  std::size_t size() const override { return rows_.size(); }
-  const Outcomes& outcomes() const override {
-    return electorate_->blends_targets() ? blended_ : electorate_->outcomes();
-  }
-  void visit(const Request& request, const ConsumerFactory& make_consumer) const override;
-
- private:
-  void blend_the_rest_of_piles();
-  void blend_the_rest_of_pile(std::span<const std::size_t> queries);
-
-  const Electorate* electorate_;
-  std::vector<std::size_t> rows_;
-  std::vector<std::size_t> points_;
-  std::vector<double> removed_masses_;
-  std::vector<Absence> absences_;  // by query
-  Outcomes blended_;  // the electorate's, then each pile's without the row that is left out
   Execution execution_;
 };
 

@@ -5,23 +5,31 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <stdexcept>
+#include <vector>
 
 #include "nearvote/buffer.hpp"
+#include "nearvote/task.hpp"
 
 namespace nearvote {
 
-// What each voter says. A voter is a training row, or several equal rows merged.
+// Outcomes are what each voter says. A voter is a training row, or several equal rows merged.
 struct Outcomes {
-  std::size_t class_count = 0;
+  Task task;
   Buffer<std::int32_t> labels = {};
-
-  std::size_t target_count = 0;
-  Buffer<double> targets = {};    // voters x target_count
+  Buffer<double> targets = {};    // voters x targets
   Buffer<double> variances = {};  // of the rows merged into each voter; empty: all 0
 };
 
-// The voters near one query, nearest first, each with a positive mass. Voters that share their
-// ranks form a group, and every group is whole.
+// A voter row is one of the training rows behind a voter.
+struct VoterRow {
+  std::uint32_t row;
+  double mass;
+  const double* targets;  // none for classes
+};
+
+// A neighbourhood lists the voters near one query, nearest first, each with a positive mass. Voters
+// that share their ranks form a group, and every group is whole.
 struct Neighborhood {
   std::span<const std::uint32_t> voters;
   const double* masses = nullptr;      // null: all 1
@@ -43,26 +51,29 @@ struct Neighborhood {
   }
 };
 
-// A class wins in any order of the voters if the others have no more mass than `dissent`. A source
-// may then write it to classes[query], and not call the consumer.
+// A landslide is a vote that one class wins in any order of the voters, because the others have no
+// more mass than `dissent`. A source may then write it to classes[query], and not call the
+// consumer.
 struct Landslide {
   std::size_t dissent = 0;
   std::span<std::int32_t> classes = {};  // empty: every neighbourhood is wanted
 };
 
+// A request is what a consumer needs of each neighbourhood.
 struct Request {
   // The neighbourhoods reach this many ranks, or hold every voter if the mass runs out first.
   std::size_t ranks = 1;
   bool distances = false;
   std::optional<std::span<const std::size_t>> only = {};  // these queries alone
   Landslide landslide = {};
+  bool rows = false;  // the consumer will ask for the rows behind the voters
 };
 
 // Each thread makes one consumer, and calls it with a query's number and neighbourhood.
 using Consumer = std::function<void(std::size_t, const Neighborhood&)>;
 using ConsumerFactory = std::function<Consumer()>;
 
-// A batch of queries, as the vote, the mean and the tuning see it.
+// A neighbourhood source is a batch of queries, as the consumers see it.
 class NeighborhoodSource {
  public:
   NeighborhoodSource() = default;
@@ -73,6 +84,13 @@ class NeighborhoodSource {
   virtual std::size_t size() const = 0;
   virtual const Outcomes& outcomes() const = 0;
   virtual void visit(const Request& request, const ConsumerFactory& make_consumer) const = 0;
+
+  // Appends the rows behind a voter of this query's neighbourhood, heaviest first. It may stop
+  // after `most` of them.
+  virtual void append_rows(std::size_t /*query*/, std::uint32_t /*voter*/, std::size_t /*most*/,
+                           std::vector<VoterRow>& /*out*/) const {
+    throw std::invalid_argument("These neighbourhoods do not know their rows.");
+  }
 };
 
 }  // namespace nearvote

@@ -9,7 +9,8 @@
 
 namespace nearvote {
 
-// The weight of each rank, scaled to sum to 1, and optionally multiplied by distance^-power.
+// A rule is the weight of each rank, scaled to sum to 1, and optionally multiplied by
+// distance^-power.
 class Rule {
  public:
   // `weights` is one row for all queries or, with `ranks` given, a row of that length per query.

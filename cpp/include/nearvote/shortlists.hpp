@@ -30,8 +30,8 @@ class Shortlists {
     Buffer<std::size_t> starts = {0};  // query i has the entries from starts[i] to starts[i + 1]
     Buffer<double> distances = {};
     Buffer<double> masses = {};
-    Buffer<double> priorities = {};  // empty where ties are shared
-    Outcomes outcomes = {};          // by entry; every target has its variance
+    Buffer<double> priorities = {};             // empty where ties are shared
+    Outcomes outcomes = {Task::of_classes(0)};  // by entry; every target has its variance
   };
 
   // Throws std::invalid_argument unless the columns are consistent.

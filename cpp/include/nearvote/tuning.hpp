@@ -1,5 +1,7 @@
 #pragma once
 
+// Many rules, judged from one search.
+
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -13,17 +15,27 @@ namespace nearvote {
 
 enum class Loss : std::uint8_t { brier, error_rate, log_loss, squared_error, absolute_error };
 
-// The right answer to each query of a source, and how much the query counts.
-struct Cases {
+// The truth holds the right answer to each query of a source, and how much the query counts.
+struct Truth {
   std::span<const std::int32_t> labels = {};
   std::span<const double> targets = {};  // queries x targets
   std::span<const double> weights = {};
-  std::size_t folds = 1;  // query i belongs to fold i % folds
+  // The losses are summed in batches, whose spread gives a standard error.
+  std::size_t batch_count = 1;
+  std::span<const std::int32_t> batches = {};  // by query; empty: query % batch_count
+  // By class. If given, there is a second measure: -log(the true class's share + its floor).
+  std::span<const double> log_floors = {};
 };
 
-// Scores every rule from one search. Returns the weighted sums of the losses, folds x rules.
+// The weighted sums of the losses, as measures x batches x rules. Each target is a measure of its
+// own.
 std::vector<double> score_rules(const NeighborhoodSource& source,
-                                std::span<const Rule* const> rules, const Cases& cases, Loss loss,
+                                std::span<const Rule* const> rules, const Truth& truth, Loss loss,
                                 const VoteOptions& options = {});
+
+// The probabilities or the means under every rule, as queries x rules x classes or targets. They
+// serve losses that are not sums over the queries.
+void answer_under_rules(const NeighborhoodSource& source, std::span<const Rule* const> rules,
+                        const VoteOptions& options, std::span<double> answers);
 
 }  // namespace nearvote

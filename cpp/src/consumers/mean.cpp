@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "support/require.hpp"
 
@@ -10,7 +11,7 @@ namespace nearvote {
 void predict_means(const NeighborhoodSource& source, const Rule& rule, std::span<double> means,
                    std::span<double> deviations) {
   const Outcomes& outcomes = source.outcomes();
-  const std::size_t width = outcomes.target_count;
+  const std::size_t width = outcomes.task.targets_per_row();
   require(width > 0, "A mean needs targets.");
   require(means.size() == source.size() * width &&
               (deviations.empty() || deviations.size() == means.size()),
@@ -21,10 +22,20 @@ void predict_means(const NeighborhoodSource& source, const Rule& rule, std::span
       const std::span<const double> weights = rule.weigh(query, near, scratch);
       for (std::size_t j = 0; j < width; ++j) {
         const auto cell = [&](std::size_t i) { return near.voters[i] * width + j; };
-        double mean = 0;
+        double sum = 0;
+        double total = 0;  // below 1 where holding a group out leaves too few voters
+        double least = std::numeric_limits<double>::infinity();
+        double greatest = -least;
         for (std::size_t i = 0; i < weights.size(); ++i) {
-          mean += weights[i] * outcomes.targets[cell(i)];
+          const double target = outcomes.targets[cell(i)];
+          sum += weights[i] * target;
+          total += weights[i];
+          least = std::min(least, target);
+          greatest = std::max(greatest, target);
         }
+        // Rounding must not carry a mean past its targets, as a rate of 1 would show.
+        const double mean =
+            rule.is_signed() ? sum / total : std::min(std::max(sum / total, least), greatest);
         means[query * width + j] = mean;
         if (deviations.empty()) continue;
         double variance = 0;
@@ -33,7 +44,7 @@ void predict_means(const NeighborhoodSource& source, const Rule& rule, std::span
           const double within = outcomes.variances.empty() ? 0 : outcomes.variances[cell(i)];
           variance += weights[i] * (gap * gap + within);
         }
-        deviations[query * width + j] = std::sqrt(std::max(variance, 0.0));
+        deviations[query * width + j] = std::sqrt(std::max(variance / total, 0.0));
       }
     };
   });

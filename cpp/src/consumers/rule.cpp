@@ -1,8 +1,8 @@
 #include "nearvote/rule.hpp"
 
 #include <algorithm>
-#include <numeric>
 
+#include "support/compensated_sum.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
@@ -17,18 +17,20 @@ Rule::Rule(std::span<const double> weights, double distance_power, std::size_t r
   is_signed_ = std::ranges::any_of(weights, [](double weight) { return weight < 0; });
   for (std::size_t begin = 0; begin < weights_.size(); begin += ranks_) {
     const auto row = std::span(weights_).subspan(begin, ranks_);
-    const long double total = std::accumulate(row.begin(), row.end(), 0.0L);
+    CompensatedSum given;
+    for (const double weight : row) given += weight;
+    const double total = given.value();
     require(std::isfinite(total) && total > 0, "Weights must be finite, with a positive sum.");
     require(distance_power == 0 || (!is_signed_ && row[0] > 0),
             "A distance power needs weights that start positive and are never negative.");
-    long double sum = 0;
+    CompensatedSum sum;
     double absolute_sum = 0;
     cumulative_.push_back(0);
     for (double& weight : row) {
-      weight = static_cast<double>(weight / total);
+      weight /= total;
       sum += weight;
       absolute_sum += std::abs(weight);
-      cumulative_.push_back(static_cast<double>(sum));
+      cumulative_.push_back(sum.value());
     }
     require(absolute_sum < 1e9, "The weights cancel too closely to be used.");
     absolute_total_ = std::max(absolute_total_, absolute_sum);

@@ -11,7 +11,8 @@
 namespace nearvote {
 namespace {
 
-// One thread's count of a vote. Its cost follows the voters, however many classes there are.
+// A tally is one thread's count of a vote. Its cost follows the voters, however many classes there
+// are.
 class Tally {
  public:
   Tally(const Outcomes& outcomes, const Rule& rule, const VoteOptions& options)
@@ -20,7 +21,7 @@ class Tally {
         options_(options),
         ticks_per_weight_(std::ldexp(1.0, 60 - std::ilogb(rule.absolute_total()))),
         weight_per_tick_(1 / ticks_per_weight_),
-        ticks_(outcomes.class_count, 0) {}
+        ticks_(outcomes.task.width(), 0) {}
 
   void count(std::size_t query, const Neighborhood& near) {
     const std::span<const double> weights = rule_->weigh(query, near, scratch_);
@@ -44,7 +45,7 @@ class Tally {
   }
 
   std::int32_t winner(const Neighborhood& near) {
-    std::size_t lowest = total_ > 0 ? ticks_.size() : 0;
+    std::size_t lowest = total_ > 0 ? ticks_.size() : first_eligible_class(options_);
     std::size_t leaders = 0;
     for (const Score& score : scores()) {
       const bool is_leader = leads(score);
@@ -56,7 +57,8 @@ class Tally {
   }
 
   void write_probabilities(std::span<double> row) const {
-    std::ranges::fill(row, total_ > 0 ? 0.0 : 1.0 / static_cast<double>(row.size()));
+    std::ranges::fill(row, 0.0);
+    if (total_ <= 0) share_among_eligible(row);
     for (const Score& score : scores()) {
       if (score.value > 0) row[score.label] = (leads(score) ? best_ : score.value) / total_;
     }
@@ -74,6 +76,13 @@ class Tally {
   std::span<const Score> scores() const { return std::span(scores_).first(scored_); }
   bool leads(const Score& score) const {
     return score.value > 0 && score.value >= best_ - kVoteTolerance * total_;
+  }
+
+  void share_among_eligible(std::span<double> row) const {
+    const auto eligible = std::ssize(row) - std::ranges::count(options_.class_weights, 0.0);
+    for (std::size_t label = 0; label < row.size(); ++label) {
+      if (weight_of_class(options_, label) > 0) row[label] = 1 / static_cast<double>(eligible);
+    }
   }
 
   // Integer sums do not depend on their order and do not drift at large k.
@@ -200,7 +209,7 @@ void predict_classes(const NeighborhoodSource& source, const Rule& rule, const V
 void predict_probabilities(const NeighborhoodSource& source, const Rule& rule,
                            const VoteOptions& options, std::span<double> probabilities) {
   require_valid(options, source.outcomes());
-  const std::size_t width = source.outcomes().class_count;
+  const std::size_t width = source.outcomes().task.width();
   require(probabilities.size() == source.size() * width,
           "The output must hold one value per query and class.");
   source.visit(rule.request_for(source), [&]() -> Consumer {

@@ -69,8 +69,7 @@ class Merger {
 bool are_alike(const Shortlists& one, const Shortlists& other) {
   const Outcomes& outcomes = one.columns().outcomes;
   return one.size() == other.size() && one.columns().shares_ties == other.columns().shares_ties &&
-         outcomes.class_count == other.columns().outcomes.class_count &&
-         outcomes.target_count == other.columns().outcomes.target_count;
+         outcomes.task == other.columns().outcomes.task;
 }
 
 }  // namespace

@@ -21,28 +21,27 @@ class ShortlistWriter {
 
     std::int32_t label() const { return outcomes->labels[voter]; }
     Moments moments(std::size_t target) const {
-      const std::size_t cell = voter * outcomes->target_count + target;
+      const std::size_t cell = voter * outcomes->task.targets_per_row() + target;
       return {mass, outcomes->targets[cell],
               outcomes->variances.empty() ? 0 : outcomes->variances[cell]};
     }
   };
 
   ShortlistWriter(bool shares_ties, const Outcomes& like, std::size_t expected_entries)
-      : out_{.shares_ties = shares_ties,
-             .outcomes = {.class_count = like.class_count, .target_count = like.target_count}} {
+      : out_{.shares_ties = shares_ties, .outcomes = {like.task}} {
     out_.distances.reserve(expected_entries);
     out_.masses.reserve(expected_entries);
     out_.priorities.reserve(shares_ties ? 0 : expected_entries);
-    out_.outcomes.labels.reserve(like.class_count > 0 ? expected_entries : 0);
-    out_.outcomes.targets.reserve(like.target_count * expected_entries);
-    out_.outcomes.variances.reserve(like.target_count * expected_entries);
+    out_.outcomes.labels.reserve(like.task.labels_per_row() * expected_entries);
+    out_.outcomes.targets.reserve(like.task.targets_per_row() * expected_entries);
+    out_.outcomes.variances.reserve(like.task.targets_per_row() * expected_entries);
   }
 
   const Shortlists::Columns& columns() const { return out_; }
 
   // Members that share their ranks. Reorders them.
   void add_group(Position position, std::span<Member> members) {
-    if (out_.outcomes.class_count == 0) {
+    if (!out_.outcomes.task.classifies()) {
       add_entry(position, members);
       return;
     }
@@ -60,9 +59,9 @@ class ShortlistWriter {
     copy(out_.distances, from.distances, 1);
     copy(out_.masses, from.masses, 1);
     copy(out_.priorities, from.priorities, out_.shares_ties ? 0 : 1);
-    copy(out_.outcomes.labels, from.outcomes.labels, out_.outcomes.class_count > 0 ? 1 : 0);
-    copy(out_.outcomes.targets, from.outcomes.targets, out_.outcomes.target_count);
-    copy(out_.outcomes.variances, from.outcomes.variances, out_.outcomes.target_count);
+    copy(out_.outcomes.labels, from.outcomes.labels, out_.outcomes.task.labels_per_row());
+    copy(out_.outcomes.targets, from.outcomes.targets, out_.outcomes.task.targets_per_row());
+    copy(out_.outcomes.variances, from.outcomes.variances, out_.outcomes.task.targets_per_row());
   }
 
   // Returns the number of the list.
@@ -80,12 +79,12 @@ class ShortlistWriter {
     out_.distances.push_back(position.distance);
     out_.masses.push_back(mass);
     if (!out_.shares_ties) out_.priorities.push_back(position.priority);
-    if (out_.outcomes.class_count > 0) out_.outcomes.labels.push_back(members[0].label());
-    for (std::size_t j = 0; j < out_.outcomes.target_count; ++j) {
+    if (out_.outcomes.task.classifies()) out_.outcomes.labels.push_back(members[0].label());
+    for (std::size_t j = 0; j < out_.outcomes.task.targets_per_row(); ++j) {
       Moments sum = members[0].moments(j);
       for (const Member& member : members.subspan(1)) sum = sum + member.moments(j);
-      out_.outcomes.targets.push_back(static_cast<double>(sum.mean));
-      out_.outcomes.variances.push_back(static_cast<double>(sum.variance));
+      out_.outcomes.targets.push_back(sum.mean());
+      out_.outcomes.variances.push_back(sum.variance());
     }
   }
 

@@ -19,19 +19,17 @@ void require_consistent_sizes(const Shortlists::Columns& columns) {
   const Outcomes& outcomes = columns.outcomes;
   const std::size_t entries = columns.distances.size();
   require(entries <= kMaxRows, "A batch of shortlists holds too many entries.");
-  require((outcomes.class_count > 0) != (outcomes.target_count > 0),
-          "Give either labels or targets.");
-  require(outcomes.class_count <= kMaxRows && outcomes.target_count <= kMaxRows,
-          "There are too many classes or targets.");
+  require(outcomes.task.width() > 0 && outcomes.task.width() <= kMaxRows,
+          "The number of classes or targets is out of range.");
   require(!columns.starts.empty() && columns.starts.front() == 0 &&
               columns.starts.back() == entries && std::ranges::is_sorted(columns.starts),
           "The sizes of the shortlists must add up to the number of entries.");
   require(columns.masses.size() == entries, "There must be one mass per entry.");
   require(columns.priorities.size() == (columns.shares_ties ? 0 : entries),
           "There must be one priority per entry.");
-  require(outcomes.labels.size() == (outcomes.class_count > 0 ? entries : 0),
+  require(outcomes.labels.size() == entries * outcomes.task.labels_per_row(),
           "There must be one label per entry.");
-  require(outcomes.targets.size() == entries * outcomes.target_count &&
+  require(outcomes.targets.size() == entries * outcomes.task.targets_per_row() &&
               outcomes.variances.size() == outcomes.targets.size(),
           "There must be one mean and one variance per entry and target.");
 }
@@ -42,7 +40,7 @@ void require_values_in_range(const Shortlists::Columns& columns) {
   const auto is_size = [](double value) { return value >= 0 && std::isfinite(value); };
   const auto is_mass = [](double mass) { return mass > 0 && std::isfinite(mass); };
   const auto is_class = [&](std::int32_t label) {
-    return label >= 0 && std::cmp_less(label, outcomes.class_count);
+    return label >= 0 && std::cmp_less(label, outcomes.task.width());
   };
   require(std::ranges::all_of(columns.distances, is_size),
           "Distances must be finite and not negative.");

@@ -1,23 +1,41 @@
 #pragma once
 
+#include "support/compensated_sum.hpp"
+
 namespace nearvote {
 
-// The mass, mean and variance of some targets. Long, so that the order of a large pile's rows does
-// not show in the result.
-struct Moments {
-  long double mass = 0;
-  long double mean = 0;
-  long double variance = 0;
+// Moments are the mass, mean and variance of some rows' targets. They are compensated, so that the
+// order of a large pile's rows does not show in the result.
+class Moments {
+ public:
+  Moments() = default;
+  Moments(double mass, double mean, double variance = 0)
+      : mass_(mass), mean_(mean), variance_(variance) {}
 
+  double mass() const { return mass_.value(); }
+  double mean() const { return mean_.value(); }
+  double variance() const { return variance_.value() > 0 ? variance_.value() : 0; }
+
+  // The lighter side moves the heavier one, so a row without mass leaves no trace.
   Moments operator+(const Moments& other) const {
-    const long double total = mass + other.mass;
-    if (total <= 0) return {};
-    const long double own_share = mass / total;
-    const long double other_share = other.mass / total;
-    const long double gap = other.mean - mean;
-    return {total, own_share * mean + other_share * other.mean,
-            own_share * variance + other_share * (other.variance + own_share * gap * gap)};
+    const bool is_heavier = mass() >= other.mass();
+    Moments sum = is_heavier ? *this : other;
+    const Moments& lighter = is_heavier ? other : *this;
+    const double heavier_mass = sum.mass();
+    sum.mass_ += lighter.mass_;
+    if (sum.mass() <= 0) return {};
+    const double share = lighter.mass() / sum.mass();
+    const double gap = lighter.mean() - sum.mean();
+    const double between = heavier_mass / sum.mass() * gap * gap;
+    sum.variance_ += share * (lighter.variance() + between - sum.variance());
+    sum.mean_ += share * gap;
+    return sum;
   }
+
+ private:
+  CompensatedSum mass_;
+  CompensatedSum mean_;
+  CompensatedSum variance_;
 };
 
 }  // namespace nearvote

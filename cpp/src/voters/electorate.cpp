@@ -53,7 +53,8 @@ Buffer<T> by_point(const PointIndex& index, std::span<const T> by_row, const Exe
 
 Electorate::Electorate(const PointIndex& index, const RowFacts& facts, const Execution& execution)
     : index_(&index),
-      outcomes_{.class_count = facts.class_count, .target_count = facts.target_count} {
+      outcomes_{facts.class_count > 0 ? Task::of_classes(facts.class_count)
+                                      : Task::of_targets(facts.target_count)} {
   require_valid(facts, index.row_count());
   if (index.has_duplicates()) {
     add_voters_of_piles(facts, execution);
@@ -74,6 +75,7 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
     return facts.labels.empty() ? 0 : facts.labels[row];
   };
   voter_of_row_.resize(index_->row_count());
+  rows_by_voter_.reserve(index_->row_count());
   std::vector<std::uint32_t> rows;
   const auto add_pile = [&](std::size_t point) {
     first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
@@ -92,22 +94,27 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
                   for (std::size_t point = begin; point < end; ++point) add_pile(point);
                 });
   first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
-  if (merges && facts.target_count > 0) {
+  first_row_.push_back(static_cast<std::uint32_t>(rows_by_voter_.size()));
+  if (merges) {
     row_masses_.assign(facts.masses.begin(), facts.masses.end());
     row_targets_.assign(facts.targets.begin(), facts.targets.end());
   }
 }
 
-void Electorate::add_voter(std::span<const std::uint32_t> rows, const RowFacts& facts) {
+void Electorate::add_voter(std::span<std::uint32_t> rows, const RowFacts& facts) {
   const auto mass_of = [&](std::uint32_t row) {
     return facts.masses.empty() ? 1.0 : facts.masses[row];
   };
-  long double mass = 0;
+  if (!facts.masses.empty() && rows.size() > 1)
+    std::ranges::stable_sort(rows, std::greater(), mass_of);
+  first_row_.push_back(static_cast<std::uint32_t>(rows_by_voter_.size()));
+  CompensatedSum mass;
   for (const std::uint32_t row : rows) {
     voter_of_row_[row] = static_cast<std::uint32_t>(masses_.size());
+    rows_by_voter_.push_back(row);
     mass += mass_of(row);
   }
-  masses_.push_back(static_cast<double>(mass));
+  masses_.push_back(mass.value());
   if (!facts.priorities.empty()) priorities_.push_back(facts.priorities[rows[0]]);
   if (!facts.labels.empty()) outcomes_.labels.push_back(facts.labels[rows[0]]);
   for (std::size_t j = 0; j < facts.target_count; ++j) {
@@ -115,8 +122,8 @@ void Electorate::add_voter(std::span<const std::uint32_t> rows, const RowFacts& 
     for (const std::uint32_t row : rows) {
       sum = sum + Moments{mass_of(row), facts.targets[row * facts.target_count + j]};
     }
-    outcomes_.targets.push_back(static_cast<double>(sum.mean));
-    outcomes_.variances.push_back(static_cast<double>(sum.variance));
+    outcomes_.targets.push_back(sum.mean());
+    outcomes_.variances.push_back(sum.variance());
   }
 }
 
@@ -134,7 +141,8 @@ void Electorate::weigh_points() {
 
 // Counting points is much faster than adding up their masses, so a search counts enough of the
 // lightest kind unless that would take it several times too far.
-Demand Electorate::demand_for(const Request& request) const {
+Demand Electorate::demand_for(const Request& request, std::size_t absent_points,
+                              double absent_mass) const {
   constexpr double kWorthwhileExcess = 4;
   // Rounding in a sum of masses must not leave a search short.
   constexpr double kMassSlack = 1 + 1e-9;
@@ -143,9 +151,10 @@ Demand Electorate::demand_for(const Request& request) const {
     return static_cast<std::size_t>(std::min<double>(std::ceil(ranks / mass_of_each), kMaxRows));
   };
   if (mean_point_mass_ <= kWorthwhileExcess * lightest_point_) {
-    return {points_for(lightest_point_), request.distances};
+    return {points_for(lightest_point_) + absent_points, request.distances};
   }
-  return {points_for(mean_point_mass_), request.distances, point_masses_, ranks * kMassSlack};
+  return {points_for(mean_point_mass_) + absent_points, request.distances, point_masses_,
+          (ranks + absent_mass) * kMassSlack};
 }
 
 }  // namespace nearvote

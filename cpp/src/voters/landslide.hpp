@@ -9,8 +9,9 @@
 
 namespace nearvote {
 
-// Finds the winner from a query's candidates in any order, where one class has nearly all of them.
-// Candidates that turn out not to be neighbours can only add to the dissent that it sees.
+// A landslide screen finds the winner from a query's candidates in any order, where one class has
+// nearly all of them. Candidates that turn out not to be neighbours can only add to the dissent
+// that it sees.
 class LandslideScreen {
  public:
   LandslideScreen(const Electorate& electorate, const Request& request)
@@ -30,7 +31,7 @@ class LandslideScreen {
           points, [&](std::uint32_t point) { return first_label(point) != label; });
       if (other == points.end()) return kNoWinner;
       label = first_label(*other);
-      const bool is_binary = electorate_->outcomes().class_count == 2;
+      const bool is_binary = electorate_->outcomes().task.width() == 2;
       split = is_binary ? Split{split.dissent, split.assent} : split_over(label, points);
     }
     const bool fills_the_ranks = split.assent + split.dissent >= ranks_;

@@ -62,9 +62,9 @@ class Contest:
         truth = self.outcomes[part]
         labels, targets = (truth, None) if truth.dtype.kind == "i" else (None, truth)
         weights = self.case_weights[part]
-        return source.fold_losses(
-            rules, self.loss, labels, targets, weights, FOLDS, self.vote_ties, self.class_weights
-        )
+        folds, options = np.arange(len(weights)) % FOLDS, (self.vote_ties, self.class_weights, None)
+        sums = source.losses(rules, self.loss, labels, targets, weights, folds, FOLDS, *options)
+        return sums.mean(axis=0)
 
 
 def k_grid(limit: int) -> list[int]:

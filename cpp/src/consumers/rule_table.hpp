@@ -9,17 +9,19 @@
 
 namespace nearvote {
 
-// Rules with one distance power, side by side and longest first. A rank's row holds a weight for
-// each rule that reaches it, so one vectorised loop casts a voter's vote under all of them.
-class Panel {
+// A rule table holds rules with one distance power, side by side and longest first. A rank's row
+// holds a weight for each rule that reaches it, so one vectorised loop casts a voter's vote under
+// all of them.
+class RuleTable {
  public:
   // `members` are places in `rules`.
-  Panel(std::span<const Rule* const> rules, std::vector<std::size_t> members)
-      : members_(std::move(members)), distance_power_(rules[members_[0]]->distance_power()) {
+  RuleTable(std::span<const Rule* const> rules, std::vector<std::size_t> members)
+      : members_(std::move(members)) {
     std::ranges::stable_sort(members_, std::greater(),
                              [&](std::size_t member) { return rules[member]->ranks(); });
+    longest_ = rules[members_[0]];
     row_starts_.push_back(0);
-    for (std::size_t rank = 0; rank < rules[members_[0]]->ranks(); ++rank) {
+    for (std::size_t rank = 0; rank < longest_->ranks(); ++rank) {
       for (const std::size_t member : members_) {
         if (rank >= rules[member]->ranks()) break;
         weights_.push_back(rules[member]->weights()[rank]);
@@ -29,14 +31,14 @@ class Panel {
   }
 
   std::span<const std::size_t> members() const { return members_; }
-  double distance_power() const { return distance_power_; }
+  const Rule& longest() const { return *longest_; }
   std::size_t ranks() const { return row_starts_.size() - 1; }
   std::span<const double> row(std::size_t rank) const {
     return {&weights_[row_starts_[rank]], row_starts_[rank + 1] - row_starts_[rank]};
   }
 
   // Each rule's weight per unit of mass between `before` and `before + mass`, for the rules that
-  // reach so far. The result lives in the panel or in `scratch`.
+  // reach so far. The result lives in the table or in `scratch`.
   std::span<const double> mean_weights(double before, double mass,
                                        std::vector<double>& scratch) const {
     const auto reach = static_cast<double>(ranks());
@@ -57,7 +59,7 @@ class Panel {
 
  private:
   std::vector<std::size_t> members_;
-  double distance_power_;
+  const Rule* longest_ = nullptr;
   std::vector<double> weights_;
   std::vector<std::size_t> row_starts_;
 };
