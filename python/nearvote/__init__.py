@@ -1,13 +1,10 @@
 """Fast, exact, self-tuning weighted nearest-neighbour classification and regression."""
 
 from importlib import import_module
-from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 # Not deferred: threadpoolctl can only limit an OpenMP runtime that is already loaded.
 from nearvote._base.runtime import build_info
-
-__version__ = version("nearvote")
 
 __all__ = [
     "NeighborIndex",
@@ -26,6 +23,8 @@ if TYPE_CHECKING:
     from nearvote._regressor import WeightedNeighborsRegressor
     from nearvote._storage.file import load
     from nearvote._table_model import TableModel
+
+    __version__: str
 else:
     # These import scikit-learn, which takes a second that `nearvote --help` need not wait.
     _HOMES = {
@@ -38,10 +37,13 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            # Importing this takes a tenth of a short run of the command.
+            return import_module("importlib.metadata").version("nearvote")
         if name not in _HOMES:
             raise AttributeError(f"module 'nearvote' has no attribute {name!r}")
         home = import_module(f"nearvote.{_HOMES[name]}")
         return home if name == "weights" else getattr(home, name)
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *__all__})
+        return sorted({*globals(), *__all__, "__version__"})

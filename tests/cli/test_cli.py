@@ -5,18 +5,21 @@ import io
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import nearvote
 from cli_support import COMMAND, TEST, enter_project, installed, save, succeeds, text_of, with_cell
+from nearvote._base import progress
 from nearvote.cli.tables.decoding import PIECE_BYTES
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -118,7 +121,14 @@ def test_a_terminal_gets_a_progress_bar():
             shown += os.read(screen, 4096)
     os.close(terminal)
     os.close(screen)
-    assert b"100% 30 rows" in shown
+    assert re.search(rb"100% 30 rows, [\d,]+ rows/s", shown)
+
+
+def test_the_bar_tells_the_rate_and_the_time_left(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=iter([0, 0, 30]).__next__))
+    with progress.row_progress("predicting", shown=True) as draw:
+        draw(60_000, 0.25)
+    assert capsys.readouterr().err.endswith(" 25% 60,000 rows, 2,000 rows/s, 1:30 left\n")
 
 
 def test_a_reader_that_leaves_early_is_no_error_to_report():

@@ -80,7 +80,6 @@ def test_flags_select_and_drop_columns():
         ("order no", RNG.choice(10**5, 90, replace=False)),
         ("name", [f"P-{i}" for i in range(90)]),
         ("day", [f"2024-03-{i % 9 + 1:02}" for i in range(90)]),
-        ("due date", RNG.integers(45_000, 45_030, 90)),
         ("blank", [""] * 90),
         ("remarks", ["", "", "call back"] * 30),
         ("source", ["survey"] * 90),
@@ -126,7 +125,7 @@ def test_a_continuous_target_needs_a_task():
 
 
 @pytest.mark.parametrize(
-    "labels", [["007", "7", "7.0"], ["yes", "no", "NA"], ["TRUE", "FALSE"], ["-1", "10", "2"]]
+    "labels", [["007", "7", "7.0"], ["yes", "no", "none"], ["TRUE", "FALSE"], ["-1", "10", "2"]]
 )
 def test_labels_come_back_as_typed(labels):
     rows = [["x", "label"], *([i + 0.5, label] for i, label in enumerate(labels * 2))]

@@ -14,7 +14,7 @@ from sklearn import metrics
 import nearvote
 from cli_support import TEST, enter_project, refusal, save, succeeds, with_cell, with_column
 from nearvote.cli import queries
-from nearvote.cli.tables import parquet
+from nearvote.cli.tables import columnar
 from samples import labelled
 
 X, Y, Q = labelled("normal", 80, 3)
@@ -50,7 +50,7 @@ def test_batches_keep_the_order_of_the_rows(monkeypatch):
     whole = succeeds(line)
     assert column(whole) == [row[0] for row in TEST[1:]]
     assert [i for i, label in enumerate(column(whole, 1)) if not label] == [0, 11, 12, 13, 29]
-    monkeypatch.setattr(parquet, "_BATCH_ROWS", 11)
+    monkeypatch.setattr(columnar, "_BATCH_ROWS", 11)
     monkeypatch.setattr(queries, "_BATCH_CELLS", 30)
     assert succeeds(line).text == whole.text
 

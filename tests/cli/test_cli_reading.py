@@ -89,15 +89,13 @@ WAYS = {
     "no last line end": lambda rows: text_of(rows).rstrip(),
     "byte-order mark": lambda rows: text_of(rows).encode("utf-8-sig"),
     "utf-16": lambda rows: text_of(rows, "\t").replace("\n", "\r\n").encode("utf-16"),
-    "utf-16 without a mark": lambda rows: text_of(rows).encode("utf-16-be"),
-    "windows": lambda rows: text_of(numbers_as(rows, comma), ";").encode("cp1252"),
     "decomposed accents": lambda rows: unicodedata.normalize("NFD", text_of(rows)),
     "title": lambda rows: "People, by label; 2024\n\n" + text_of(rows),
     "padded title": lambda rows: [["label", "", "", "", ""], [""] * 5, *rows],
     "title with a lone quote": lambda rows: 'Sizes of 5" and more\n' + text_of(rows),
     "export details": lambda rows: [["Target", "label", "set by", "me", "on", "Monday"], *rows],
     "sep line": lambda rows: "sep=;\n" + text_of(rows, ";"),
-    "empty rows": lambda rows: [[], rows[0], [], *rows[1:5], [""] * 5, ["  "], *rows[5:], []],
+    "blank lines": lambda rows: [[], rows[0], [], *rows[1:5], ["  "], *rows[5:], []],
     "empty margins": lambda rows: [["", *row, ""] for row in rows],
     "separator after data only": lambda rows: [rows[0], *([*row, ""] for row in rows[1:])],
     "other case": lambda rows: [[f" {name.upper()} " for name in rows[0]], *rows[1:]],
@@ -134,16 +132,23 @@ def test_pieces_may_end_anywhere(monkeypatch, encoding, size):
     assert succeeds(PREDICT + " --keep note").text == whole.text
 
 
-def test_the_encoding_is_reported_and_can_be_named():
-    names = ["Москва", "Новосибирск", "Екатеринбург"] * 10
-    rows = [["size", "label"], *([i % 3 + 0.5, name] for i, name in enumerate(names))]
-    save("saved.csv", text_of(rows).encode("cp1251"))
-    outcome = succeeds(FIT)
-    assert "read as cp1251, which gives 'Москва'" in outcome.messages
-    assert "'Новосибирск'" in outcome.text
-    save("saved.csv", text_of(rows).encode("koi8-r"))
-    assert "'Новосибирск'" in succeeds(FIT + " --encoding koi8-r").text
-    assert "line 2: the text is not utf-8" in refusal(FIT + " --encoding utf-8")
+@pytest.mark.parametrize(
+    ("encoding", "word", "line"),
+    [
+        ("cp1252", "año", 3),
+        ("cp1251", "Москва", 3),
+        ("cp932", "東京", 3),
+        ("utf-16-le", "ano", 1),
+        ("utf-16-be", "ano", 1),
+        ("utf-32", "año", 1),
+    ],
+)
+def test_other_encodings_must_be_named(encoding, word, line):
+    rows = [["size", "label"], *([i + 0.5, ["plain", word][i % 2]] for i in range(30))]
+    save("saved.csv", text_of(rows).encode(encoding))
+    assert f"line {line}: the text is not UTF-8" in refusal(FIT)
+    assert "--encoding cp1252" in refusal(FIT)
+    assert f"'{word}'" in succeeds(f"{FIT} --encoding {encoding}").text
 
 
 def test_accents_far_below_a_plain_start(monkeypatch):
@@ -152,7 +157,7 @@ def test_accents_far_below_a_plain_start(monkeypatch):
     save("saved.csv", text)
     assert "'früh'" in succeeds(FIT).text
     save("saved.csv", text.encode("cp1252"))
-    assert "line 42: the text is not utf-8. Name its encoding with --encoding" in refusal(FIT)
+    assert "line 42: the text is not UTF-8. Name its encoding with --encoding" in refusal(FIT)
 
 
 def test_a_mark_that_could_be_either_is_asked_about():
@@ -171,8 +176,8 @@ def test_a_mark_that_could_be_either_is_asked_about():
     [
         ("income", "", "the cell is empty"),
         ("income", "abc", "'abc' is not a number"),
-        ("income", "NaN", "'NaN' is not a number"),
-        ("income", "#DIV/0!", "'#DIV/0!' is not a number"),
+        ("income", "NaN", "'NaN' stands for a missing value"),
+        ("income", "#DIV/0!", "'#DIV/0!' stands for a missing value"),
         ("income", "1e200", "'1e200' is too large"),
         ("income", "12,5", "'12,5' is not a number where the decimal mark is '.'"),
         ("city", "", "the cell is empty"),
@@ -206,7 +211,7 @@ def test_a_null_in_parquet_is_named():
         ([*TEST[:3], TEST[3][:3], *TEST[4:]], "row 4: it has 3 cells, but the table has 5"),
         ([*TEST[:3], [*TEST[3], "5"], *TEST[4:]], "row 4: it has 6 cells"),
         ([*TEST, ["Total", "1.5", "9.5", "Köln", "yes"]], "row 32: it looks like a row of totals"),
-        (text_of(TEST) + text_of(TEST), "row 32, column 'Größe'"),
+        (text_of(TEST) + text_of(TEST), "row 32: it repeats the header"),
         (text_of(TEST[:9]) + '"' + text_of(TEST[9:]), "row 10: a quote is never closed"),
         (text_of(TEST).replace("\n1004", '\n"1004').replace("\n1009", '\n"1009'), "row 5: a quote"),
         (text_of(TEST, " "), "name their --separator"),
@@ -215,7 +220,7 @@ def test_a_null_in_parquet_is_named():
         (gzip.compress(text_of(TEST).encode())[:-30], "truncated or damaged gzip"),
         (frame_of(TEST).to_parquet()[:-30], "cannot be read as Parquet"),
         (b"PK\x03\x04" + bytes(30), "a workbook"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "does not look like text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "the text is not UTF-8"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 60 else "",
 )

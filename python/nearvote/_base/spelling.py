@@ -4,8 +4,11 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from numbers import Real
 
-_PLAIN_NUMBER = re.compile(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?")
+_POINT_AT_END = re.compile(r"^(-?\d+)\.0$|^(.+)\.$")
 # Only after a letter: x1_1 is not x11.
 _WORD_GAP = re.compile(r"(?<=[^\W\d_])[ _.](?=[^\W_])")
 
@@ -21,12 +24,8 @@ def column_key(text: str) -> str:
 
 
 def value_key(text: str) -> str:
-    """Spreadsheets and data frames also rewrite 007 as 7, and 1 as 1.0."""
-    key = _folded(text)
-    if number := _PLAIN_NUMBER.fullmatch(key):
-        sign, whole, fraction = number.groups()
-        return f"{sign}{whole}.{fraction or ''}"
-    return key.removesuffix(".") or key
+    """A data frame writes 1 as 1.0 beside a missing cell. But 007 is not 7, nor is 1.10 1.1."""
+    return _POINT_AT_END.sub(r"\1\2", _folded(text))
 
 
 def tidy(text: str) -> str:
@@ -45,13 +44,28 @@ class Vocabulary:
             self._same[tidy(text)].append(place)
             self._alike[key(text)].append(place)
 
-    def matches(self, text: str) -> list[int]:
-        return self._same.get(tidy(text)) or self._alike.get(self._key(text), [])
+    def matches(self, cell: object) -> list[int]:
+        """A number has lost its spelling, so it matches each text that has its value."""
+        text = str(cell)
+        found = self._same.get(tidy(text)) or self._alike.get(self._key(text), [])
+        return (
+            self._by_value.get(float(cell), []) if not found and isinstance(cell, Real) else found
+        )
 
-    def place(self, text: str) -> int:
+    def place(self, cell: object) -> int:
         """The place of the only match, or -1."""
-        found = self.matches(text)
+        found = self.matches(cell)
         return found[0] if len(found) == 1 else -1
+
+    @cached_property
+    def _by_value(self) -> dict[float, list[int]]:
+        places = defaultdict(list)
+        for place, text in enumerate(self.texts):
+            with suppress(ValueError):
+                # Beyond 2**53, different whole numbers are the same float.
+                if abs(value := float(text)) < 2**53:
+                    places[value].append(place)
+        return places
 
     def look_alikes(self) -> list[list[str]]:
         groups = (places for places in self._alike.values() if len(places) > 1)

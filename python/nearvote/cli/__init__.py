@@ -17,7 +17,7 @@ from types import ModuleType
 from nearvote.cli.arguments import make_parser
 from nearvote.cli.messages import tell
 
-_EXTRA = ["pyarrow", "chardet"]
+_EXTRA = ["pyarrow", "webencodings", "python_calamine"]
 _FAILURE = 1
 # A shell reports death by a signal as this plus the signal's number.
 _SIGNALLED = 128
@@ -58,10 +58,21 @@ def _subcommand(name: str) -> ModuleType:
         gc.disable()
         try:
             import_module(name)
+            _keep_pandas_from_pyarrow()
             gc.freeze()
         finally:
             gc.enable()
     return sys.modules[name]
+
+
+def _keep_pandas_from_pyarrow() -> None:
+    """pyarrow looks for pandas once, to recognise its types, which would double a short run."""
+    if "pyarrow" in sys.modules and "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]  # makes the import fail
+        try:
+            sys.modules["pyarrow"].array([])
+        finally:
+            del sys.modules["pandas"]
 
 
 def _cause(error: Exception) -> str:

@@ -4,11 +4,15 @@ import argparse
 import csv
 from typing import Any
 
-from nearvote import __version__
+import nearvote
 
 # Spelled out, since importing the schemes would hold up --help.
 SCHEMES = ["uniform", "distance", "optimal", "bagged", "geometric", "higher_order"]
 
+_TABLE = (
+    "CSV or TSV, which may be compressed; Parquet, or a folder of its parts; a workbook; Feather; "
+    "or .npy. - is standard input"
+)
 _EXAMPLES = """\
 examples:
   nearvote fit train.csv --target label -o model.nv
@@ -18,6 +22,14 @@ examples:
 """
 
 
+class _Version(argparse.Action):
+    """Unlike argparse's own action, this looks the version up only when it is asked for."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"nearvote {nearvote.__version__}")
+        parser.exit()
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nearvote",
@@ -25,7 +37,7 @@ def make_parser() -> argparse.ArgumentParser:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"nearvote {__version__}")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, summary, add_options in [
         ("fit", "make a model from a labelled table", _add_fit),
@@ -44,6 +56,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=["classification", "regression"], help="default: classification")
     _add_json(parser)
+    parser.set_defaults(id=None, group=None, time=None)
 
     columns = parser.add_argument_group("columns", "Repeat an option, or put commas between names.")
     _add_columns(columns, "--features", "use only these columns")
@@ -103,13 +116,23 @@ def _add_model_and_table(parser: argparse.ArgumentParser, bad_rows: str) -> None
 
 
 def _add_table(parser: argparse.ArgumentParser, bad_rows: str) -> None:
-    parser.add_argument("table", help="CSV or TSV, plain or gzip, or Parquet; - is standard input")
+    parser.add_argument("table", help=_TABLE)
     parser.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
     add = parser.add_argument_group("reading the table").add_argument
     add("--allow-bad-rows", action="store_true", help=bad_rows)
-    add("--encoding", type=_encoding, help="such as utf-8 or cp1250; default: detected")
+    add("--encoding", type=_encoding, help="such as cp1252; default: UTF-8, or marked UTF-16")
     add("--separator", type=_separator, help="one character, or tab; default: detected")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','; default: detected")
+    add("--date-order", choices=["dmy", "mdy"], help="for dates like 1/2/2024; default: detected")
+    add(
+        "--missing",
+        type=_missing_word,
+        action="append",
+        default=[],
+        metavar="WORD",
+        help="a further word that stands for no value, besides NA, null, ? and the like",
+    )
+    add("--sheet", metavar="NAME", help="of a workbook; default: the one that has the columns")
     add("--no-header", action="store_true", help="the columns are column1, column2, ...")
 
 
@@ -144,6 +167,14 @@ def _encoding(name: str) -> str:
     except LookupError:
         raise argparse.ArgumentTypeError(f"{name!r} is not a known text encoding") from None
     return name
+
+
+def _missing_word(text: str) -> str:
+    try:
+        float(text.replace(",", "."))
+    except ValueError:
+        return text
+    raise argparse.ArgumentTypeError(f"{text!r} is a number, and only a word can be named")
 
 
 def _separator(text: str) -> str:

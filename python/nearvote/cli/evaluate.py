@@ -44,9 +44,9 @@ def run(options: Namespace) -> None:
 def _tally_errors(predictor: Predictor, queries: Queries, batches: Batches) -> ErrorTally:
     reader, tally = queries.reader, ErrorTally()
     for block, rows in batches:
-        truth = np.column_stack([reader.values(block, place) for place in queries.other_places])
+        truth = np.column_stack([reader.numbers(block, place) for place in queries.other_places])
         for place, values in zip(queries.other_places, truth.T, strict=True):
-            reader.check_numbers(block, place, values)
+            reader.require(block, place, values)
         if (good := reader.good_rows(block)).any():
             tally.add(truth[good], predictor.predict(selected(rows, good)))
     return tally
@@ -56,17 +56,16 @@ def _tally_classes(predictor: Predictor, queries: Queries, batches: Batches) -> 
     reader, (target,) = queries.reader, queries.other_places
     known, tally = Vocabulary(predictor.labels), ClassTally(predictor.labels)
     for block, rows in batches:
-        texts, codes = reader.distinct(block, target)
-        reader.check_labels(block, target, texts, codes, known)
+        labels = reader.without_markers(reader.categories(block, target), known)
+        reader.require(block, target, labels)
         good = reader.good_rows(block)
-        places = np.zeros(len(texts), int)
-        for code in np.unique(codes[good]):
-            place = known.place(texts[code])
-            places[code] = place if place >= 0 else tally.place_of_unknown(texts[code])
+        labels = labels.only(good)
+        places = zip(reader.places_in(known, labels, target), labels.texts, strict=True)
+        truth = labels.mapped([p if p >= 0 else tally.place_of_unknown(text) for p, text in places])
         if len(tally.labels) > len(predictor.labels) + MAX_CLASSES:
             raise ValueError(
                 f"{reader.where(target)} has over {MAX_CLASSES:,} labels that the model does not "
                 "know, which is the limit."
             )
-        tally.add(places[codes[good]], *predictor.predict_with_shares(selected(rows, good)))
+        tally.add(truth, *predictor.predict_with_shares(selected(rows, good)))
     return tally

@@ -10,18 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from nearvote._base.spelling import quoted
 from nearvote._base.types import Floats
 from nearvote._search.weighting import NAMED_SCHEMES
-from nearvote._space.encoding import Column, NumberColumn, encode
+from nearvote._space.encoding import Column, NumberColumn, TextColumn, encode, encoded_width
+from nearvote._storage.archive import physical_memory
 from nearvote._storage.file import ESTIMATORS, write_model
 from nearvote._table_model import TableModel
 from nearvote.cli.examples import Examples, read_examples
+from nearvote.cli.features import elements
 from nearvote.cli.info import show_model
 from nearvote.cli.leave_one_out import LeaveOneOut
+from nearvote.cli.limits import MAX_CATEGORIES, MAX_ENCODED_FEATURES
 from nearvote.cli.messages import counted
 from nearvote.cli.streams import is_standard_output, open_output
+from nearvote.cli.tables.cells import Categories
 from nearvote.weights import Optimal, Uniform
 
+# The encoded rows are held about this many times over while the scalings are compared.
+_COPIES = 4
 # With so short a factor, scaling is exact for whole numbers: equal distances stay equal.
 _FACTOR_BITS = 24
 #: The loss that tuning minimises by default, and the one that people are told.
@@ -32,7 +39,7 @@ def run(options: Namespace) -> None:
     task = options.task or "classification"
     parameters = _parameters(options, task)
     with open_output(options.output, [options.table]) as output:
-        examples = read_examples(options)
+        examples = read_examples(options, is_fixed=True)
         if (k := max(options.neighbors or [1])) > (count := len(examples.outcomes)):
             raise ValueError(f"-k {k} is too large for a table of {counted(count, 'row')}.")
         model = _best_model(examples, task, parameters, options.scale)
@@ -79,15 +86,26 @@ def _best_model(
     examples: Examples, task: str, parameters: dict[str, Any], scale: str | None
 ) -> TableModel:
     """Each scaling is tuned, and then scored on the same rows. The first wins a draw."""
-    standard = list(map(_standardised, examples.columns, examples.values))
-    scalings = {"standard": standard, "none": examples.columns}
-    if scale or standard == examples.columns:
+    plain: list[Column] = []
+    values: list[Any] = []
+    for name, cells in examples.features.items():
+        if isinstance(cells, Categories):
+            plain.append(TextColumn(name, tuple(cells.texts)))
+            values.append(cells.codes)
+        else:
+            for element, numbers in elements(name, cells).items():
+                plain.append(NumberColumn(element))
+                values.append(numbers.astype(float))
+    _require_room(plain, len(examples.outcomes))
+    standard = list(map(_standardised, plain, values))
+    scalings = {"standard": standard, "none": plain}
+    if scale or standard == plain:
         scalings = {scale or "none": scalings[scale or "none"]}
     tuned_by = parameters["scoring"] or _LOSSES[task][0]
     trial, best = None, None
     compared: dict[str, float] = {}
     for name, columns in scalings.items():
-        rows = encode(columns, examples.values)
+        rows = encode(columns, values)
         estimator = ESTIMATORS[task](**parameters).fit(rows, examples.outcomes)
         trial = trial or LeaveOneOut(estimator, rows)
         losses = trial.losses(estimator, {tuned_by, *_LOSSES[task]})
@@ -99,6 +117,25 @@ def _best_model(
     if len(compared) > 1:
         best.estimate |= compared
     return best
+
+
+def _require_room(columns: list[Column], rows: int) -> None:
+    width, widest = encoded_width(columns), max(columns, key=lambda column: column.width)
+    advice = f"Leave some columns out with --drop, such as {quoted(widest.name)}."
+    if widest.width > MAX_CATEGORIES:
+        raise ValueError(
+            f"a column has {widest.width:,} categories; the limit is {MAX_CATEGORIES:,}. {advice}"
+        )
+    if width > MAX_ENCODED_FEATURES:
+        raise ValueError(
+            f"one-hot encoding gives {width:,} features; the limit is {MAX_ENCODED_FEATURES:,}. "
+            + advice
+        )
+    if (needed := _COPIES * 8 * rows * width) > physical_memory():
+        raise ValueError(
+            f"{rows:,} rows of {width:,} features need about {needed / 1e9:,.0f} GB, which is more "
+            f"than this machine's memory. {advice}"
+        )
 
 
 def _standardised(column: Column, values: Floats) -> Column:

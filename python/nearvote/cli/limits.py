@@ -4,6 +4,9 @@ MAX_COLUMNS = 10_000
 MAX_LINE_LENGTH = 1_000_000
 #: The header is sought among this many rows.
 MAX_HEADER_ROW = 100
+#: Of all its sheets, unpacked. That is some five million cells.
+MAX_WORKBOOK_BYTES = 250_000_000
+#: These two hold for one-hot encoding, under a fixed metric.
 MAX_CATEGORIES = 1_000
 MAX_ENCODED_FEATURES = 20_000
 MAX_CLASSES = 5_000

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.progress import row_progress
-from nearvote._base.spelling import listing
+from nearvote._base.spelling import listing, quoted
 from nearvote._base.types import Floats
 from nearvote._space.encoding import Column, NumberColumn, TextColumn, encode, encoded_width
 from nearvote.cli.limits import MAX_MAGNITUDE
@@ -18,6 +18,7 @@ from nearvote.cli.messages import counted
 from nearvote.cli.models import columns_of, estimator_of, label_texts, metric_of, target_count
 from nearvote.cli.streams import load_model
 from nearvote.cli.tables.cells import CellReader
+from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.reading import open_table
 from nearvote.cli.tables.table import Block, Mask, Table
 
@@ -75,40 +76,49 @@ class Queries:
         table = self.reader.table
         pairs = zip(self._places, self._columns, strict=True)
         numeric = [place for place, column in pairs if isinstance(column, NumberColumn)]
-        size = max(1, _BATCH_CELLS // (encoded_width(self._columns) + answer_width))
         done = 0
         with row_progress("predicting", shows_progress and sys.stderr.isatty()) as draw:
-            for block in table.blocks([*self._places, *self.other_places]):
-                self.reader.settle_decimal_mark(block, [*numeric, *number_places])
-                values = [
-                    self._values(block, *pair)
-                    for pair in zip(self._places, self._columns, strict=True)
-                ]
-                for start in range(0, len(block), size):
-                    part = block.part(start, size)
-                    rows = encode(self._columns, [cells[start : start + size] for cells in values])
-                    self._check_metric(part, rows)
-                    yield part, rows
-                done += len(block)
+            for whole in table.blocks([*self._places, *self.other_places]):
+                self.reader.settle_decimal_mark(whole, [*numeric, *number_places])
+                size = max(1, _BATCH_CELLS // (encoded_width(self._columns) + answer_width))
+                for block in whole.parts(size):
+                    pairs = zip(self._places, self._columns, strict=True)
+                    rows = encode(self._columns, [self._values(block, *pair) for pair in pairs])
+                    self._check_metric(block, rows)
+                    yield block, rows
+                done += len(whole)
                 draw(done, table.share_read())
 
     def _values(self, block: Block, place: int, column: Column) -> NDArray[Any]:
+        reader = self.reader
         if isinstance(column, TextColumn):
-            return self.reader.categories(block, place, column, self._allows_new)
-        values = self.reader.values(block, place)
+            cells = reader.without_markers(reader.categories(block, place), column.vocabulary)
+            reader.require(block, place, cells)
+            places = cells.mapped(reader.places_in(column.vocabulary, cells, place))
+
+            def describe(row: int) -> str:
+                return (
+                    f"{quoted(cells.texts[cells.codes[row]])} is not one of the model's "
+                    f"categories, {listing([*column.categories], 6)} "
+                    "(--allow-new-categories accepts it)"
+                )
+
+            if not self._allows_new:
+                block.flag((places < 0) & (cells.codes >= 0), place, describe)
+            return places
         # The limit holds for the scaled value.
-        limit = MAX_MAGNITUDE / max(2 * abs(column.factor), 1)
-        self.reader.check_numbers(block, place, values, limit=limit)
-        return values
+        values = reader.numbers(block, place, limit=MAX_MAGNITUDE / max(2 * abs(column.factor), 1))
+        reader.require(block, place, values)
+        return values.astype(float, copy=False)
 
     def _check_metric(self, block: Block, rows: Floats) -> None:
         if self._metric == "cosine":
             cause = "its features are all zero, so it has no cosine distance"
-            self.reader.flag(block, np.count_nonzero(rows, axis=1) == 0, None, lambda _: cause)
+            block.flag(np.count_nonzero(rows, axis=1) == 0, None, lambda _: cause)
         elif self._metric == "haversine":
             cause = "the haversine metric takes a latitude in radians, from -pi/2 to pi/2"
             beyond = np.abs(rows[:, 0]) > np.pi / 2 + 1e-6
-            self.reader.flag(block, beyond, self._places[0], lambda _: cause)
+            block.flag(beyond, self._places[0], lambda _: cause)
 
 
 @contextmanager
@@ -118,7 +128,15 @@ def open_queries(
     names = options.features or [column.name for column in predictor.columns or []]
     columns = predictor.columns or [NumberColumn("")] * predictor.feature_count
     numbers = sum(isinstance(column, NumberColumn) for column in columns)
-    with open_table(options, [*names, *others], numbers) as table:
+    values = [text for c in columns if isinstance(c, TextColumn) for text in c.categories]
+    expected = Expectation(
+        [*names, *others],
+        options.separator,
+        not options.no_header,
+        numbers,
+        values + predictor.labels,
+    )
+    with open_table(options, expected) as table:
         reader = CellReader(table, options, remedy)
         yield Queries(predictor, reader, others, options)
     reader.report_bad_rows()

@@ -1,111 +1,146 @@
-"""What a column of a training table is: numbers, categories, or no feature at all."""
+"""What a column of a training table is: numbers, text, dates, vectors, an ID or no use at all."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearvote._base.types import Floats
-from nearvote.cli.tables.cells import MISSING, holds_numbers
+from nearvote.cli.tables.dates import is_date
+from nearvote.cli.tables.kinds import as_text, holds_dates, holds_numbers, holds_text, holds_vectors
 from nearvote.cli.tables.numbers import is_number, matching
+from nearvote.cli.tables.table import Mask
 
-_MONTH = r"(jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
-_DAYS = [
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-    r"\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?",
-    rf"\d\d?[-. ]+{_MONTH}[- ]\d\d(\d\d)?",
-    rf"{_MONTH} \d\d?,? \d{{4}}",
-]
-_TIME = r"\d\d?:\d\d[-+:.,\d apmzutc]*"
-_DATE = rf"(?i)^(({'|'.join(_DAYS)})([t ,]+{_TIME})?|{_TIME})$"
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])dat(e|um)($|[\W_])")
-_SERIAL_1950, _SERIAL_2100 = 18_264, 73_051
+Kind = Literal["number", "text", "date", "vector"]
+
+#: With no more different values than this, a column may be categories whatever they look like.
+_FEW = 20
+#: Where so large a share of a column is of one kind, the rest are bad cells.
+_NEARLY_ALL = 0.9
+#: Words among a few numbers, such as "more", are categories unless they are as rare as this.
+_STRAY_SHARE, _STRAY_COUNT = 0.01, 2
+_SAMPLED_ROWS = 1000
+#: No category's name takes so many bytes on average.
+_PROSE_BYTES = 256
 #: Such as "12 kg", "<0.5" and "5-": numbers to a reader, so not categories.
 _QUANTITY = r"^([<>~]=?\s*|[A-Z]{3}\s)?[-+]?\p{Nd}[\p{Nd}., ]*(-|\s*[^\d\s-]{1,6})?$"
-#: With no more distinct values than this, quantities may well be categories, such as "2nd".
-_FEW = 20
+_FRACTION = r"^-?\d*[.,]\d*[1-9]\d*$"
 
-#: An ID, whatever its values are; and a name that is an ID's only if hardly a value is repeated.
+_ENTITY = "patient|subject|participant|person|customer|client|user|member|account|session|device"
+#: A name with ID as a word of its own, a data frame's index, or a numbered person or account.
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row[\W_]?(no|nr|num|number))$)"
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row[\W_]?(id|no|nr|num|number))$"
+    rf"|^({_ENTITY})[\W_]?(id|no|nr|number|#)\.?$)"
     r"|[a-z]I[Dd]$|^(Unnamed: |__index_level_)\d"
 )
-_SERIAL_NAME = re.compile(
-    r"(?i)id$|^#$|(^|[\W_])(index|idx|row|no|nr|num|number|key|code)\.?$|^row"
-)
+#: A name that is an ID's if hardly a value is repeated.
+_SERIAL_NAME = re.compile(r"(?i)#$|(^|[\W_])(idx|no|nr|number|key)\.?$")
 
 
 @dataclass(frozen=True)
 class Unused:
+    """Why a column is no feature."""
+
     reason: str
     #: The option that makes a feature of the column all the same, if there is one.
     flag: str | None = None
 
 
-def why_unusable(name: str, cells: pa.ChunkedArray) -> Unused | None:
-    if not name:
-        return Unused("it has no name")
-    is_text = cells.type == pa.string()
-    empty = cells.null_count + (pc.sum(pc.equal(cells, ""), min_count=0).as_py() if is_text else 0)
-    if empty == len(cells):
+class DoubtError(Exception):
+    """Only the user can tell what a column is. The arguments are the doubt, and the option."""
+
+
+def kind_of(
+    cells: pa.ChunkedArray, is_missing: Callable[[pa.ChunkedArray], Mask], has_types: bool
+) -> Kind | Unused:
+    """``has_types`` says that the file could have held numbers as numbers."""
+    if cells.null_count == len(cells):
         return Unused("it is empty")
-    if 2 * empty > len(cells):
-        return Unused("most of its cells are empty", "--numeric" if is_numeric(cells) else "--text")
+    if holds_numbers(cells.type):
+        return "number"
+    if holds_dates(cells.type):
+        return "date"
+    if holds_vectors(cells.type):
+        return "vector" if vector_width(cells) else Unused("its lists differ in length")
     if pa.types.is_temporal(cells.type):
-        return Unused("it holds dates or times", "--text")
-    if pa.types.is_nested(cells.type):
-        return Unused("it holds lists or records")
-    return None
-
-
-def is_numeric(cells: pa.ChunkedArray) -> bool:
-    """Whether numbers make up half the cells that are not missing, or most distinct values."""
-    if holds_numbers(cells.type) or pa.types.is_decimal(cells.type):
-        return True
+        return Unused("it holds times without dates", "--text")
     if cells.type != pa.string():
-        return False
-    # A spread of rows is enough: a stray word is found when the whole column is read.
-    spread = cells.take(np.arange(0, len(cells), len(cells) // 1000 + 1))
-    if is_number(spread).mean() > 0.9:
-        return True
+        return Unused(f"it holds {cells.type}, which is neither numbers nor text")
+    if cells.nbytes > _PROSE_BYTES * len(cells):
+        return Unused("it holds free text", "--text")
+    # A spread of rows settles most columns of numbers, and spares counting all their values.
+    cells = cells.cast(pa.large_string())
+    spread = pc.unique(cells.take(np.arange(0, len(cells), len(cells) // _SAMPLED_ROWS + 1)))
+    if len(spread) > _FEW and is_number(spread).mean() > _NEARLY_ALL:
+        return "number"
     counted = pc.value_counts(cells)
-    texts, counts = counted.field("values"), counted.field("counts").to_numpy()
-    present = ~pc.is_in(pc.utf8_lower(texts), pa.array(MISSING)).to_numpy(zero_copy_only=False)
-    numbers = is_number(texts) | matching(texts, "(?i)^(true|false)$")
-    if not numbers.any():
+    present = counted.filter(~is_missing(counted.field("values")))
+    return _kind_of_text(present.field("values"), present.field("counts").to_numpy(), has_types)
+
+
+def _kind_of_text(texts: pa.Array, counts: Floats, has_types: bool) -> Kind | Unused:
+    """Takes the different texts that are not missing, and how often each occurs."""
+    if not len(texts):
+        return Unused("it is empty")
+    if 2 * counts[is_date(texts)].sum() > counts.sum():
+        return "date"
+    is_word = ~(is_number(texts) | matching(texts, "(?i)^(true|false)$"))
+    words = counts[is_word].sum()
+    if len(texts) <= _FEW and (has_types or words > max(_STRAY_COUNT, _STRAY_SHARE * counts.sum())):
+        return "text"
+    is_mostly_words = 2 * words > counts.sum() and 2 * is_word.sum() >= len(texts)
+    has_many_words = is_word.sum() > max(_FEW, (1 - _NEARLY_ALL) * len(texts))
+    return "text" if is_mostly_words or has_many_words else "number"
+
+
+def vector_width(cells: pa.ChunkedArray) -> int:
+    """The length of nearly all the lists, or 0."""
+    counts = np.bincount(pc.list_value_length(cells).fill_null(0).to_numpy())
+    counts[0] = 0
+    return int(counts.argmax()) if counts.max() > _NEARLY_ALL * counts.sum() else 0
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def is_id(name: str, cells: pa.ChunkedArray) -> bool:
+    """Whatever its name, a column of fractions is a measurement, and one of two values a flag."""
+    if not is_id_name(name) or not holds_text(cells.type):
         return False
-    return 2 * counts[numbers].sum() >= counts[present].sum() or 2 * numbers.sum() > present.sum()
+    texts = pc.unique(as_text(cells, name).cast(pa.large_string()))
+    texts = texts.filter(pc.not_equal(texts, ""))
+    is_flag = len(texts) <= 2 < len(cells)
+    return not is_flag and 2 * matching(texts, _FRACTION).sum() <= len(texts)
 
 
-def why_not_categories(texts: pa.ChunkedArray) -> Unused | None:
-    """Raises ValueError, with the rest of a sentence, where only the user can tell."""
-    distinct = pc.unique(texts)
-    if matching(distinct, _DATE).mean() > 0.5:
-        return Unused("it holds dates or times", "--text")
-    if len(distinct) == 1 < len(texts):
+def why_not_categories(texts: list[str], present: int, rows: int) -> Unused | None:
+    """Takes a column's different texts, and how many of its cells are not missing."""
+    if len(texts) == 1 and 1 < rows == present:
         return Unused("it is the same in every row", "--text")
-    quantities = matching(distinct, _QUANTITY)
-    if quantities.mean() > 0.9 and (len(distinct) > _FEW or matching(distinct, r"\d[.,]\d").any()):
-        example = distinct[quantities.argmax()].as_py()
-        raise ValueError(f"values such as {example!r} are not plain numbers")
-    if len(distinct) == len(texts) > 2 or len(distinct) > max(_FEW, len(texts) / 2):
+    distinct = pa.array(texts, pa.large_string())
+    quantities = matching(distinct, _QUANTITY) & ~is_number(distinct)
+    if quantities.sum() > _NEARLY_ALL * len(texts) and (
+        len(texts) > _FEW or matching(distinct, r"\d[.,]\d").any()
+    ):
+        example = texts[quantities.argmax()]
+        raise DoubtError(f"values such as {example!r} are not plain numbers", "--text")
+    if len(texts) == rows > 2 or len(texts) > max(_FEW, present / 2):
         return Unused("most of its values occur once, as IDs and free text do", "--text")
     return None
 
 
 def why_not_measurements(name: str, values: Floats) -> Unused | None:
-    """Raises ValueError, with the rest of a sentence, where only the user can tell."""
+    """A row number would give the label away in a table that is sorted by it."""
     values = values[np.isfinite(values)]
     count = len(values)
     if count < 2 or (values % 1).any():
         return None
-    if _ID_NAME.search(name):
-        return Unused("it looks like an ID", "--numeric")
-    if _DATE_NAME.search(name) and values.min() > _SERIAL_1950 and values.max() < _SERIAL_2100:
-        return Unused("it holds dates, as a spreadsheet's day numbers", "--numeric")
-    # A row that was pasted twice repeats its ID.
+    # A row that was pasted twice repeats its number.
     repeats = count - len(np.unique(values))
     if repeats > count // 20:
         return None
@@ -115,23 +150,17 @@ def why_not_measurements(name: str, values: Floats) -> Unused | None:
     if _SERIAL_NAME.search(name) or is_too_dense or (span == count and count >= 5):
         return Unused("it looks like a row number or an ID", "--numeric")
     steps = np.diff(values)
-    is_sorted = (steps > 0).all() or (steps < 0).all()
-    is_long_code = (
-        values.min() >= 1e6
-        and len({len(f"{end:.0f}") for end in (values.min(), values.max())}) == 1
-    )
-    if count >= 10 and not repeats and (is_sorted or is_long_code):
-        how = "are in order" if is_sorted else "are of one length"
-        raise ValueError(f"its whole numbers all differ and {how}, so it may be an ID")
+    if count >= 10 and ((steps > 0).all() or (steps < 0).all()):
+        doubt = "its whole numbers all differ and are in order, so it may be an ID"
+        raise DoubtError(doubt, "--numeric")
     return None
+
+
+def are_numbers(labels: list[str]) -> bool:
+    return len(labels) > 1 and bool(is_number(pa.array(labels)).all())
 
 
 def looks_continuous(labels: list[str], rows: int) -> bool:
     """Whether a numeric target's different values are too many to be classes."""
     has_fractions = any(re.search(r"[.,]\d*[1-9]", label) for label in labels)
     return len(labels) > (min(10, rows / 2) if has_fractions else min(_FEW, max(5, rows / 2)))
-
-
-def are_numbers_or_missing(labels: list[str]) -> bool:
-    present = [label for label in labels if label.lower() not in MISSING]
-    return len(present) > 1 and bool(is_number(pa.array(present)).all())

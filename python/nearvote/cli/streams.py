@@ -46,6 +46,9 @@ def size_of(stream: IO[bytes]) -> int | None:
 
 def open_output(path: str, inputs: Sequence[str]) -> AbstractContextManager[Any]:
     """A file appears when the block ends well. A pipe or a device is written as it goes."""
+    for folder in filter(Path.is_dir, map(Path, inputs)):
+        if not is_standard_output(path) and folder.resolve() in Path(path).resolve().parents:
+            raise ValueError(f"the output would become part of the input {folder}. Put it outside.")
     existing = _status(path, sys.stdout)
     if existing and stat.S_ISREG(existing.st_mode):
         for source in inputs:

@@ -1,62 +1,71 @@
-"""From a block's cells to values, with an account of the cells that are bad."""
+"""From a block's cells to numbers, dates, vectors and categories, with an account of bad cells."""
 
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from nearvote._base.spelling import Vocabulary, listing, quoted, tidy
+from nearvote._base.spelling import Vocabulary, quoted, tidy
 from nearvote._base.types import Floats, Indices
-from nearvote._space.encoding import TextColumn
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
+from nearvote.cli.tables import missing
+from nearvote.cli.tables.dates import Dates, as_dates, has_two_readings, order_shown, parse_dates
+from nearvote.cli.tables.kinds import as_text, holds_dates, holds_numbers, holds_vectors
 from nearvote.cli.tables.numbers import AmbiguousNumberError, as_floats, decimal_mark, parse_numbers
-from nearvote.cli.tables.table import Block, Fault, Mask, Table
-
-SPREADSHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
-MISSING = {
-    "",
-    "na",
-    "n/a",
-    "nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    ".",
-    *map(str.lower, SPREADSHEET_ERRORS),
-}
+from nearvote.cli.tables.table import Block, Mask, Table
 
 
-def holds_numbers(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+@dataclass(frozen=True)
+class Categories:
+    """A column of text, as its different texts and each row's place among them."""
 
+    texts: list[str]
+    #: -1 where the cell is missing.
+    codes: Indices
 
-def as_text(cells: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
-    """A missing value becomes empty text."""
-    if pa.types.is_floating(cells.type):
-        cells = pc.if_else(pc.is_null(cells, nan_is_null=True), None, cells)
-    try:
-        return cells.cast(pa.string()).fill_null("")
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise ValueError(
-            f"{where} holds {cells.type}, which is neither numbers nor text."
-        ) from None
+    def mapped(self, places: Sequence[int]) -> Indices:
+        """Each row's entry in ``places``, which has one for each text, or -1 if it is missing."""
+        return np.array([*places, -1])[self.codes]
+
+    def without(self, absent: Collection[str]) -> "Categories":
+        """The same column, with these texts as missing cells."""
+        kept = {text: i for i, text in enumerate(t for t in self.texts if t not in absent)}
+        return Categories(list(kept), self.mapped([kept.get(text, -1) for text in self.texts]))
+
+    def only(self, rows: Mask) -> "Categories":
+        """These rows. Their texts are sorted, so that the order of the rows has no bearing."""
+        codes = self.codes[rows]
+        texts = sorted(self.texts[code] for code in np.unique(codes[codes >= 0]).tolist())
+        places = {text: place for place, text in enumerate(texts)}
+        return Categories(texts, self.mapped([places.get(t, -1) for t in self.texts])[rows])
 
 
 class CellReader:
-    """Reads columns of one table. What is wrong with a cell goes to its block's ``faults``."""
+    """Reads columns of one table. What is wrong with a cell goes to its block's ``faults``.
+
+    A missing cell becomes NaN, NaT or the code -1. It is a fault only if ``require`` says so.
+    """
 
     def __init__(self, table: Table, options: Namespace, remedy: str) -> None:
         """``remedy`` says what ``--allow-bad-rows`` does to a row."""
         self.table = table
         self.bad_row_count = 0
-        self._mark: str | None = options.decimal
+        named = {word.strip().lower() for word in options.missing}
+        #: In lower case: what stands for no value among categories, and among numbers or dates.
+        self._missing_markers = missing.MARKERS | named
+        self.missing_words = missing.WORDS | named
+        self._date_order: str | None = options.date_order
         self._allows_bad_rows: bool = options.allow_bad_rows
         self._remedy = remedy
         self._first_fault = ""
+        self._empty_row_count = 0
+        self._first_empty_row = 0
 
     def where(self, place: int) -> str:
         return f"{self.table.name}, column {quoted(self.table.header[place])}"
@@ -64,14 +73,19 @@ class CellReader:
     def texts(self, block: Block, place: int) -> pa.ChunkedArray:
         return as_text(block.columns[place], self.where(place))
 
+    def is_missing(self, texts: pa.ChunkedArray) -> Mask:
+        """Among numbers or dates."""
+        found = pc.is_in(pc.ascii_lower(texts), pa.array(self.missing_words, texts.type))
+        return found.to_numpy(zero_copy_only=False)
+
     def settle_decimal_mark(self, block: Block, places: Sequence[int]) -> None:
         """One mark serves a whole file. The first block to show one decides."""
-        if self._mark:
+        if self.table.decimal_mark:
             return
         written = [place for place in places if not holds_numbers(block.columns[place].type)]
         try:
             columns = ((place, self.texts(block, place)) for place in written)
-            self._mark = decimal_mark(columns, self.table.separator)
+            self.table.decimal_mark = decimal_mark(columns, self.table.separator)
         except AmbiguousNumberError as error:
             place, text = error.args
             row = pc.index(self.texts(block, place), text).as_py()
@@ -80,102 +94,145 @@ class CellReader:
                 "thousands separator. Name the file's decimal mark: --decimal . or --decimal ,"
             ) from None
 
-    def values(self, block: Block, place: int) -> Floats:
-        """NaN stands for whatever is not a number."""
-        if holds_numbers(block.columns[place].type):
-            return as_floats(block.columns[place])
-        return parse_numbers(self.texts(block, place), self._mark or ".")
+    def settle_date_order(self, block: Block, places: Sequence[int]) -> None:
+        """One order of day and month serves a whole file. The first cells to show one decide."""
+        for place in places:
+            if not self._date_order and not holds_dates(block.columns[place].type):
+                self._date_order = order_shown(self.texts(block, place))
 
-    def check_numbers(
-        self,
-        block: Block,
-        place: int,
-        values: Floats,
-        advice: str = "",
-        limit: float = MAX_MAGNITUDE,
-    ) -> None:
+    def numbers(
+        self, block: Block, place: int, advice: str = "", limit: float = MAX_MAGNITUDE
+    ) -> Floats:
+        cells, mark = block.columns[place], self.table.decimal_mark
+        if holds_numbers(cells.type):
+            values = as_floats(cells)
+            is_bad = np.abs(values) > np.float64(limit)
+        else:
+            texts = self.texts(block, place)
+            values = parse_numbers(texts, mark or ".", self.is_missing)
+            is_bad = ~(np.abs(values) <= limit)
+            is_bad[is_bad] = ~self.is_missing(texts.filter(is_bad))
+
         def describe(row: int) -> str:
             text = self.texts(block, place)[row].as_py()
-            if not text:
-                return "the cell is empty"
             if not np.isnan(values[row]):
                 return f"{quoted(text)} is too large"
-            if self._mark and ("," if self._mark == "." else ".") in text and text[-1].isdigit():
-                return f"{quoted(text)} is not a number where the decimal mark is {self._mark!r}"
-            return f"{quoted(text)} is not a number{'' if text.lower() in MISSING else advice}"
+            if mark and ("," if mark == "." else ".") in text and text[-1].isdigit():
+                return f"{quoted(text)} is not a number where the decimal mark is {mark!r}"
+            return f"{quoted(text)} is not a number{advice}"
 
-        self.flag(block, ~(np.abs(values) <= limit), place, describe)
+        block.flag(is_bad, place, describe)
+        return values
 
-    def distinct(self, block: Block, place: int) -> tuple[list[str], Indices]:
-        """The column's different texts, and each row's place among them."""
+    def dates(self, block: Block, place: int) -> Dates:
+        if holds_dates(block.columns[place].type):
+            return as_dates(block.columns[place])
         texts = self.texts(block, place)
+        if not self._date_order and (is_unclear := has_two_readings(texts)).any():
+            row = int(is_unclear.argmax())
+            raise ValueError(
+                f"{self._cell(block, row, place)}: {quoted(texts[row].as_py())} may have the day "
+                "or the month first. Say which: --date-order dmy or --date-order mdy"
+            )
+        dates = parse_dates(texts, self._date_order or "dmy")
+        is_bad = np.isnat(dates) & ~self.is_missing(texts)
+        block.flag(is_bad, place, lambda row: f"{quoted(texts[row].as_py())} is not a date")
+        return dates
+
+    def vectors(self, block: Block, place: int, width: int) -> NDArray[Any]:
+        """A matrix with a row for each list. A missing list is a row of missing numbers."""
+        cells = block.columns[place]
+        if not holds_vectors(cells.type):
+            raise ValueError(f"{self.where(place)} must hold lists of {width:,} numbers.")
+        lengths = pc.list_value_length(cells).fill_null(0).to_numpy()
+        fits = lengths == width
+        values = as_floats(pc.list_flatten(cells if fits.all() else cells.filter(fits)))
+        matrix = values.reshape(-1, width)
+        if not fits.all():
+            matrix = np.full((len(block), width), np.nan, values.dtype)
+            matrix[fits] = values.reshape(-1, width)
+        block.flag(
+            ~fits & (lengths > 0),
+            place,
+            lambda row: f"its list has {counted(lengths[row], 'number')}, and not {width:,}",
+        )
+        is_large = np.asarray(np.any(np.abs(matrix) > np.float64(MAX_MAGNITUDE), axis=1))
+        block.flag(is_large, place, lambda _: "its list has a number that is too large")
+        return matrix
+
+    def categories(self, block: Block, place: int) -> Categories:
+        """As typed: only an empty cell is missing."""
+        texts = self.texts(block, place).cast(pa.large_string())
         typed = pc.unique(texts)
         tidied = [tidy(text) for text in typed.to_pylist()]
-        places = {text: i for i, text in enumerate(dict.fromkeys(tidied))}
-        codes = np.array([places[text] for text in tidied])[pc.index_in(texts, typed).to_numpy()]
-        found = list(places)
+        places = {text: i for i, text in enumerate(filter(None, dict.fromkeys(tidied)))}
+        codes = np.array([places.get(text, -1) for text in tidied])
+        return Categories(list(places), codes[pc.index_in(texts, typed).to_numpy()])
+
+    def without_markers(self, column: Categories, known: Vocabulary | None = None) -> Categories:
+        """Texts such as NA become missing cells.
+
+        Given the texts that a model has ``known``, so does any word for no value that is not one.
+        """
+        markers = self.missing_words if known else self._missing_markers
+        absent = {text for text in column.texts if text.lower() in markers}
+        return column.without({text for text in absent if not (known and known.matches(text))})
+
+    def places_in(self, known: Vocabulary, column: Categories, place: int) -> list[int]:
+        """Of each of the column's texts, or -1. A typed number has no spelling to go by."""
+        kind = self.table.type_of(place)
+        is_typed = holds_numbers(kind) and kind != pa.bool_()
+        return [
+            known.place(float(text) if is_typed and not known.matches(text) else text)
+            for text in column.texts
+        ]
+
+    def require(self, block: Block, place: int, values: Any, advice: str = "") -> None:
+        """Makes a fault of each missing cell among the ``values`` read from this column."""
+        if isinstance(values, Categories):
+            is_missing = values.codes < 0
+        else:
+            is_missing = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
 
         def describe(row: int) -> str:
-            text = found[codes[row]]
-            return f"{text} is a spreadsheet's error" if text else "the cell is empty"
+            if holds_vectors(block.columns[place].type):
+                return f"a number is missing{advice}"
+            text = self.texts(block, place)[row].as_py()
+            cause = f"{quoted(text)} stands for a missing value" if text else "the cell is empty"
+            return cause + advice
 
-        is_bad = np.array([not text or text in SPREADSHEET_ERRORS for text in found])
-        self.flag(block, is_bad[codes], place, describe)
-        return found, codes
-
-    def check_labels(
-        self, block: Block, place: int, texts: list[str], codes: Indices, known: Vocabulary
-    ) -> None:
-        """Words such as NA stand for no label, unless they are ``known`` as classes."""
-        is_missing = np.array(
-            [text.lower() in MISSING and not known.matches(text) for text in texts]
-        )
-        self.flag(
-            block,
-            is_missing[codes],
-            place,
-            lambda row: f"{quoted(texts[codes[row]])} stands for a missing label",
-        )
-
-    def categories(self, block: Block, place: int, column: TextColumn, allows_new: bool) -> Indices:
-        """Each row's place among the column's categories, or -1."""
-        found, codes = self.distinct(block, place)
-        places = np.array([column.vocabulary.place(text) for text in found])[codes]
-
-        def describe(row: int) -> str:
-            return (
-                f"{quoted(found[codes[row]])} is not one of the model's categories, "
-                f"{listing([*column.categories], 6)} (--allow-new-categories accepts it)"
-            )
-
-        if not allows_new:
-            self.flag(block, places < 0, place, describe)
-        return places
-
-    @staticmethod
-    def flag(block: Block, rows: Mask, place: int | None, describe: Callable[[int], str]) -> None:
-        if rows.any():
-            block.faults.append(Fault(rows, place, describe))
+        block.flag(is_missing, place, describe)
 
     def good_rows(self, block: Block) -> Mask:
         """The rows without a fault. Unless bad rows are allowed, the first of them is an error."""
-        good = block.good_rows()
-        if block.faults and not self._first_fault:
-            row = int(good.argmin())
+        if not block.faults:
+            return np.ones(len(block), bool)
+        is_faulty = is_bad = np.any([fault.rows for fault in block.faults], axis=0)
+        if block.empty_rows is not None:
+            is_bad, empty = is_faulty & ~block.empty_rows, is_faulty & block.empty_rows
+            if empty.any():
+                self._empty_row_count += int(empty.sum())
+                self._first_empty_row = self._first_empty_row or block.row_numbers[empty.argmax()]
+        if is_bad.any() and not self._first_fault:
+            row = int(is_bad.argmax())
             fault = next(fault for fault in block.faults if fault.rows[row])
             self._first_fault = f"{self._cell(block, row, fault.place)}: {fault.describe(row)}."
             if not self._allows_bad_rows:
                 raise ValueError(
                     f"{self._first_fault} With --allow-bad-rows, such rows {self._remedy}."
                 )
-        self.bad_row_count += len(block) - int(good.sum())
-        return good
+        self.bad_row_count += int(is_bad.sum())
+        return ~is_faulty
 
     def report_bad_rows(self) -> None:
+        if self._empty_row_count:
+            count = counted(self._empty_row_count, "empty row")
+            first = self.table.locate(self._first_empty_row)
+            tell(f"{count}; such rows {self._remedy}. The first is {first}.")
         if self.bad_row_count:
             count = counted(self.bad_row_count, "bad row")
             tell(f"{count}; such rows {self._remedy}. For one, {self._first_fault}")
 
     def _cell(self, block: Block, row: int, place: int | None) -> str:
         column = "" if place is None else f", column {quoted(self.table.header[place])}"
-        return f"{self.table.name}, row {block.row_numbers[row]}{column}"
+        return self.table.locate(block.row_numbers[row]) + column

@@ -1,7 +1,7 @@
-"""CSV and TSV, parsed by pyarrow a piece at a time. Every cell stays text."""
+"""CSV and TSV, parsed by pyarrow a piece at a time."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
@@ -9,15 +9,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from nearvote._base.types import Indices
 from nearvote.cli.limits import MAX_LINE_LENGTH
-from nearvote.cli.messages import counted
+from nearvote.cli.messages import counted, tell
 from nearvote.cli.tables.layout import Expectation, find_layout, split_rows
-from nearvote.cli.tables.table import Block, Fault, Mask, Table
+from nearvote.cli.tables.table import Block, Mask, Table
 
-_TOTAL = r"^((grand |sub)?totals?|sum|summe|gesamt|totale|totaal|average|mean):?$"
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?")
+#: A piece is parsed by several threads, each taking so many bytes.
+_THREAD_BYTES = 2**19
+
+#: The whole rows, the cells of those of another width, and the text of an unfinished row.
+_Parsed = tuple[pa.Table, dict[int, list[str]], str]
 
 
 class DelimitedTable(Table):
+    """A text file. A blank line is no row, unless the table has just one column."""
+
     separator: str
 
     def __init__(
@@ -26,9 +34,8 @@ class DelimitedTable(Table):
         pieces: Iterator[str],
         expected: Expectation,
         share_read: Callable[[], float | None],
-        notes: list[str],
     ) -> None:
-        head = next(pieces)
+        head = next(pieces, "")
         _require_short_lines(head, name, 1)
         try:
             layout = find_layout(head, expected)
@@ -41,7 +48,10 @@ class DelimitedTable(Table):
         self._pieces = chain([head[layout.start :]], pieces)
         self._next_row = layout.first_row
         self._share_read = share_read
-        self._notes = notes
+        self._known_values = {value.lower() for value in expected.values}
+        self._has_words_in_header = any(name[:1].isalpha() for name in self.header)
+        self._has_plain_numbers = True
+        self._blank_lines = self._first_blank_line = 0
 
     def type_of(self, place: int) -> pa.DataType:
         return pa.string()
@@ -49,27 +59,64 @@ class DelimitedTable(Table):
     def share_read(self) -> float | None:
         return self._share_read()
 
-    def blocks(self, places: Sequence[int]) -> Iterator[Block]:
-        unfinished, count, first, last = "", 0, 0, 0
+    def blocks(self, places: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+        unfinished = ""
         for piece, following in pairwise(chain(filter(None, self._pieces), [""])):
             is_last = not following or following.isspace()
             text = unfinished + piece + ("\n" if not following and piece[-1] != "\n" else "")
             _require_short_lines(text, self.name, self._next_row)
-            rows, ragged, unfinished = self._parse(text)
-            block = self._block(rows, ragged, places, is_last)
+            rows, ragged, unfinished = self._parse_regular(text, numbers) or self._parse(text)
+            block = self._block(text, rows, ragged, places, is_last)
             if len(block):
-                count += len(block)
-                first, last = first or block.row_numbers[0], block.row_numbers[-1]
                 yield block
             if len(unfinished) > MAX_LINE_LENGTH:
                 break
         if unfinished:
-            raise ValueError(f"{self.name}, row {self._next_row}: a quote is never closed.")
-        if count and (empty := last - first + 1 - count):
-            self._notes.append(f"{self.name}: skipped {counted(empty, 'empty row')}.")
+            raise ValueError(f"{self.locate(self._next_row)}: a quote is never closed.")
+        if self._blank_lines:
+            first = self.locate(self._first_blank_line)
+            tell(f"skipped {counted(self._blank_lines, 'blank line')}. The first is {first}.")
 
-    def _parse(self, text: str) -> tuple[pa.Table, dict[int, list[str]], str]:
-        """The whole rows, the cells of those of another width, and the unfinished row's text.
+    def _parse_regular(self, text: str, numbers: Collection[int]) -> _Parsed | None:
+        """The quick way, for text in which each line is a row of the table's width.
+
+        An empty row is appended, which a quote that is still open would swallow.
+        """
+        if not text.endswith("\n") or _has_spaced_quotes(text, self.separator):
+            return None
+        has_quotes, mark = '"' in text, self.decimal_mark
+        floats = numbers if mark and self._has_plain_numbers else ()
+        types = {
+            str(place): pa.float64() if place in floats else pa.string()
+            for place in range(len(self.header))
+        }
+        appended = self.separator * (len(types) - 1) + "\n" if has_quotes else ""
+        try:
+            rows = pa.csv.read_csv(
+                pa.BufferReader((text + appended).encode()),
+                pa.csv.ReadOptions(
+                    use_threads=len(text) > _THREAD_BYTES,
+                    block_size=_THREAD_BYTES,
+                    column_names=list(types),
+                ),
+                pa.csv.ParseOptions(
+                    delimiter=self.separator,
+                    newlines_in_values=has_quotes,
+                    ignore_empty_lines=False,
+                ),
+                pa.csv.ConvertOptions(
+                    check_utf8=False, column_types=types, null_values=[""], decimal_point=mark
+                ),
+            )
+        except pa.ArrowInvalid:
+            self._has_plain_numbers &= not floats
+            return None
+        if has_quotes and len(rows) != text.count("\n") + 1:
+            return None
+        return (rows[:-1] if has_quotes else rows), {}, ""
+
+    def _parse(self, text: str) -> _Parsed:
+        """The way that takes any text.
 
         Only the parser knows if the text ends inside quotes. Either way, the appended marker makes
         the last row too wide, so the parser hands that row back.
@@ -110,36 +157,74 @@ class DelimitedTable(Table):
             within_cells += cell[1].count("\n")
 
     def _block(
-        self, rows: pa.Table, ragged: dict[int, list[str]], places: Sequence[int], is_last: bool
+        self,
+        text: str,
+        rows: pa.Table,
+        ragged: dict[int, list[str]],
+        places: Sequence[int],
+        is_last: bool,
     ) -> Block:
-        misfits = {at: len(cells) for at, cells in ragged.items() if self._misfits(cells, places)}
-        is_misfit = np.zeros(len(rows), bool)
-        is_misfit[list(misfits)] = True
-        filled = _filled_rows(rows) | is_misfit
-        positions = np.flatnonzero(filled)
-        columns = {place: pc.utf8_trim_whitespace(rows.column(place)) for place in places}
-        block = Block(columns, self._next_row + np.arange(len(rows))).only(filled)
+        row_numbers = np.arange(self._next_row, self._next_row + len(rows))
         self._next_row += len(rows)
-
-        def widths(row: int) -> str:
-            found = counted(misfits[int(positions[row])], "cell")
-            return f"it has {found}, but the table has {counted(len(self.header), 'column')}"
-
-        if misfits:
-            block.faults.append(Fault(is_misfit[filled], None, widths))
-        if is_last and len(block) > 1 and _is_total(rows, positions[-1]):
-            is_total = positions == positions[-1]
-            block.faults.append(Fault(is_total, None, lambda _: "it looks like a row of totals"))
+        widths = np.zeros(len(rows), int)
+        for position, cells in ragged.items():
+            widths[position] = len(cells) * self._misfits(cells)
+        is_empty = _empty_rows(rows) & (widths == 0)
+        if is_empty.any() and len(self.header) > 1:
+            is_row = ~self._skip_blank_lines(text, row_numbers, is_last)
+            rows, row_numbers = rows.filter(is_row), row_numbers[is_row]
+            widths, is_empty = widths[is_row], is_empty[is_row]
+        block = Block({place: _trimmed(rows[place]) for place in places}, row_numbers, is_empty)
+        width = counted(len(self.header), "column")
+        block.flag(
+            widths > 0,
+            None,
+            lambda row: f"it has {counted(widths[row], 'cell')}, but the table has {width}",
+        )
+        block.flag(self._repeated_headers(rows), None, lambda _: "it repeats the header")
+        if is_last and len(filled := np.flatnonzero(~is_empty)) > 1:
+            is_total = (np.arange(len(rows)) == filled[-1]) & self._is_total(rows, filled[-1])
+            block.flag(is_total, None, lambda _: "it looks like a row of totals")
         return block
 
-    def _misfits(self, cells: list[str], places: Sequence[int]) -> bool:
-        """Whether a row of another width may have its cells under the wrong names."""
+    def _skip_blank_lines(self, text: str, row_numbers: Indices, is_last: bool) -> Mask:
+        """Which rows are blank lines. pyarrow gives the same for a row of empty cells."""
+        lines = re.sub(_quoted_cell(self.separator), "x", text).split("\n")[: len(row_numbers)]
+        is_blank = np.array([not line.strip() and self.separator not in line for line in lines])
+        # Those that end the file move no row from its place, and are not worth a message.
+        end = np.flatnonzero(~is_blank).max(initial=0) if is_last else len(lines)
+        if len(skipped := row_numbers[:end][is_blank[:end]]):
+            self._blank_lines += len(skipped)
+            self._first_blank_line = self._first_blank_line or skipped[0]
+        return is_blank
+
+    def _repeated_headers(self, rows: pa.Table) -> Mask:
+        """Files that were joined end to end have them."""
+        repeats = np.full(len(rows), self._has_words_in_header)
+        for name, cells in zip(self.header, rows.itercolumns(), strict=True):
+            if not repeats.any() or cells.type != pa.string():
+                return np.zeros(len(rows), bool)
+            repeats &= pc.equal(_trimmed(cells), name).to_numpy()
+        return repeats
+
+    def _is_total(self, rows: pa.Table, position: int) -> bool:
+        """Whether a row opens with a word such as Total, new to its column and to the model."""
+        for cells in rows.itercolumns():
+            if (cell := cells[position].as_py()) is not None and (word := str(cell).strip()):
+                is_new = word.lower() not in self._known_values
+                is_alone = pc.sum(pc.equal(cells, cells[position])).as_py() == 1
+                return bool(_TOTAL.fullmatch(word)) and is_new and is_alone
+        return False
+
+    def _misfits(self, cells: list[str]) -> bool:
+        """Whether a row of another width may have its cells under the wrong names.
+
+        An empty cell too many may be a missing value that a stray separator has pushed out.
+        """
         width = len(self.header)
         if len(cells) < width:
             return any(cells) and any(self.header[len(cells) :])
-        # Had a stray separator pushed an empty cell out, it would be the last column's. That is no
-        # matter for a column in use, where an empty cell is bad anyway.
-        return any(cells[width:]) or (any(cells) and width - 1 not in places)
+        return any(cells)
 
 
 def _require_short_lines(text: str, name: str, first_row: int) -> None:
@@ -155,9 +240,13 @@ def _require_short_lines(text: str, name: str, first_row: int) -> None:
         start = end + 1
 
 
-def _close_up_quotes(text: str, separator: str) -> str:
+def _has_spaced_quotes(text: str, separator: str) -> bool:
     """pyarrow takes a quote for part of the cell if a space comes before it."""
-    if '"' not in text or f'{separator} "' not in text or separator == " ":
+    return '"' in text and f'{separator} "' in text and separator != " "
+
+
+def _close_up_quotes(text: str, separator: str) -> str:
+    if not _has_spaced_quotes(text, separator):
         return text
     return re.sub(_quoted_cell(separator), r"\1", text)
 
@@ -176,19 +265,15 @@ def _with_rows(rows: pa.Table, ragged: dict[int, list[str]]) -> pa.Table:
     return pa.concat_tables([rows, pa.table(columns, rows.schema)]).take(np.argsort(positions))
 
 
-def _filled_rows(rows: pa.Table) -> Mask:
-    filled = np.zeros(len(rows), bool)
+def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells
+
+
+def _empty_rows(rows: pa.Table) -> Mask:
+    is_empty = np.ones(len(rows), bool)
     for cells in rows.itercolumns():
-        if filled.all():
+        if not is_empty.any():
             break
-        filled |= pc.not_equal(pc.utf8_trim_whitespace(cells), "").to_numpy()
-    return filled
-
-
-def _is_total(rows: pa.Table, position: int) -> bool:
-    """Whether the row opens with a word such as Total, which no other row has in that column."""
-    for cells in rows.itercolumns():
-        if word := cells[position].as_py().strip():
-            is_total = re.match(_TOTAL, word, re.IGNORECASE)
-            return bool(is_total) and pc.sum(pc.equal(cells, cells[position])).as_py() == 1
-    return False
+        is_text = cells.type == pa.string()
+        is_empty &= (pc.equal(_trimmed(cells), "") if is_text else cells.is_null()).to_numpy()
+    return is_empty

@@ -6,28 +6,35 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from typing import NamedTuple
 
 from nearvote._base.spelling import column_key
 from nearvote.cli.limits import MAX_COLUMNS, MAX_HEADER_ROW
+from nearvote.cli.tables import missing
 
 _SEPARATORS = ",;\t|"
 #: So many rows below a would-be header show how wide the table is.
 _WITNESSES = 20
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+#: Digits and no letter but an exponent's, whatever signs stand around them; or a truth value.
+_NUMBER = re.compile(r"(?i)\W*\d[\W\d]*(e[-+]?\d+)?|true|false")
 
 
-@dataclass(frozen=True)
-class Expectation:
+class Expectation(NamedTuple):
+    """What the options and the model say of a table before it is opened."""
+
     names: Sequence[str]
-    #: How many numbers a row holds, at least. This serves where no names are known.
-    numbers: int
     separator: str | None
     has_header: bool
+    #: How many numbers a row holds, at least. This serves where no names are known.
+    numbers: int = 0
+    #: The model's categories and classes, which are data whatever they spell.
+    values: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How a text file is split into cells, and where its rows start."""
+
     separator: str
     header: list[str]
     #: The number of the first row below the header, and where in the text it starts.
@@ -37,8 +44,9 @@ class Layout:
 
 @dataclass(frozen=True)
 class _Row:
+    """A row that is not empty, with its number and the place in the text where it ends."""
+
     number: int
-    start: int
     end: int
     cells: list[str]
 
@@ -61,32 +69,41 @@ def find_layout(text: str, expected: Expectation) -> Layout | None:
 
 def _first_rows(text: str, separator: str) -> list[_Row]:
     stream = io.StringIO(text)
-    rows, start = [], 0
+    rows = []
     for number, cells in enumerate(split_rows(iter(stream.readline, ""), separator), 1):
         if any(cells):
-            rows.append(_Row(number, start, stream.tell(), cells))
+            rows.append(_Row(number, stream.tell(), cells))
             if len(rows) == MAX_HEADER_ROW + _WITNESSES or len(cells) > MAX_COLUMNS:
                 break
-        start = stream.tell()
     return rows
 
 
 def _by_names(
     rows: list[_Row], separator: str, expected: Expectation
 ) -> tuple[tuple[float, ...], Layout]:
-    """A title may mention a column too, but it is not as wide as the table or as full of words."""
+    """The header is the first row that spans the table and has the most of the names.
+
+    Directly below a row that spans the table, a single name is taken for a value in a cell.
+    """
     keys = set(map(column_key, expected.names))
-
-    def merit(place: int) -> tuple[float, ...]:
-        cells, below = rows[place].cells, rows[place + 1 : place + 1 + _WITNESSES]
-        found = len(keys.intersection(map(column_key, set(cells))))
-        words = sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in cells)
-        fits = not below or len(_header(cells, below, separator)) == _usual_width(below)
-        return found, fits, words
-
-    merits = list(islice(map(merit, range(len(rows))), MAX_HEADER_ROW))
+    merits, is_below_table = [], False
+    for place, row in enumerate(rows[:MAX_HEADER_ROW]):
+        found = len(keys.intersection(map(column_key, set(row.cells))))
+        is_value = found == 1 and is_below_table and rows[place - 1].number == row.number - 1
+        is_below_table = _spans(row.cells, rows[place + 1 : place + 1 + _WITNESSES], separator)
+        merits.append((0 if is_value else found, is_below_table))
     place = merits.index(max(merits))
-    return merits[place], _below_header(rows, place, separator)
+    layout = _below_header(rows, place, separator)
+    return (*merits[place], len(layout.header) > 1), layout
+
+
+def _spans(cells: list[str], below: list[_Row], separator: str) -> bool:
+    """Whether a row is as wide as those below, and has a cell over most of their columns."""
+    if not below:
+        return True
+    in_use = {place for row in below for place, cell in enumerate(row.cells) if cell}
+    is_as_wide = len(_header(cells, below, separator)) == _usual_width(below)
+    return is_as_wide and 2 * sum(map(bool, cells)) > min(len(in_use), _usual_width(below))
 
 
 def _by_shape(
@@ -100,6 +117,8 @@ def _by_shape(
 
     def is_title(row: _Row) -> bool:
         filled = sum(map(bool, row.cells))
+        if not any(map(_is_word, row.cells)):
+            return False
         if len(row.cells) != width:
             return 2 * _count_numbers(row.cells) <= filled < min(width, expected.numbers + 1)
         return _count_numbers(row.cells) == 0 and filled < min(width, expected.numbers)
@@ -107,16 +126,17 @@ def _by_shape(
     place = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
     if expected.has_header and _is_header(rows[place].cells, rows[place + 1 :]):
         return merit, _below_header(rows, place, separator)
-    first = rows[place if expected.has_header else 0]
     filled = max(_filled_width(row.cells) for row in full)
-    names = [f"column{i + 1}" if i < filled else "" for i in range(width)]
-    return merit, Layout(separator, names, first.number, first.start)
+    names = [f"column{i + 1}" if i < max(filled, expected.numbers) else "" for i in range(width)]
+    if expected.has_header and place:
+        return merit, Layout(separator, names, rows[place - 1].number + 1, rows[place - 1].end)
+    return merit, Layout(separator, names, 1, 0)
 
 
 def _is_header(cells: list[str], below: list[_Row]) -> bool:
     filled = [cell for cell in cells if cell]
     if filled != [str(i) for i in range(len(filled))]:
-        return _count_numbers(cells) == 0
+        return _count_numbers(cells) == 0 and any(map(_is_word, cells))
     # pandas numbers unnamed columns from 0, but a short row of integers can look the same.
     if len(filled) < 4 and all(cell.isdecimal() for row in below for cell in row.cells):
         raise ValueError(
@@ -154,6 +174,10 @@ def _usual_width(rows: list[_Row]) -> int:
 
 def _filled_width(cells: list[str]) -> int:
     return next((len(cells) - i for i, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _is_word(cell: str) -> bool:
+    return cell.lower() not in missing.WORDS and not _NUMBER.fullmatch(cell)
 
 
 def _count_numbers(cells: list[str]) -> int:

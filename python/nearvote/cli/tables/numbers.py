@@ -1,6 +1,6 @@
 """Numbers as people and spreadsheets write them: 1234.5, 1.234,5, 12%, ($1,200.00)."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -74,11 +74,16 @@ def decimal_mark(
     return None
 
 
-def parse_numbers(texts: pa.ChunkedArray, mark: str) -> Floats:
-    """NaN stands for whatever is not a number."""
+def parse_numbers(
+    texts: pa.ChunkedArray, mark: str, is_missing: Callable[[pa.ChunkedArray], Mask]
+) -> Floats:
+    """NaN stands for whatever is not a number. Plain numbers and missing cells are quickest."""
     if not _holds(texts, b"," if mark == "." else b"."):
+        plain = texts if mark == "." else pc.replace_substring(texts, ",", ".")
         with suppress(pa.ArrowInvalid):
-            return as_floats(texts if mark == "." else pc.replace_substring(texts, ",", "."))
+            return as_floats(plain)
+        with suppress(pa.ArrowInvalid):
+            return as_floats(pc.if_else(is_missing(texts), None, plain))
     bare = _undecorated(texts)
     valid = matching(bare, _NUMBER[mark])
     plain = pc.replace_substring_regex(pc.if_else(valid, bare, None), _GROUPING[mark], "")
@@ -93,7 +98,11 @@ def parse_numbers(texts: pa.ChunkedArray, mark: str) -> Floats:
 
 
 def as_floats(cells: pa.ChunkedArray) -> Floats:
-    return cells.cast(pa.float64(), safe=False).to_numpy()
+    """Narrow floats stay narrow. A decimal goes by way of its digits, which rounds correctly."""
+    if pa.types.is_decimal(cells.type):
+        cells = cells.cast(pa.string())
+    is_narrow = cells.type in (pa.float16(), pa.float32())
+    return cells.cast(pa.float32() if is_narrow else pa.float64(), safe=False).to_numpy()
 
 
 def _undecorated(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,7 +1,7 @@
 """A table in any format, as a header and a series of blocks of cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,28 +31,33 @@ class Fault:
 
 @dataclass
 class Block:
+    """Some consecutive rows of a table, in the columns that were asked for."""
+
     #: By their place in the header. Text has no spaces around it.
     columns: dict[int, pa.ChunkedArray]
     #: As a spreadsheet would number the rows.
     row_numbers: Indices
+    #: The rows of a text file or a sheet that have nothing in any cell. None of them is an error.
+    empty_rows: Mask | None = None
     faults: list[Fault] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
 
-    def good_rows(self) -> Mask:
-        good = np.ones(len(self), bool)
-        for fault in self.faults:
-            good &= ~fault.rows
-        return good
+    def flag(self, rows: Mask, place: int | None, describe: Callable[[int], str]) -> None:
+        if rows.any():
+            self.faults.append(Fault(rows, place, describe))
 
-    def part(self, start: int, size: int) -> "Block":
-        rows = slice(start, start + size)
-        return Block(
-            {place: cells[rows] for place, cells in self.columns.items()},
-            self.row_numbers[rows],
-            [fault.part(start, size) for fault in self.faults if fault.rows[rows].any()],
-        )
+    def parts(self, size: int) -> Iterator["Block"]:
+        """The same rows and faults, in blocks of at most this size."""
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            yield Block(
+                {place: cells[rows] for place, cells in self.columns.items()},
+                self.row_numbers[rows],
+                None if self.empty_rows is None else self.empty_rows[rows],
+                [fault.part(start, size) for fault in self.faults if fault.rows[rows].any()],
+            )
 
     def only(self, rows: Mask) -> "Block":
         """These rows, without their faults."""
@@ -72,13 +77,21 @@ def joined(blocks: Sequence[Block]) -> Block:
     return Block(columns, np.concatenate([block.row_numbers for block in blocks]))
 
 
+def require_width(name: str, columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
 class Table(ABC):
+    """An open file, or folder of files, whose rows can be read once."""
+
     #: None where cells have types of their own.
     separator: str | None = None
+    #: Of the numbers that are written as text. None until an option or a cell has shown it.
+    decimal_mark: str | None = None
 
     def __init__(self, name: str, header: list[str]) -> None:
-        if len(header) > MAX_COLUMNS:
-            raise ValueError(f"{name} has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+        require_width(name, len(header))
         self.name = name
         self.header = header
 
@@ -90,12 +103,18 @@ class Table(ABC):
             advice = " If that is several, name their --separator." if is_unsplit else ""
             raise ValueError(f"{self.name}: {error}{advice}") from None
 
+    def locate(self, row_number: int) -> str:
+        return f"{self.name}, row {row_number}"
+
     @abstractmethod
     def type_of(self, place: int) -> pa.DataType: ...
 
     @abstractmethod
-    def blocks(self, places: Sequence[int]) -> Iterator[Block]:
-        """All the rows that are not empty, in order and once only. No block is empty."""
+    def blocks(self, places: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+        """All the rows, in order. No block is empty.
+
+        The text of the columns at ``numbers`` is not needed, so a block may hold them as floats.
+        """
 
     @abstractmethod
     def share_read(self) -> float | None:

@@ -1,0 +1,40 @@
+"""What a column's Arrow type says of its cells."""
+
+import uuid
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def holds_numbers(kind: pa.DataType) -> bool:
+    tests = [pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal]
+    return any(test(kind) for test in tests)
+
+
+def holds_dates(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def holds_vectors(kind: pa.DataType) -> bool:
+    tests = [pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list]
+    return any(test(kind) for test in tests) and holds_numbers(kind.value_type)
+
+
+def holds_text(kind: pa.DataType) -> bool:
+    """Whether ``as_text`` takes any cells of this type."""
+    return kind in (pa.string(), pa.uuid()) or holds_numbers(kind) or pa.types.is_temporal(kind)
+
+
+def as_text(cells: pa.ChunkedArray, where: str) -> pa.ChunkedArray:
+    """A missing value becomes empty text."""
+    if cells.type == pa.uuid():
+        texts = [str(cell) if isinstance(cell, uuid.UUID) else "" for cell in cells.to_pylist()]
+        return pa.chunked_array([texts], pa.string())
+    if pa.types.is_floating(cells.type):
+        cells = pc.if_else(pc.is_null(cells, nan_is_null=True), None, cells)
+    try:
+        return cells.cast(pa.string()).fill_null("")
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise ValueError(
+            f"{where} holds {cells.type}, which is neither numbers nor text."
+        ) from None
