@@ -3,6 +3,7 @@
 #include "arrays.hpp"
 #include "nearvote/arithmetic.hpp"
 #include "nearvote/simd_level.hpp"
+#include "query_argument.hpp"
 #include "register_shards.hpp"
 
 namespace {
@@ -28,6 +29,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
       .def("__exit__",
            [](Block self, const pybind11::args&) { nearvote::python::live(self).scope.reset(); });
   nearvote::python::register_index(module);
+  nearvote::python::register_index_kinds(module);
   nearvote::python::register_voting(module);
   nearvote::python::register_shards(module);
 }

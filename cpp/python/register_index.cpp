@@ -6,6 +6,7 @@
 #include "arrays.hpp"
 #include "nearvote/index.hpp"
 #include "nearvote/neighbors.hpp"
+#include "nearvote/radius_table.hpp"
 #include "query_argument.hpp"
 
 namespace nearvote::python {
@@ -47,6 +48,23 @@ py::tuple neighbors(Object<PointIndex> self, const py::object& queries, std::siz
   return py::make_tuple(distances.array, rows.array);
 }
 
+py::tuple within(Object<PointIndex> self, const py::object& queries, const Array<double>& radii,
+                 bool with_distances, std::size_t threads) {
+  const PointIndex& index = live(self);
+  const auto given = queries.is_none() ? std::nullopt : std::optional(QueryArgument(queries));
+  const Execution execution = interruptible(threads);
+  const RadiusTable table = without_gil([&] {
+    return RadiusTable(index, given ? &given->rows() : nullptr, view(radii), with_distances,
+                       execution);
+  });
+  const Output<std::int64_t> starts({table.starts().size()});
+  const Output<std::int64_t> rows({table.starts().back()});
+  const Output<double> distances({with_distances ? rows.values.size() : 0});
+  std::ranges::copy(table.starts(), starts.values.begin());
+  without_gil([&] { table.write(rows.values, distances.values, execution); });
+  return py::make_tuple(distances.array, rows.array, starts.array);
+}
+
 void check_rows(const py::array& rows, std::size_t threads) {
   const Table table(rows);
   without_gil([&] { require_finite(table.matrix(), interruptible(threads)); });
@@ -82,6 +100,7 @@ void register_index(py::module_& module) {
 
   py::classh<PointIndex>(module, "PointIndex")
       .def("memory_bytes", [](Object<PointIndex> self) { return live(self).memory_bytes(); })
+      .def("within", &within, "queries"_a, "radii"_a, "with_distances"_a, "threads"_a)
       .def("neighbors", &neighbors, "queries"_a, "k"_a, "with_distances"_a, "threads"_a,
            "progress"_a);
 

@@ -9,6 +9,8 @@ from nearvote._base.types import Floats, Indices, Labels, Rows
 
 _Progress: TypeAlias = Callable[[float], None] | None
 
+Queries: TypeAlias = Rows | SparseRows | BitRows | DistanceRows
+
 MAX_ROWS: int
 MAX_COLUMNS: int
 
@@ -47,8 +49,53 @@ def map_rows(rows: Rows, map: Floats, threads: int) -> Floats: ...
 class PointIndex:
     def memory_bytes(self) -> int: ...
     def neighbors(
-        self, queries: Rows | None, k: int, with_distances: bool, threads: int, progress: _Progress
+        self,
+        queries: Queries | None,
+        k: int,
+        with_distances: bool,
+        threads: int,
+        progress: _Progress,
     ) -> tuple[Floats, Indices]: ...
+    def within(
+        self, queries: Queries | None, radii: Floats, with_distances: bool, threads: int
+    ) -> tuple[Floats, Indices, Indices]: ...
+
+class SparseMetric(Enum):
+    cosine = ...
+    euclidean = ...
+    manhattan = ...
+
+class SparseRows:
+    def __init__(
+        self, starts: NDArray[Any], columns: NDArray[Any], values: Rows, width: int
+    ) -> None: ...
+
+class SparseIndex(PointIndex):
+    def __init__(self, rows: SparseRows, metric: SparseMetric, threads: int) -> None: ...
+    def rows(self) -> tuple[NDArray[np.uint64], NDArray[np.uint32], Floats]: ...
+
+class BitMetric(Enum):
+    hamming = ...
+    jaccard = ...
+
+class BitRows:
+    def __init__(self, bytes: NDArray[np.uint8], columns: int) -> None: ...
+
+class BitIndex(PointIndex):
+    def __init__(self, rows: BitRows, metric: BitMetric, threads: int) -> None: ...
+    def rows(self) -> NDArray[np.uint8]: ...
+
+class DistanceRows:
+    def __init__(
+        self,
+        rows: int,
+        columns: int,
+        rows_per_block: int,
+        block_of: Callable[[Indices], Rows | SparseRows],
+    ) -> None: ...
+
+class DistanceIndex(PointIndex):
+    def __init__(self, own: DistanceRows) -> None: ...
 
 class Index(PointIndex):
     def __init__(
@@ -103,7 +150,7 @@ class Electorate:
         masses: Floats | None,
         priorities: Floats | None,
     ) -> None: ...
-    def query_batch(self, queries: Rows, threads: int, progress: _Progress) -> Source: ...
+    def query_batch(self, queries: Queries, threads: int, progress: _Progress) -> Source: ...
     def leave_one_out(
         self, rows: NDArray[Any], removed_masses: Floats, threads: int, progress: _Progress
     ) -> Source: ...

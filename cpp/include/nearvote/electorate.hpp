@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct RowFacts {
   // Among equally distant rows the lower priority ranks first. Empty: they share their ranks.
   std::span<const double> priorities = {};
 };
+
+class BlocTree;
 
 // An electorate holds the voters at each point of an index, which must outlive it. Where ties are
 // shared, the rows of a point merge into one voter per class, or one in all for regression, so a
@@ -50,6 +53,9 @@ class Electorate {
   std::size_t voter_count() const {
     return masses_.empty() ? index_->point_count() : masses_.size();
   }
+
+  // Null unless the index has remainders. The outcomes may then go on past those of the voters.
+  const BlocTree* blocs() const { return blocs_.get(); }
 
   // Whether a voter may stand for several rows.
   bool merges_rows() const { return shares_ties() && index_->has_duplicates(); }
@@ -84,6 +90,7 @@ class Electorate {
   Buffer<double> row_masses_;
   Buffer<double> row_targets_;
   Buffer<double> point_masses_;
+  std::shared_ptr<const BlocTree> blocs_;
   double lightest_point_ = 1;
   double mean_point_mass_ = 1;
 };

@@ -29,9 +29,18 @@ struct Demand {
   double mass = 0;
   const Screen* screen = nullptr;      // a shortcut, which an index is free to ignore
   std::span<const double> radii = {};  // one for all queries, or one by query number
+  bool takes_remainder = false;        // whether a ranking may end in a Remainder
 
   bool has_radius() const { return !radii.empty(); }
   double radius(std::size_t query) const { return radii[radii.size() == 1 ? 0 : query]; }
+};
+
+// A remainder is a last tie that is too large to list, such as the texts that share no word with a
+// query: every point that is not `outside`. It holds at least one.
+struct Remainder {
+  double distance = 0;
+  std::span<const std::uint32_t> outside =
+      {};  // ascending; the ranking's listed points are among them
 };
 
 // A ranking lists a query's nearest points in exact order. Up to the one that meets the demand, and
@@ -39,8 +48,9 @@ struct Demand {
 // A search by radius lists no more, and may list none.
 struct Ranking {
   std::span<const std::uint32_t> points;
-  const std::uint8_t* tied = nullptr;  // tied[i]: as far as point i - 1; null where none is
-  const double* distances = nullptr;   // null unless demanded
+  const std::uint8_t* tied = nullptr;    // tied[i]: as far as point i - 1; null where none is
+  const double* distances = nullptr;     // null unless demanded
+  const Remainder* remainder = nullptr;  // farther than the listed points, which may then be none
 
   // The end of the run of equally distant points that starts at `begin`.
   std::size_t end_of_tie(std::size_t begin) const {
@@ -81,6 +91,8 @@ class PointIndex {
   std::vector<std::size_t> point_of_each_row() const;
 
   virtual std::size_t memory_bytes() const = 0;
+  // Whether a ranking may end in a Remainder, if the demand takes one.
+  virtual bool has_remainders() const { return false; }
 
   // Ranks the points for new queries. Throws std::invalid_argument unless they are of the kind and
   // width that this index takes.

@@ -19,6 +19,8 @@ class TableWriter {
     std::size_t place = query * out_.k;
     const std::size_t stop = place + out_.k;
     for (std::size_t begin = 0, end = 0; place < stop; begin = end) {
+      if (begin == ranking.points.size())
+        return write_remainder(query, *ranking.remainder, place, stop);
       end = ranking.end_of_tie(begin);
       const auto group = ranking.points.subspan(begin, end - begin);
       for (const std::uint32_t row : lowest_rows(group, stop - place + 1)) {
@@ -31,6 +33,23 @@ class TableWriter {
   }
 
  private:
+  // An index with remainders numbers its points in the order of their first rows, so the lowest
+  // rows belong to the lowest points.
+  void write_remainder(std::size_t query, const Remainder& remainder, std::size_t place,
+                       std::size_t stop) {
+    const std::size_t count = stop - place + 1;
+    std::vector<std::uint32_t> points;
+    for (std::uint32_t point = 0; point < index_->point_count() && points.size() < count; ++point) {
+      if (!std::ranges::binary_search(remainder.outside, point)) points.push_back(point);
+    }
+    for (const std::uint32_t row : lowest_rows(points, count)) {
+      if (place == stop) break;
+      if (skips_own_row_ && row == query) continue;
+      if (!out_.distances.empty()) out_.distances[place] = remainder.distance;
+      out_.rows[place++] = row;
+    }
+  }
+
   // Ascending, and beginning with the `count` lowest rows of these points.
   std::span<const std::uint32_t> lowest_rows(std::span<const std::uint32_t> points,
                                              std::size_t count) {
@@ -58,7 +77,7 @@ Demand demand_for(const NeighborTable& out, std::size_t queries, std::size_t ava
   require(out.rows.size() == queries * out.k &&
               (out.distances.empty() || out.distances.size() == out.rows.size()),
           "The output must hold k entries per query.");
-  return {.count = out.k, .distances = !out.distances.empty()};
+  return {.count = out.k, .distances = !out.distances.empty(), .takes_remainder = true};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "measured/given_distances.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
@@ -52,7 +53,12 @@ std::vector<std::size_t> PointIndex::point_of_each_row() const {
 void PointIndex::search(const QueryRows& queries, const Subset& subset, const Demand& demand,
                         const RankingSinkFactory& make_sink, const Execution& execution) const {
   const std::size_t count = subset ? subset->size() : row_count_of(queries);
-  rank(queries, subset, feasible(demand, point_count(), count), make_sink, execution);
+  const Demand valid = feasible(demand, point_count(), count);
+  if (const auto* distances = std::get_if<DistanceRows>(&queries)) {
+    rank_given_distances(*this, *distances, subset, false, valid, make_sink, execution);
+  } else {
+    rank(queries, subset, valid, make_sink, execution);
+  }
 }
 
 void PointIndex::search_own(std::span<const std::size_t> points, const Demand& demand,

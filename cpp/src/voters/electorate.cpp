@@ -8,6 +8,7 @@
 #include "support/moments.hpp"
 #include "support/parallel.hpp"
 #include "support/require.hpp"
+#include "voters/blocs.hpp"
 
 namespace nearvote {
 namespace {
@@ -65,6 +66,7 @@ Electorate::Electorate(const PointIndex& index, const RowFacts& facts, const Exe
     priorities_ = by_point(index, facts.priorities, execution);
   }
   if (!is_plain()) weigh_points();
+  if (index.has_remainders()) blocs_ = std::make_shared<BlocTree>(*this, outcomes_);
 }
 
 void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& execution) {
@@ -150,11 +152,15 @@ Demand Electorate::demand_for(const Request& request, std::size_t absent_points,
   const auto points_for = [&](double mass_of_each) {
     return static_cast<std::size_t>(std::min<double>(std::ceil(ranks / mass_of_each), kMaxRows));
   };
+  Demand demand{.distances = request.distances, .takes_remainder = blocs_ && !request.rows};
   if (mean_point_mass_ <= kWorthwhileExcess * lightest_point_) {
-    return {points_for(lightest_point_) + absent_points, request.distances};
+    demand.count = points_for(lightest_point_) + absent_points;
+  } else {
+    demand.count = points_for(mean_point_mass_) + absent_points;
+    demand.masses = point_masses_;
+    demand.mass = (ranks + absent_mass) * kMassSlack;
   }
-  return {points_for(mean_point_mass_) + absent_points, request.distances, point_masses_,
-          (ranks + absent_mass) * kMassSlack};
+  return demand;
 }
 
 }  // namespace nearvote

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "nearvote/held_out.hpp"
+#include "voters/blocs.hpp"
 
 namespace nearvote {
 
@@ -20,7 +21,8 @@ class Gatherer {
 
   // The absences are ordered by voter.
   Neighborhood gather(const Ranking& ranking, std::span<const Absence> absences = {}) {
-    if (electorate_->is_plain() && (!ranking.tied || electorate_->shares_ties())) {
+    if (electorate_->is_plain() && !ranking.remainder &&
+        (!ranking.tied || electorate_->shares_ties())) {
       if (absences.empty()) return {ranking.points, nullptr, ranking.tied, ranking.distances};
       const bool lacks_only_first = absences.size() == 1 && absences[0].remaining_mass <= 0 &&
                                     absences[0].voter == ranking.points[0];
@@ -48,8 +50,9 @@ class Gatherer {
         add_by_priority(group);
       }
     }
+    if (ranking.remainder && covered_ < ranks_) add_remainder(*ranking.remainder);
     return {std::span(voters_).first(size_), masses_.data(), tied_.data(),
-            ranking.distances ? distances_.data() : nullptr};
+            ranking.distances || ranking.remainder ? distances_.data() : nullptr};
   }
 
   Absence state_of(std::uint32_t voter) const {
@@ -105,6 +108,40 @@ class Gatherer {
     }
   }
 
+  void add_remainder(const Remainder& remainder) {
+    distance_ = remainder.distance;
+    excluded_.clear();
+    for (const std::uint32_t point : remainder.outside) {
+      const std::uint32_t end = electorate_->first_voter(point + 1);
+      for (auto voter = electorate_->first_voter(point); voter < end; ++voter)
+        excluded_.push_back(voter);
+    }
+    electorate_->shares_ties() ? add_blocs() : add_first_by_priority();
+  }
+
+  // An absence changes its voter, which therefore speaks alone.
+  void add_blocs() {
+    const std::size_t group_start = size_;
+    const auto outside = std::ssize(excluded_);
+    for (const Absence& absence : absences_) {
+      if (std::binary_search(excluded_.begin(), excluded_.begin() + outside, absence.voter))
+        continue;
+      excluded_.push_back(absence.voter);
+      if (absence.remaining_mass > 0)
+        add(absence.stand_in, absence.remaining_mass, size_ > group_start);
+    }
+    electorate_->blocs()->list(excluded_, blocs_);
+    for (const Bloc& bloc : blocs_) add(bloc.voter, bloc.mass, size_ > group_start);
+  }
+
+  void add_first_by_priority() {
+    for (const std::uint32_t voter : electorate_->blocs()->order()) {
+      if (covered_ >= ranks_) break;
+      const double mass = state_of(voter).remaining_mass;
+      if (mass > 0 && !std::ranges::binary_search(excluded_, voter)) add(voter, mass, false);
+    }
+  }
+
   const Electorate* electorate_;
   double ranks_;
   std::span<const Absence> absences_;
@@ -116,6 +153,8 @@ class Gatherer {
   std::vector<double> distances_;
   std::vector<std::uint8_t> tied_;
   std::vector<std::pair<double, std::uint32_t>> queue_;
+  std::vector<std::uint32_t> excluded_;
+  std::vector<Bloc> blocs_;
 };
 
 }  // namespace nearvote

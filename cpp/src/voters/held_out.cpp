@@ -138,7 +138,7 @@ void HeldOut::weigh_rest_of_pile(std::span<const std::size_t> places,
   if (!std::ranges::is_sorted(pile, {}, key)) std::ranges::stable_sort(pile, {}, key);
 
   const std::size_t targets = with_stand_ins_.task.targets_per_row();
-  const std::size_t first_stand_in = electorate_->voter_count() + stood_in_for_.size();
+  const std::size_t first_stand_in = targets > 0 ? with_stand_ins_.targets.size() / targets : 0;
   if (targets > 0) stood_in_for_.insert(stood_in_for_.end(), places.size(), voter);
   with_stand_ins_.targets.resize((first_stand_in + places.size()) * targets);
   with_stand_ins_.variances.resize(with_stand_ins_.targets.size());
@@ -231,8 +231,10 @@ void HeldOut::visit_some(std::span<const std::size_t> queries, const Demand& dem
 
 void HeldOut::append_rows(std::size_t query, std::uint32_t voter, std::size_t most,
                           std::vector<VoterRow>& out) const {
-  const std::size_t voters = electorate_->voter_count();
-  if (voter >= voters) voter = stood_in_for_[voter - voters];
+  if (voter >= electorate_->voter_count()) {
+    const Outcomes& before = electorate_->outcomes();
+    voter = stood_in_for_[voter - before.targets.size() / before.task.targets_per_row()];
+  }
   const std::uint64_t absent = key_of(rows_[query]);
   std::size_t whole_rows = 0;
   for (const std::uint32_t number : electorate_->rows_of(voter)) {
