@@ -25,8 +25,8 @@ from nearvote._base.validation import (
     require_count,
 )
 from nearvote._index import NeighborIndex
-from nearvote._search.training import Census, TrainingSet, tie_priorities, whole_rows
-from nearvote._search.weighting import (
+from nearvote._search.neighbors import Census, TrainingSet, tie_priorities, whole_rows
+from nearvote._vote.weighting import (
     AUTO_SCHEMES,
     SourceOf,
     Weighting,

@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length
 
 from nearvote._base.spelling import Vocabulary, find_columns, listing
 from nearvote._base.types import Floats
-from nearvote._space.encoding import Column, NumberColumn, encode
+from nearvote._space.columns import Column, NumberColumn, encode
 
 
 class TableModel:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from nearvote._estimator import NeighborsEstimator
-from nearvote._search.weighting import Weighting, implied_k, parse_weights
+from nearvote._vote.weighting import Weighting, implied_k, parse_weights
 from nearvote.theory import regret_ratio
 from nearvote.theory._names import short_name
 

@@ -8,7 +8,7 @@ import pytest
 
 import nearvote
 from cli_support import TRAIN, enter_project, refusal, save, succeeds, with_cell, with_column
-from nearvote._search.weighting import NAMED_SCHEMES
+from nearvote._vote.weighting import NAMED_SCHEMES
 from nearvote.cli.arguments import SCHEMES
 
 FEATURES = ["Größe", "income", "city"]

@@ -8,7 +8,7 @@ import pytest
 
 import oracle
 from nearvote import _core
-from nearvote._search.training import tie_priorities
+from nearvote._search.neighbors import tie_priorities
 from nearvote._space.geometry import Geometry
 from nearvote.dask import _exchange
 from nearvote.dask._shard import Batch, Blueprint, Shard

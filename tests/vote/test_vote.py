@@ -160,7 +160,7 @@ def test_own_rank_weights_are_normalised():
 
 @pytest.mark.parametrize("kind", ["normal", "lattice"])
 def test_a_callable_shares_ties_and_masses(kind, monkeypatch):
-    monkeypatch.setattr("nearvote._search.weighting._DISTANCES_PER_CALL", 70)
+    monkeypatch.setattr("nearvote._vote.weighting._DISTANCES_PER_CALL", 70)
     X, y, Q = labelled(kind, 300, 4)
     mass = MASSES["whole"](np.random.default_rng(2), 300)
     model = Classifier(7, weights=lambda distances: 1 / distances).fit(X, y, mass)

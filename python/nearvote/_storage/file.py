@@ -20,8 +20,8 @@ from nearvote._base.validation import as_masses, require_choice, require_count
 from nearvote._classifier import WeightedNeighborsClassifier
 from nearvote._index import NeighborIndex
 from nearvote._regressor import WeightedNeighborsRegressor
-from nearvote._search.training import whole_rows
-from nearvote._space.encoding import Column, NumberColumn, TextColumn, encoded_width
+from nearvote._search.neighbors import whole_rows
+from nearvote._space.columns import Column, NumberColumn, TextColumn, encoded_width
 from nearvote._storage.archive import Archive, write_archive
 from nearvote._storage.values import ValueWriter, read_value
 from nearvote._table_model import TableModel

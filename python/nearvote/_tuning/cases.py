@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._search.training import TrainingSet
-from nearvote._tuning.removal import Removal, is_too_fine_to_coincide, plan_removal
+from nearvote._search.neighbors import TrainingSet
+from nearvote._tuning.repeats import Removal, is_too_fine_to_coincide, plan_removal
 
 MAX_CASES = 10_000
 _FILTER_BITS = 20

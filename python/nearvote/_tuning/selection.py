@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.types import Floats
-from nearvote._search.weighting import SourceOf, Weighting, Weights, implied_k
+from nearvote._vote.weighting import SourceOf, Weighting, Weights, implied_k
 
 #: The cases are dealt into this many folds, whose spread gives the standard errors.
 FOLDS = 32

@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any, TextIO
 
 from nearvote._base.spelling import listing
-from nearvote._space.encoding import NumberColumn, TextColumn
+from nearvote._space.columns import NumberColumn, TextColumn
 from nearvote._table_model import TableModel
 from nearvote.cli.messages import counted, labelled, show, show_json
 from nearvote.cli.models import columns_of, estimator_of, label_texts, metric_of

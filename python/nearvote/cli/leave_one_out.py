@@ -5,7 +5,7 @@ from collections.abc import Collection
 from nearvote._base.runtime import thread_count
 from nearvote._base.types import Rows
 from nearvote._estimator import NeighborsEstimator
-from nearvote._search.weighting import Weighting
+from nearvote._vote.weighting import Weighting
 from nearvote._tuning.cases import choose_cases
 
 

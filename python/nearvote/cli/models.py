@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nearvote._space.encoding import Column, NumberColumn
+from nearvote._space.columns import Column, NumberColumn
 from nearvote._table_model import TableModel
 
 

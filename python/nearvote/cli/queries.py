@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from nearvote._base.progress import row_progress
 from nearvote._base.spelling import listing, quoted
 from nearvote._base.types import Floats
-from nearvote._space.encoding import Column, NumberColumn, TextColumn, encode, encoded_width
+from nearvote._space.columns import Column, NumberColumn, TextColumn, encode, encoded_width
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted
 from nearvote.cli.models import columns_of, estimator_of, label_texts, metric_of, target_count

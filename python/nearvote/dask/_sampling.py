@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from nearvote import _cases
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._tuning.cases import Hashes, Members
-from nearvote._tuning.removal import is_too_fine_to_coincide, plan_removal, whole_masses
+from nearvote._tuning.repeats import is_too_fine_to_coincide, plan_removal, whole_masses
 from nearvote.dask._shard import Absences, Batch, Shard
 from nearvote.dask._shard_set import Block, ShardSet
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._index import NeighborIndex
-from nearvote._search.training import tie_priorities
+from nearvote._search.neighbors import tie_priorities
 from nearvote._space.geometry import Geometry
 from nearvote._tuning.cases import case_hashes
 from nearvote.dask._collections import blaming

@@ -19,7 +19,7 @@ from distributed import Client, Future, wait
 
 from nearvote import _core
 from nearvote._base.progress import Progress
-from nearvote._search.training import Census
+from nearvote._search.neighbors import Census
 from nearvote._tuning.selection import FOLDS
 from nearvote.dask import _exchange
 from nearvote.dask._budget import Budget

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._base.types import Floats, Rows
 from nearvote._base.validation import as_masses, as_rows, as_targets, encode_labels
-from nearvote._search.training import Census
+from nearvote._search.neighbors import Census
 from nearvote.dask._collections import blaming
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from nearvote._base.validation import as_training_rows, encode_labels
 from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._search.weighting import Weights
+from nearvote._vote.weighting import Weights
 from nearvote.theory._classical import bayes_risk_bracket
 from nearvote.theory._names import short_name
 from nearvote.theory._nearness import Nearness, measure_nearness

@@ -2,7 +2,7 @@
 
 from dataclasses import fields, is_dataclass
 
-from nearvote._search.weighting import Weights
+from nearvote._vote.weighting import Weights
 from nearvote.weights import RankWeights
 
 

@@ -11,7 +11,7 @@ from nearvote import _core
 from nearvote._base.progress import Progress, part_of
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._index import NeighborIndex
-from nearvote._search.weighting import SourceOf
+from nearvote._vote.weighting import SourceOf
 
 _MASS_RULE = (
     "A sample weight counts as that many rows, so the weights must add up to at least the number "
