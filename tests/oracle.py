@@ -16,6 +16,12 @@ def nearest(X, queries, k, **metric):
     return np.take_along_axis(table, rows, axis=1), rows
 
 
+def masses(sample_weight):
+    """Whole weights count rows. Others are scaled to a mean of 1 over the rows that have any."""
+    weights = np.asarray(sample_weight, float)
+    return weights / weights[weights > 0].mean() if (weights % 1).any() else weights
+
+
 def shares(distance, rank_weights, *, mass=None, priority=None, power=0):
     """Each row's part in one vote: the mean weight of its group's ranks, times its mass."""
     mass = np.ones(len(distance)) if mass is None else np.asarray(mass, float)

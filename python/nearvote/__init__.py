@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from nearvote import weights
     from nearvote._classifier import WeightedNeighborsClassifier
     from nearvote._index import NeighborIndex
+    from nearvote._load import load
     from nearvote._regressor import WeightedNeighborsRegressor
-    from nearvote._storage.file import load
     from nearvote._table_model import TableModel
 
     __version__: str
@@ -32,7 +32,7 @@ else:
         "TableModel": "_table_model",
         "WeightedNeighborsClassifier": "_classifier",
         "WeightedNeighborsRegressor": "_regressor",
-        "load": "_storage.file",
+        "load": "_load",
         "weights": "weights",
     }
 

@@ -1,19 +1,19 @@
 """The classifier."""
 
+import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
 
-from nearvote import _core
-from nearvote._base.types import Floats
-from nearvote._base.validation import encode_labels, require_choice
-from nearvote._estimator import NeighborsEstimator, Options
-from nearvote._tuning.selection import Contest
-
-_VOTE_TIES = dict(_core.VoteTies.__members__)
+from nearvote._base.types import Mask
+from nearvote._estimator import NeighborsEstimator
+from nearvote._model import conformal
+from nearvote._model.model import Model
+from nearvote._vote.task import label_columns
 
 
 class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
@@ -22,13 +22,15 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     Parameters
     ----------
     n_neighbors : int, list of int or "auto", default="auto"
-        k, or the candidates from which leave-one-out chooses.
+        k, or the candidates from which held-out rows choose.
     weights : scheme, str, list, ndarray or callable, default="auto"
         A scheme from :mod:`nearvote.weights`; one of "uniform", "distance", "optimal", "bagged",
         "geometric" and "higher_order"; a list of candidates; a 1-D array of rank weights; or a
         function from an array of distances to an array of weights.
-    metric : str, default="minkowski"
-        Or "euclidean", "manhattan", "chebyshev", "cosine", "mahalanobis", "haversine".
+    metric : str, default="auto"
+        "auto" learns a metric from the table, and keeps it unless the plain one does as well. It is
+        the Minkowski distance if k, rank weights, ``p`` or ``metric_params`` are given. "learned"
+        always learns. "euclidean", "manhattan", "cosine" and the other names fix the metric.
     p : float, default=2
         The Minkowski exponent, from 1 to ``numpy.inf``.
     metric_params : dict, default=None
@@ -41,10 +43,10 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         Of classes with equal scores, the first of ``classes_`` wins, or the one met first.
     class_weight : dict or "balanced", default=None
         Multiplies each class's score.
-    scoring : {"brier", "error", "log_loss"}, default=None
-        The loss that tuning minimises. None is the Brier score.
+    scoring : {"brier", "error", "log_loss", "balanced_accuracy", "roc_auc"}, default=None
+        What tuning goes by. None asks for a good Brier score and a good log loss.
     random_state : int, RandomState or None, default=None
-        Seeds ``distance_ties="random"``. Nothing else is random.
+        Seeds ``distance_ties="random"``. Nothing else depends on it.
     n_jobs : int, default=None
         Threads. None means all that OpenMP, affinity and the container's quota allow.
     verbose : bool, default=False
@@ -53,14 +55,22 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    metric_ : str
+        "learned", or the name of the fixed metric in use.
+    feature_importances_ : ndarray of shape (n_features,)
+        Set only under a learned metric. They sum to 1.
+    estimate_ : Estimate
+        The ``error`` to expect on new rows, its ``std_error``, and what was ``held_out``.
     n_neighbors_ : int
+    weight_unit_ : float
+        The sample weight, or the number of repeats, that counts as one row in k.
     weights_ : scheme or callable
     rank_weights_ : ndarray, or None for a callable
     algorithm_ : str
     cv_results_ : dict of columns
-        Every candidate's leave-one-out loss. Set only where there was a choice.
+        Every candidate's held-out loss. Set only where there was a choice.
     dimension_ : int
-        The number of non-constant columns: the d of the weight schemes.
+        The number of coordinates that vary: the d of the weight schemes.
     class_weight_ : ndarray of shape (n_classes,), or None
     n_samples_fit_, n_features_in_, feature_names_in_
 
@@ -71,18 +81,14 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     ['a']
     """
 
-    _SCORINGS: ClassVar[Mapping[str, _core.Loss]] = {
-        **dict.fromkeys(["brier", "neg_brier_score"], _core.Loss.brier),
-        **dict.fromkeys(["error", "accuracy"], _core.Loss.error),
-        **dict.fromkeys(["log_loss", "neg_log_loss"], _core.Loss.log_loss),
-    }
+    _TASK = "classification"
 
     def __init__(
         self,
         n_neighbors: Any = "auto",
         *,
         weights: Any = "auto",
-        metric: str = "minkowski",
+        metric: Any = "auto",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         algorithm: str = "auto",
@@ -109,72 +115,92 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
     ) -> "WeightedNeighborsClassifier":
         """Copies and indexes the data, and makes the choices that were left open.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,)
+        X : data frame or array-like of shape (n_samples, n_features)
+            Under a learned metric it may hold text, categories, dates and missing cells.
+        y : array-like of shape (n_samples,) or (n_samples, n_label_columns)
         sample_weight : array-like of shape (n_samples,), default=None
-            Each row's mass: 3 is the same as three copies of the row, and 0 as none.
+            Whole numbers are counts: 3 is three copies of the row, and 0 is none. If any weight is
+            fractional, only their ratios matter.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as a patient's visits, are held out together.
+        time : array-like of shape (n_samples,), default=None
+            Numbers or dates. Choices and estimates then rest on predicting later rows from earlier.
         """
-        self._fit(X, y, sample_weight)
+        shaped = y if hasattr(y, "shape") else np.asarray(y[:1] if isinstance(y, list) else y)
+        if shaped.shape[1:] == (1,):
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Please change the "
+                "shape of y to (n_samples,), for example using ravel().",
+                DataConversionWarning,
+                stacklevel=2,
+            )
+        self._fit(X, y, sample_weight, groups, time)
         return self
 
     def predict(self, X: ArrayLike | None = None) -> NDArray[Any]:
-        """The class of each row of X or, if X is None, of each training row left out in turn."""
-        return self._answer(X, self._elect)
+        """The class of each row of X or, if X is None, of each training row held out in turn."""
+        model, table, run = self._ready(X)
+        return model.task.labels(model.predict(table, run))
 
-    def predict_proba(self, X: ArrayLike | None = None) -> Floats:
-        """The share of the vote of each of ``classes_``, with X as for :meth:`predict`."""
-        return self._answer(X, self._vote_shares)
+    def predict_proba(self, X: ArrayLike | None = None) -> Any:
+        """The share of the vote of each of ``classes_``, with X as for :meth:`predict`.
 
-    def _elect(self, source: _core.Source, rule: _core.Rule) -> NDArray[Any]:
-        return self.classes_.take(source.classes(rule, self._vote_ties(), self.class_weight_))
+        A tuned model spreads a small part evenly, so that no probability is exactly 0 or 1. With
+        several label columns, the result is a list with an array for each.
+        """
+        model, table, run = self._ready(X)
+        return model.probabilities(table, run)
 
-    def _vote_shares(self, source: _core.Source, rule: _core.Rule) -> Floats:
-        return source.probabilities(rule, self.class_weight_)
+    def predict_set(
+        self, X: ArrayLike | None = None, coverage: float = 0.9, per_class: bool = False
+    ) -> Mask:
+        """For each row of X, the classes that it may well have.
 
-    def _options(self) -> Options:
-        self._vote_ties()
-        return super()._options()
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features)
+        coverage : float, default=0.9
+            The share of new rows whose set holds their true class. A set is empty where no class
+            has as much support as that share of the rows' true ones.
+        per_class : bool, default=False
+            Give that coverage to the rows of each class, however rare.
 
-    def _vote_ties(self) -> _core.VoteTies:
-        return _VOTE_TIES[require_choice("vote_ties", self.vote_ties, _VOTE_TIES)]
+        Returns
+        -------
+        ndarray of bool, of shape (n_queries, n_classes)
+        """
+        model, table, run = self._ready(X)
+        return conformal.predict_set(model, table, coverage, per_class, run)
 
-    def _fit_outcomes(self, y: Any) -> NDArray[Any]:
-        self.classes_, labels = encode_labels(y)
-        return labels
+    @property
+    def training_labels_(self) -> NDArray[Any]:
+        """The label of each training row, by its number. It is masked where a row has no vote."""
+        return self.fitted_model().training_outcomes()
 
-    def _class_count(self) -> int:
-        return len(self.classes_)
+    def _optional_attributes(self, model: Model) -> dict[str, Any]:
+        columns = label_columns(model.task)
+        classes, weights = (
+            [each.classes for each in columns],
+            [each.class_weights for each in columns],
+        )
+        return super()._optional_attributes(model) | {
+            "classes_": classes if len(columns) > 1 else classes[0],
+            "class_weight_": weights if len(columns) > 1 else weights[0],
+        }
 
-    def _weigh_classes(self, outcomes: NDArray[Any], masses: Floats | None) -> None:
-        self.class_weight_: Floats | None = None
-        if self.class_weight is not None:
-            class_masses = np.bincount(outcomes, masses).astype(float)
-            self.class_weight_ = class_weights(self.class_weight, self.classes_, class_masses)
-
-    def _contest(self, loss: _core.Loss, outcomes: NDArray[Any], weights: Floats) -> Contest:
-        if self.class_weight_ is not None:
-            weights = weights * self.class_weight_[outcomes]
-        return Contest(loss, outcomes, weights, self._vote_ties(), self.class_weight_)
-
-
-def class_weights(given: Any, classes: NDArray[Any], class_masses: Floats) -> Floats:
-    """The factor for each class under a ``class_weight`` parameter."""
-    present = class_masses > 0
-    if isinstance(given, str) and given == "balanced":
-        return class_masses[present].mean() / np.where(present, class_masses, np.inf)
-    if not isinstance(given, Mapping):
-        raise ValueError(f"class_weight must be a dict, 'balanced' or None, not {given!r}.")
-    labels = classes.tolist()
-    # A fold of a cross-validation may lack a class, so only what looks like a slip is refused.
-    if (unknown := set(given) - set(labels)) and set(labels) - set(given):
-        raise ValueError(f"class_weight names {list(unknown)}, which are not classes of y.")
-    factors = np.array([given.get(label, 1) for label in labels], float)
-    if not (np.isfinite(factors).all() and (factors >= 0).all() and factors[present].any()):
-        raise ValueError("class_weight must be finite and not negative, and not all zero.")
-    return factors
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,19 +1,18 @@
 """The regressor."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import MultiOutputMixin, RegressorMixin
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
 
-from nearvote import _core
 from nearvote._base.types import Floats
-from nearvote._base.validation import as_targets
 from nearvote._estimator import NeighborsEstimator
+from nearvote._model import conformal, evidence
+from nearvote._vote.task import Targets
 
 
-class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEstimator):
+class WeightedNeighborsRegressor(RegressorMixin, NeighborsEstimator):
     """Exact weighted nearest-neighbour regression that chooses its own k and weights.
 
     The parameters and attributes are those of :class:`WeightedNeighborsClassifier`, without the
@@ -22,7 +21,8 @@ class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEsti
     Parameters
     ----------
     scoring : {"squared_error", "absolute_error"}, default=None
-        The loss that tuning minimises, averaged over the targets. None is the squared error.
+        The loss that tuning minimises, averaged over the targets. None is the squared error, with
+        outlying targets pulled in and each target in its own unit.
 
     Examples
     --------
@@ -31,17 +31,14 @@ class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEsti
     (array([15.]), array([5.]))
     """
 
-    _SCORINGS: ClassVar[Mapping[str, _core.Loss]] = {
-        **dict.fromkeys(["squared_error", "neg_mean_squared_error"], _core.Loss.squared_error),
-        **dict.fromkeys(["absolute_error", "neg_mean_absolute_error"], _core.Loss.absolute_error),
-    }
+    _TASK = "regression"
 
     def __init__(
         self,
         n_neighbors: Any = "auto",
         *,
         weights: Any = "auto",
-        metric: str = "minkowski",
+        metric: Any = "auto",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         algorithm: str = "auto",
@@ -64,18 +61,20 @@ class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEsti
         self.verbose = verbose
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
     ) -> "WeightedNeighborsRegressor":
         """Copies and indexes the data, and makes the choices that were left open.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-        y : array-like of shape (n_samples,) or (n_samples, n_targets)
-        sample_weight : array-like of shape (n_samples,), default=None
-            Each row's mass: 3 is the same as three copies of the row, and 0 as none.
+        The arguments are those of :meth:`WeightedNeighborsClassifier.fit`, with y of shape
+        (n_samples,) or (n_samples, n_targets).
         """
-        self._fit(X, y, sample_weight)
+        self._fit(X, y, sample_weight, groups, time)
         return self
 
     def predict(
@@ -86,25 +85,40 @@ class WeightedNeighborsRegressor(MultiOutputMixin, RegressorMixin, NeighborsEsti
         Parameters
         ----------
         X : array-like of shape (n_queries, n_features), default=None
-            None stands for each training row, left out in turn.
+            None stands for each training row, held out in turn.
         return_std : bool, default=False
             Also return the weighted standard deviation of those targets. It is their spread, not
             the standard error of the mean.
         """
-        found = self._answer(X, means_and_spreads if return_std else means)
-        if self._training.outcomes.ndim == 1:
-            found = found[..., 0]
-        return (found[:, 0].copy(), found[:, 1].copy()) if return_std else found
+        model, table, run = self._ready(X)
+        if not return_std:
+            return model.predict(table, run)
+        assert isinstance(model.task, Targets)
+        both = model.answer(table, run, model.task.means_and_spreads)
+        return both[:, 0].copy(), both[:, 1].copy()
 
-    def _fit_outcomes(self, y: Any) -> NDArray[Any]:
-        return as_targets(y)
+    def predict_interval(
+        self, X: ArrayLike | None = None, coverage: float = 0.9
+    ) -> tuple[Floats, Floats]:
+        """The ends of an interval for each row, which holds the target for that share of new rows.
 
+        It is wider where the neighbours' targets spread more.
+        """
+        model, table, run = self._ready(X)
+        return conformal.predict_interval(model, table, coverage, run)
 
-def means(source: _core.Source, rule: _core.Rule) -> Floats:
-    """queries x targets"""
-    return source.means(rule, False)[0]
+    def predict_quantiles(
+        self, X: ArrayLike | None = None, quantiles: ArrayLike = (0.1, 0.5, 0.9)
+    ) -> Floats:
+        """The weighted quantiles of the neighbours' targets, of shape (n_queries, n_quantiles).
 
+        With several targets the shape is (n_queries, n_targets, n_quantiles). Unlike
+        :meth:`predict_interval`, they are not calibrated.
+        """
+        model, table, run = self._ready(X)
+        return evidence.quantiles(model, table, quantiles, run)
 
-def means_and_spreads(source: _core.Source, rule: _core.Rule) -> Floats:
-    """queries x 2 x targets"""
-    return np.stack(source.means(rule, True), axis=1)
+    @property
+    def training_targets_(self) -> Floats:
+        """The target of each training row, by its number. It is masked where a row has no vote."""
+        return self.fitted_model().training_outcomes()

@@ -1,17 +1,37 @@
-"""A model made by the command: an estimator behind its scaling and encoding."""
+"""A model made by the command, as Python sees it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length
 
 from nearvote._base.spelling import Vocabulary, find_columns, listing
-from nearvote._base.types import Floats
-from nearvote._space.columns import Column, NumberColumn, encode
+from nearvote._base.types import Rows
+from nearvote._classifier import WeightedNeighborsClassifier
+from nearvote._model.model import Model, Origin
+from nearvote._regressor import WeightedNeighborsRegressor
+from nearvote._space.columns import Column, TextColumn, as_categories, cells_of
+from nearvote._space.frames import Categories, Cells, read_column
+from nearvote._space.table import Table, column_names, columns_of, read_table, table_of
+from nearvote._storage.document import document_of, model_of
+from nearvote._storage.file import save
+
+#: The estimator's methods whose first argument is X.
+_METHODS = (
+    *("predict", "predict_proba", "predict_set", "predict_interval", "predict_quantiles"),
+    *("kneighbors", "kneighbors_graph", "radius_neighbors", "radius_neighbors_graph"),
+    *("vote_shares", "explain", "typicality", "embed"),
+)
+
+
+def estimator_around(model: Model) -> WeightedNeighborsClassifier | WeightedNeighborsRegressor:
+    if model.settings.classifies:
+        return WeightedNeighborsClassifier.around(model)
+    return WeightedNeighborsRegressor.around(model)
 
 
 class TableModel:
@@ -23,31 +43,39 @@ class TableModel:
     Attributes
     ----------
     estimator : WeightedNeighborsClassifier or WeightedNeighborsRegressor
-        Fitted on the encoded rows. Its fitted attributes, such as ``classes_`` and
-        ``n_neighbors_``, are also this object's.
+        It takes the rows that :meth:`transform` gives. Its fitted attributes, such as ``classes_``
+        and ``n_neighbors_``, are also this object's.
     columns : tuple
         Each column's ``name``, with its ``center`` and ``factor`` or its ``categories``.
     target : str
     estimate : dict
-        The leave-one-out figures that ``nearvote fit`` printed.
+        The held-out figures that ``nearvote fit`` printed.
+    row_names : ndarray or None
+        What the training file calls each row, by its number.
     feature_names_in_, n_features_in_
         Of the table, before encoding.
     """
 
-    def __init__(
-        self, estimator: Any, columns: Sequence[Column], target: str, estimate: Mapping[str, float]
-    ) -> None:
-        self.estimator = estimator
-        self.columns = tuple(columns)
-        self.target = target
-        self.estimate = dict(estimate)
-        self.feature_names_in_ = np.array([column.name for column in columns], object)
-        self.n_features_in_ = len(columns)
+    def __init__(self, model: Model) -> None:
+        assert model.origin is not None
+        self._space, self._origin = model.space, model.origin
+        self.estimator = estimator_around(replace(model, space=model.space.of_rows(), origin=None))
+        self.columns = model.space.described_columns()
+        self.target = model.origin.target
+        self.estimate = dict(model.origin.estimate)
+        self.row_names = model.origin.row_names
+        self.feature_names_in_ = np.array([column.name for column in self.columns], object)
+        self.n_features_in_ = len(self.columns)
 
     def __getattr__(self, name: str) -> Any:
         if name.endswith("_") and not name.startswith("_"):
             return getattr(self.estimator, name)
-        raise AttributeError(f"A TableModel has no attribute {name!r}; see its .estimator.")
+        if name not in _METHODS:
+            raise AttributeError(f"A TableModel has no attribute {name!r}; see its .estimator.")
+        return _TableMethod(self, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(name for name in _METHODS if hasattr(self, name))]
 
     def __repr__(self) -> str:
         return f"TableModel({self.estimator!r}, target={self.target!r})"
@@ -55,81 +83,98 @@ class TableModel:
     def __sklearn_tags__(self) -> Any:
         return self.estimator.__sklearn_tags__()
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Rows:
         """The scaled and encoded rows of X, as the estimator sees them."""
-        cells = zip(self.columns, self._columns_of(X), strict=True)
-        return encode(self.columns, [_values(column, given) for column, given in cells])
-
-    def predict(self, X: Any = None, **options: Any) -> Any:
-        return self.estimator.predict(self._queries(X), **options)
-
-    def predict_proba(self, X: Any = None) -> Floats:
-        return self.estimator.predict_proba(self._queries(X))
-
-    def kneighbors(self, X: Any = None, *arguments: Any, **options: Any) -> Any:
-        return self.estimator.kneighbors(self._queries(X), *arguments, **options)
-
-    def kneighbors_graph(self, X: Any = None, *arguments: Any, **options: Any) -> Any:
-        return self.estimator.kneighbors_graph(self._queries(X), *arguments, **options)
+        return self._space.rows(self.table_of(X))
 
     def score(self, X: Any, y: ArrayLike, sample_weight: Any = None) -> float:
         """The accuracy, or R². The label 7 counts as ``"007"``, since data frames read it so."""
-        if not is_classifier(self.estimator):
-            return self.estimator.score(self._queries(X), y, sample_weight)
+        if isinstance(self.estimator, WeightedNeighborsRegressor):
+            return self.estimator.score(None if X is None else self.transform(X), y, sample_weight)
         labels = Vocabulary(map(str, self.classes_))
         truth, predicted = _places(labels, np.ravel(y)), _places(labels, self.predict(X))
         check_consistent_length(truth, predicted)
         return float(np.average(truth == predicted, weights=sample_weight))
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Writes the model, with its scaling and encoding, to a file."""
-        from nearvote._storage.file import save
+        """Writes the model, with what it knows of the table's columns, to a file."""
+        save(self.fitted_model(), path)
 
-        save(self, path)
+    def fitted_model(self) -> Model:
+        """The model behind this object. For use inside nearvote."""
+        model, settings = self.estimator.fitted_model(), self.estimator.settings()
+        return replace(model, settings=settings, space=self._space, origin=self._origin)
 
-    def _queries(self, X: Any) -> Floats | None:
-        return None if X is None else self.transform(X)
-
-    def _columns_of(self, X: Any) -> list[NDArray[Any]]:
+    def table_of(self, X: Any) -> Table:
+        """The model's columns of X, spelled as it knows them. For use inside nearvote."""
         wanted = self.feature_names_in_.tolist()
-        if isinstance(X, Mapping) or hasattr(X, "columns"):
-            header = list(X if isinstance(X, Mapping) else getattr(X, "column_names", X.columns))
+        if (header := column_names(X)) is None:
+            table = read_table(X)
+            if table.shape[1] != len(wanted):
+                raise ValueError(
+                    f"X has shape {table.shape}, but the model is expecting rows of {len(wanted)} "
+                    f"features: {listing(wanted)}."
+                )
+            given = [table.column(place) for place in range(len(wanted))]
+        else:
             try:
                 places = find_columns(wanted, map(str, header))
             except ValueError as error:
                 raise ValueError(f"In X, {error}") from None
-            columns = [np.asarray(X[header[place]]) for place in places]
-            if any(cells.ndim != 1 or len(cells) != len(columns[0]) for cells in columns):
-                raise ValueError("The columns of X must be 1-D and of one length.")
-            return columns
-        if np.ma.is_masked(X):
-            raise ValueError("Input X contains a masked value.")
-        table = np.asarray(X)
-        if table.shape[1:] != (len(wanted),):
-            raise ValueError(
-                f"X has shape {table.shape}, but the model is expecting rows of {len(wanted)} "
-                f"features: {listing(wanted)}."
-            )
-        return list(table.T)
+            everything = columns_of(X)
+            given = [read_column(everything[place]) for place in places]
+        return table_of([*map(self._respelled, self.columns, given)], wanted)
+
+    def _respelled(self, column: Column, cells: Cells) -> Cells:
+        """A fixed metric has no place for a missing cell or a new category, so it refuses them."""
+        if isinstance(column, TextColumn):
+            given, known = as_categories(cells), Vocabulary(column.categories)
+            places = [known.place(value) for value in given.values]
+            texts = [
+                known.texts[p] if p >= 0 else v for p, v in zip(places, given.values, strict=True)
+            ]
+            cells = Categories(given.codes, texts)
+        if self._space.takes_missing_cells:
+            return cells
+        values = cells_of(table_of([cells], [column.name]), [column])[:, 0]
+        is_text = isinstance(column, TextColumn)
+        if len(bad := np.flatnonzero(~np.isfinite(values) | (is_text & (values < 0)))):
+            row, wanted = bad[0], "a finite number"
+            found = values[row]
+            if isinstance(column, TextColumn) and isinstance(cells, Categories):
+                found = [*cells.values, "missing"][cells.codes[row]]
+                wanted = f"one of {listing([*column.categories])}"
+            raise ValueError(f"Row {row}, column {column.name!r} of X is {found}, not {wanted}.")
+        return cells
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_document": document_of(self.fitted_model())}
+
+    def __setstate__(self, state: Mapping[str, Any]) -> None:
+        if "_document" in state:
+            model = model_of(state["_document"])
+        else:  # release 0.1 pickled the attributes
+            model, columns = state["estimator"].fitted_model(), state["columns"]
+            names = tuple(column.name for column in columns)
+            space = replace(model.space, width=len(columns), names=names, columns=columns)
+            model = replace(model, space=space, origin=Origin(state["target"], state["estimate"]))
+        model.neighbors.built()
+        TableModel.__init__(self, model)
+
+
+class _TableMethod:
+    """A table method is one of the estimator's, behind a table model's ``transform``."""
+
+    def __init__(self, model: TableModel, name: str) -> None:
+        self._model, self.__name__ = model, name
+        self.__doc__ = getattr(model.estimator, name).__doc__
+
+    def __call__(self, X: Any = None, *arguments: Any, **options: Any) -> Any:
+        method = getattr(self._model.estimator, self.__name__)
+        return method(None if X is None else self._model.transform(X), *arguments, **options)
 
 
 def _places(vocabulary: Vocabulary, cells: NDArray[Any]) -> NDArray[Any]:
-    texts = list(map(str, cells))
-    places = {text: vocabulary.place(text) for text in set(texts)}
-    return np.array([places[text] for text in texts], int)
-
-
-def _values(column: Column, cells: NDArray[Any]) -> NDArray[Any]:
-    if isinstance(column, NumberColumn):
-        try:
-            values = cells.astype(float, casting="unsafe" if cells.dtype.kind in "OU" else "safe")
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Column {column.name!r} of X must hold numbers: {error}") from None
-        bad, wanted = ~np.isfinite(values), "a finite number"
-    else:
-        values = _places(column.vocabulary, cells)
-        bad, wanted = values < 0, f"one of {listing([*column.categories])}"
-    if bad.any():
-        row = bad.argmax()
-        raise ValueError(f"Row {row}, column {column.name!r} of X is {cells[row]}, not {wanted}.")
-    return values
+    values = cells.tolist()
+    places = {value: vocabulary.place(value) for value in set(values)}
+    return np.array([places[value] for value in values], int)

@@ -1,16 +1,22 @@
-"""Pictures of weights, of tuning and of the theory. They need the ``plot`` extra.
+"""Pictures of answers, of tuning and of the theory. They need the ``plot`` extra.
 
-Each function draws on ``ax``, or on a new figure if it is None, and returns the Axes.
+Each function draws on ``ax``, or on a new figure if it is None, and returns the Axes. A
+``model`` is a fitted estimator, what :func:`nearvote.load` returns, or a Pipeline that ends in one.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike, NDArray
 
-from nearvote._estimator import NeighborsEstimator
+from nearvote._adapters import input_of_last_step, model_inside
+from nearvote._base.run import Run
+from nearvote._base.validation import is_sparse, require_count
+from nearvote._model.evidence import explain
+from nearvote._model.model import Model
+from nearvote._space.table import read_table
+from nearvote._vote.task import Classes, Targets
 from nearvote._vote.weighting import Weighting, implied_k, parse_weights
 from nearvote.theory import regret_ratio
 from nearvote.theory._names import short_name
@@ -21,10 +27,11 @@ try:
 except ImportError as error:
     raise ImportError("nearvote.plot needs matplotlib: pip install 'nearvote[plot]'") from error
 
-__all__ = ["leave_one_out_curves", "regret_ratios", "weight_profiles"]
+__all__ = ["leave_one_out_curves", "neighbors", "regret_ratios", "reliability", "weight_profiles"]
 
 # A long tail is drawn in full, but the view ends where this much of the weight has been shown.
 _SHOWN_WEIGHT = 0.99
+_NUMBERED_NEIGHBORS = 5
 
 
 def weight_profiles(
@@ -64,20 +71,16 @@ def weight_profiles(
     return ax
 
 
-def leave_one_out_curves(model: NeighborsEstimator, *, ax: Axes | None = None) -> Axes:
+def leave_one_out_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     """A fitted model's loss against k: a curve for each scheme tried, and a star on the choice.
 
     The band is one standard error either side of the chosen scheme's curve.
     """
-    if not isinstance(model, NeighborsEstimator):
-        raise ValueError(f"model must be a nearvote estimator, not a {type(model).__name__}.")
-    check_is_fitted(model)
-    if not hasattr(model, "cv_results_"):
+    if (table := model_inside(model).tuning) is None:
         raise ValueError(
             "The model has no cv_results_, as its fit had no choice to make. Give it "
             "n_neighbors='auto' or a list of candidates."
         )
-    table = model.cv_results_
     ks, losses, errors = (np.asarray(table[name]) for name in ("n_neighbors", "loss", "std_error"))
     tried, chosen = list(table["weights"]), int(np.argmax(table["chosen"]))
 
@@ -90,8 +93,101 @@ def leave_one_out_curves(model: NeighborsEstimator, *, ax: Axes | None = None) -
             ax.fill_between(ks[own], *band, color=line.get_color(), alpha=0.15, linewidth=0)
     ax.plot(ks[chosen], losses[chosen], "k*", markersize=11, label=f"chosen: k = {ks[chosen]}")
     _logarithmic_x(ax)
-    ax.set(xlabel="n_neighbors", ylabel="leave-one-out loss")
-    ax.legend(fontsize="small")
+    ax.set(xlabel="n_neighbors", ylabel="held-out loss")
+    _legend_beside(ax)
+    return ax
+
+
+def neighbors(model: Any, query: Any, *, top: int = 30, ax: Axes | None = None) -> Axes:
+    """One query at the centre, among the ``top`` rows with the largest parts in its answer.
+
+    Each lies at its true distance, in the direction that a flat map of them suggests. Its area is
+    its share of the vote, and the weightiest carry their row numbers. ``query`` is a table of one
+    row.
+    """
+    fitted, run = model_inside(model), Run()
+    table = read_table(input_of_last_step(model, query))
+    if table.shape[0] != 1:
+        raise ValueError(f"query must be a table of one row, but it has {table.shape[0]}.")
+    found = explain(fitted, table, top, run)
+    _, rows, outcomes, *_, distances, shares = found.values()
+    angles = _directions(fitted, fitted.rows_of(table), rows, run)
+    x, y, areas = distances * np.cos(angles), distances * np.sin(angles), 15 + 1500 * np.abs(shares)
+
+    ax = _axes(ax)
+    if isinstance(fitted.task, Targets):
+        dots = ax.scatter(x, y, areas, outcomes, alpha=0.8)
+        ax.figure.colorbar(dots, ax=ax, label="target")
+    else:
+        for label in dict.fromkeys(outcomes.tolist()):
+            own = outcomes == label
+            title = _literal(f"{label}: {shares[own].sum():.0%}")
+            ax.scatter(x[own], y[own], areas[own], alpha=0.8, label=title)
+    for row, *place in list(zip(rows, x, y, strict=True))[:_NUMBERED_NEIGHBORS]:
+        ax.annotate(str(row), (place[0], place[1]), ha="center", va="center", fontsize="x-small")
+    ax.plot(0, 0, "k*", markersize=12, label="query")
+    ax.set(aspect="equal", adjustable="datalim", xlabel="distance", ylabel="distance")
+    if not isinstance(fitted.task, Targets):
+        _legend_beside(ax)
+    return ax
+
+
+def _directions(model: Model, query: Any, numbers: NDArray[Any], run: Run) -> NDArray[Any]:
+    """The angle of each row from the query, in the plane in which they spread most."""
+    index, known = model.neighbors.index, model.facts.numbers
+    if not index.geometry.has_columns or is_sparse(query) or len(numbers) < 2:
+        return np.linspace(0, 2 * np.pi, len(numbers), endpoint=False)
+    rows = index.rows()[numbers if known is None else np.searchsorted(known, numbers)]
+    offsets = index.coordinates(rows, run.threads) - index.coordinates(query, run.threads).astype(
+        float
+    )
+    left, sizes, _ = np.linalg.svd(np.c_[offsets, np.zeros(len(rows))], full_matrices=False)
+    return np.arctan2(left[:, 1] * sizes[1], left[:, 0] * sizes[0])
+
+
+def reliability(
+    model: Any, X: Any = None, y: Any = None, *, bins: int = 10, ax: Axes | None = None
+) -> Axes:
+    """How often a classifier is right, against the probability that it gave.
+
+    With two classes that is the probability of the second, and otherwise of the predicted one.
+    Without X and y, the model's own held-out rows are shown. A bar is one standard error.
+    """
+    fitted, run = model_inside(model), Run()
+    task = fitted.task
+    if not isinstance(task, Classes):
+        raise ValueError("A reliability diagram is for a classifier with one label column.")
+    if (X is None) != (y is None):
+        raise ValueError("Give both X and y, or neither.")
+    is_binary = len(task.classes) == 2
+    if X is None:
+        held = fitted.calibration(run)
+        weights, is_second, right = held.weights, held.outcomes[:, 0] == 1, held.supports[:, 0]
+        votes = np.where(is_second, right, 1 - right) if is_binary else held.answers[:, 0]
+        said = votes + task.smoothing * (task.even_vote.max() - votes)
+        happened = is_second if is_binary else held.errors[:, 0] == 0
+    else:
+        shares, truth = fitted.probabilities(input_of_last_step(model, X), run), np.ravel(y)
+        if len(truth) != len(shares):
+            raise ValueError(f"X has {len(shares)} rows, but y has {len(truth)}.")
+        named = np.ones(len(shares), int) if is_binary else shares.argmax(axis=1)
+        said, weights = shares[np.arange(len(shares)), named], np.ones(len(shares))
+        if not np.isin(truth, task.classes).any():
+            raise ValueError(f"No label in y is one of the classes {task.classes.tolist()}.")
+        happened = task.classes[named] == truth
+
+    places = np.minimum(said * require_count("bins", bins), bins - 1).astype(int)
+    used = np.unique(places)
+    totals, squares, *sums = (
+        np.bincount(places, weights * values)[used] for values in (1, weights, said, happened)
+    )
+    means, rates = sums / totals
+    ax = _axes(ax)
+    ax.plot([0, 1], [0, 1], color="0.6", linewidth=0.8)
+    errors = np.sqrt(means * (1 - means) * squares) / totals
+    ax.errorbar(means, rates, errors, marker="o", markersize=4, capsize=2, label="observed")
+    what = _literal(f"class {task.classes[1]}") if is_binary else "the predicted class"
+    ax.set(xlabel=f"probability of {what}", ylabel="observed frequency", aspect="equal")
     return ax
 
 
@@ -119,6 +215,15 @@ def _axes(ax: Axes | None) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.subplots(layout="constrained")[1]
+
+
+def _legend_beside(ax: Axes) -> None:
+    ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+
+
+def _literal(text: str) -> str:
+    """matplotlib takes dollars for mathematics, and hides a label with an underscore first."""
+    return text.replace("$", r"\$").replace("_", "\u200b_", text.startswith("_"))
 
 
 def _logarithmic_x(ax: Axes) -> None:

@@ -74,7 +74,7 @@ def test_parameters(parameters, message):
         ((X[:, :0], y), "0 feature"),
         ((X[:, 0], y), "Expected 2D array"),
         ((X, y[1:]), "40 and 39"),
-        ((X, np.c_[y, y]), "Multi-label"),
+        ((X, np.ones((40, 2, 2))), "1d array or a table"),
         ((X, X[:, 0]), "continuous"),
         ((X, np.where(y == 0, np.nan, y)), "NaN"),
         ((X, [None, *"ab" * 19, "c"]), "missing"),
@@ -87,7 +87,7 @@ def test_parameters(parameters, message):
         ((X, y, np.ones(3)), "sample_weight has shape"),
         ((X, y, np.r_[1, -1, np.ones(38)]), "row 1 has -1"),
         ((X, y, np.zeros(40)), "zero for every row"),
-        ((X, y, np.full(40, 1 / 40)), "counts as that many rows"),
+        ((X, y, np.r_[1, 2, np.zeros(38)]), "counts as that many rows"),
     ],
 )
 def test_training_data(arguments, message):
@@ -141,6 +141,6 @@ def test_sizes_past_the_limits_are_refused_before_any_copy(shape, message):
 def test_a_failed_refit_leaves_the_old_model():
     model = Classifier().fit(X, y)
     before = model.predict_proba(Q)
-    with pytest.raises(ValueError, match="NaN"):
-        model.fit(np.full((5, 2), np.nan), list("abcde"))
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit(np.full((5, 2), np.inf), list("abcde"))
     assert_array_equal(model.predict_proba(Q), before)

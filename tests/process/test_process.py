@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import threading
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,21 +42,24 @@ def fitted(**options):
 
 
 @contextlib.contextmanager
-def ctrl_c_inside(module):
-    """Presses Ctrl-C once the main thread is seen to stay at one instruction of this module.
+def ctrl_c_inside(call):
+    """Presses Ctrl-C once the main thread is seen to stay at a line that makes this call.
 
     Only a call into the core does that, and the calls made here would go on for many minutes.
     """
     main, finished = threading.get_ident(), threading.Event()
 
     def watch():
-        last_seen = None
+        last_seen, deadline = None, time.monotonic() + TIMEOUT / 5
         while not finished.wait(0.05):
             frame = sys._current_frames()[main]
             seen = (frame, frame.f_lasti)
-            if seen == last_seen and Path(frame.f_code.co_filename).stem == module:
+            if seen == last_seen and call in traceback.format_stack(frame, 1)[0]:
                 os.kill(os.getpid(), signal.SIGINT)
                 return
+            if time.monotonic() > deadline:
+                sys.stderr.write(f"The call {call} was never seen.\n")
+                os._exit(1)
             last_seen = seen
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -75,13 +79,13 @@ def interrupt_searches(algorithm, n_jobs):
     X, y = rng.random((200_000, 40), np.float32), rng.integers(3, size=200_000)
     model = Classifier(5, weights="uniform", p=3, algorithm=algorithm, n_jobs=n_jobs).fit(X, y)
     before = model.predict_proba(X[:3])
-    for module, call in [
-        ("_classifier", lambda: model.predict(X)),
-        ("_classifier", model.predict_proba),
-        ("_index", lambda: model.kneighbors(X)),
-        ("selection", lambda: model.set_params(n_neighbors="auto").fit(X, 2 - y)),
+    for core_call, call in [
+        (".classes(", lambda: model.predict(X)),
+        (".probabilities(", model.predict_proba),
+        (".neighbors(", lambda: model.kneighbors(X)),
+        (".losses(", lambda: model.set_params(n_neighbors="auto").fit(X, 2 - y)),
     ]:
-        with ctrl_c_inside(module):
+        with ctrl_c_inside(core_call):
             call()
         assert_array_equal(model.predict_proba(X[:3]), before)
 
@@ -94,7 +98,7 @@ def test_ctrl_c_stops_prediction_and_tuning_and_leaves_the_model_usable(algorith
 def test_ctrl_c_stops_a_refit_and_leaves_the_old_model():
     model, Q, expected = fitted()
     X = np.random.default_rng(0).random((400_000, 60), np.float32)
-    with ctrl_c_inside("_index"):
+    with ctrl_c_inside("_core.Index("):
         model.set_params(p=3, n_jobs=1).fit(X, X[:, 0] > 0.5)
     assert_array_equal(model.predict(Q), expected)
 

@@ -61,7 +61,7 @@ def test_other_files_are_not_models(refused, content):
 
 
 def test_a_newer_version_says_so(good, refused):
-    refused(with_entry(good, ["version"], 2), "version 2 .* newer nearvote")
+    refused(with_entry(good, ["version"], 3), "version 3 .* newer nearvote")
 
 
 def test_oversized_declarations_are_refused(good, refused, monkeypatch):
@@ -105,7 +105,13 @@ VAST = {"range": [0, 10**10, 1]}
         (["vote", "dimension"], 10**30, "dimension"),
         (["vote"], [], "malformed"),
         (["tuning", "loss"], [1], "loss"),
-        (["table"], {"target": "y", "columns": [], "estimate": {}}, "columns"),
+        (["space", "columns"], [], "columns"),
+        (["space", "fills"], [1, 2], "fills"),
+        (["search", "metric"], "learned", "malformed"),
+        (["vote", "smoothing"], 2, "smoothing"),
+        (["data", "row_count"], 3, "row_count"),
+        (["calibration", "errors"], None, "errors"),
+        (["table"], {"target": 1}, "target"),
     ],
 )
 def test_inconsistent_entries_are_refused_despite_a_good_checksum(

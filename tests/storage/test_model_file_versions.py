@@ -4,6 +4,7 @@ Each JSON file holds queries, and the answers that the model gave before it was 
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ import pytest
 
 import nearvote
 from model_surgery import members_of
-from nearvote._storage.file import VERSION
+from nearvote._storage.migration import VERSION
 
-MODELS = sorted((Path(__file__).parents[1] / "models").glob("*.nv"))
+FOLDER = Path(__file__).parents[1] / "models"
+MODELS = sorted(FOLDER.glob("*.nv"))
 
 
 def test_every_version_has_a_file():
@@ -32,3 +34,18 @@ def test_an_old_file_gives_its_old_answers(path):
         np.testing.assert_allclose(model.predict_proba(queries), record["shares"], atol=1e-12)
     else:
         np.testing.assert_allclose(model.predict(queries), record["predictions"], atol=1e-12)
+
+
+PICKLES = json.loads((FOLDER / "v1_pickles.json").read_bytes())
+
+
+@pytest.mark.parametrize("name", PICKLES)
+def test_an_old_pickle_gives_its_old_answers(name):
+    record, old = PICKLES[name], pickle.loads((FOLDER / f"v1_{name}.pickle").read_bytes())
+    for model in [old, pickle.loads(pickle.dumps(old))]:
+        ask = getattr(model, record["method"])
+        np.testing.assert_allclose(ask(record["queries"]), record["answers"], atol=1e-12)
+        if name != "index":
+            assert model.n_neighbors_ == record["k"]
+            assert model.kneighbors(record["queries"], 3)[1].tolist() == record["neighbors"]
+            np.testing.assert_allclose(ask(None)[:8], record["left_out"], atol=1e-12)

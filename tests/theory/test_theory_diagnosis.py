@@ -34,8 +34,8 @@ def test_the_bracket_holds_the_bayes_error():
     assert low < MODEL.bayes_risk() < found.chosen.error + 0.01 < high
     assert high == pytest.approx(MODEL.limiting_risk(1), abs=0.02)
     text = str(found)
-    assert f"Bayes error: {low:.1%} to {high:.1%}" in text
-    for words in ["4,000 rows", "large-sample estimate", "are near", f"{found.chosen.error:.1%}"]:
+    assert "Bayes error: at most about" in text
+    for words in ["4,000 rows", "are near", f"{found.chosen.error:.1%}"]:
         assert words in text
 
 
@@ -77,10 +77,33 @@ def test_rows_on_a_plane_are_near_in_any_dimension():
     assert found.nearest_share < found.even_share / 5
 
 
-def test_a_bracket_that_the_data_contradict_is_flagged():
+def test_the_report_claims_no_floor():
     found = theory.diagnose(*theory.GaussianModel(60, 0.5, 3).sample(600, random_state=5))
     assert found.best_uniform.error < found.bayes_bracket[0]
-    assert "too few rows" in str(found)
+    assert f"{found.bayes_bracket[0]:.1%}" not in str(found)
+    assert "may be far lower" in str(found)
+
+
+@pytest.mark.parametrize("copies", [2, np.arange(600) % 3 + 1], ids=["even", "uneven"])
+def test_copies_do_not_hide_the_error(copies):
+    X, y = MODEL.sample(600, random_state=6)
+    once, again = theory.diagnose(X, y), theory.diagnose(X.repeat(copies, 0), y.repeat(copies))
+    for rule in ["chosen", "best_uniform", "nearest"]:
+        assert getattr(again, rule).error == pytest.approx(getattr(once, rule).error, abs=0.03)
+
+
+@pytest.mark.parametrize("rows", [400, 6000])
+def test_a_whole_number_target_is_not_taken_for_classes(rows):
+    X = np.random.default_rng(7).normal(size=(rows, 3))
+    with pytest.raises(ValueError, match="regression target"):
+        theory.diagnose(X, (150 + 40 * X[:, 0]).round())
+
+
+def test_many_numbered_classes_are_classes():
+    rng = np.random.default_rng(8)
+    y = np.arange(900) % 30
+    X = rng.normal(size=(30, 3))[y] + 0.7 * rng.normal(size=(900, 3))
+    assert theory.diagnose(X, y).n_classes == 30
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,9 @@ def test_copies_are_left_out_together(estimator):
 
 def test_copies_still_predict_themselves():
     X, y = noisy_classes(60)
-    assert Classifier().fit(X.repeat(20, axis=0), y.repeat(20)).score(X, y) == 1
+    copies = 1 + np.arange(60) % 20
+    model = Classifier(metric="euclidean").fit(X.repeat(copies, axis=0), y.repeat(copies))
+    assert model.score(X, y) == 1
 
 
 def test_classes_of_one_row_give_the_nearest():

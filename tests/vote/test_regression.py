@@ -8,10 +8,10 @@ from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, Uniform
 from samples import rows_and_queries
 
 
-def problem(kind, n):
+def problem(kind, n, unit=0.7):
     X, Q = rows_and_queries(kind, n, 3)
     rng = np.random.default_rng(0)
-    return X, X[:, :2] + rng.normal(size=(n, 2)), rng.integers(0, 4, n) * 0.7, Q
+    return X, X[:, :2] + rng.normal(size=(n, 2)), rng.integers(0, 4, n) * unit, Q
 
 
 @pytest.mark.parametrize("kind", ["normal", "lattice", "piles"])
@@ -26,7 +26,12 @@ def test_means_and_spreads_match_the_oracle(algorithm, kind, ties, scheme):
     model = Regressor(12, weights=scheme, distance_ties=ties, algorithm=algorithm).fit(X, Y, mass)
     priority = np.arange(400) if ties == "index" else None
     shares = oracle.share_table(
-        X, Q, model.rank_weights_, mass=mass, priority=priority, power=scheme.distance_power
+        X,
+        Q,
+        model.rank_weights_,
+        mass=oracle.masses(mass),
+        priority=priority,
+        power=scheme.distance_power,
     )
     means, deviations = model.predict(Q, return_std=True)
     assert_allclose(means, shares @ Y, rtol=0, atol=1e-12)
@@ -38,7 +43,7 @@ def test_means_and_spreads_match_the_oracle(algorithm, kind, ties, scheme):
 @pytest.mark.parametrize("ties", ["share", "index"])
 @pytest.mark.parametrize("weights", ["optimal", "distance", "geometric"])
 def test_leave_one_out_equals_refitting(kind, ties, weights):
-    X, Y, mass, _ = problem(kind, 70)
+    X, Y, mass, _ = problem(kind, 70, unit=1)
     model = Regressor(5, weights=weights, distance_ties=ties)
     refitted = np.array(
         [

@@ -52,7 +52,7 @@ def test_masses(algorithm, ties, kind, masses):
         scheme = Optimal(distance_power=power)
         model = Classifier(k, weights=scheme, algorithm=algorithm, distance_ties=ties)
         model.fit(X, y, sample_weight=mass)
-        options = {"mass": mass, "priority": priority, "power": power}
+        options = {"mass": oracle.masses(mass), "priority": priority, "power": power}
         assert_votes_as(model, Q, oracle.class_scores(X, y, Q, model.rank_weights_, **options))
 
 
@@ -170,7 +170,7 @@ def test_a_callable_shares_ties_and_masses(kind, monkeypatch):
 def test_a_callable_sees_the_same_ranks_however_masses_round():
     for seed in range(30):
         X, y, Q = labelled("lattice", 100, 3, seed=seed)
-        tenths = np.random.default_rng(seed).choice([1, 2, 3, 7], 100)
+        tenths = np.random.default_rng(seed).permutation(np.tile([1, 2, 3, 7, 37], 20))
         seen = []
         model = Classifier(3, weights=lambda ranks, seen=seen: seen.append(ranks) or 1 + ranks)
         model.fit(X, y, tenths / 10).predict(Q)
@@ -180,7 +180,7 @@ def test_a_callable_sees_the_same_ranks_however_masses_round():
 @pytest.mark.parametrize("ties", ["share", "index"])
 @pytest.mark.parametrize("kind", ["normal", "lattice", "piles"])
 @pytest.mark.parametrize("weights", ["optimal", "distance", "bagged"])
-@pytest.mark.parametrize("masses", [None, "whole", "wild"])
+@pytest.mark.parametrize("masses", [None, "whole"])
 def test_leave_one_out_equals_refitting(ties, kind, weights, masses):
     X, y, _ = labelled(kind, 60, 2)
     mass = MASSES[masses](np.random.default_rng(3), 60) if masses else np.ones(60)
@@ -190,3 +190,17 @@ def test_leave_one_out_equals_refitting(ties, kind, weights, masses):
         for others in ~np.eye(60, dtype=bool)
     ]
     assert_votes_as(model.fit(X, y, mass), None, np.array(refitted))
+
+
+@pytest.mark.parametrize("kind", ["normal", "lattice", "piles"])
+@pytest.mark.parametrize("weights", ["optimal", "distance", "bagged"])
+def test_leaving_a_row_out_keeps_the_unit_of_fractional_weights(kind, weights):
+    X, y, _ = labelled(kind, 60, 2)
+    given = MASSES["wild"](np.random.default_rng(3), 60)
+    model = Classifier(6, weights=weights).fit(X, y, given)
+    scheme, expected = model.weights_, []
+    for row, mass in enumerate(oracle.masses(given) * ~np.eye(60, dtype=bool)):
+        ranks = scheme.rank_weights(6, max(6, int(mass.sum() + 1e-9)), 2)
+        options = {"mass": mass, "power": scheme.distance_power}
+        expected.append(oracle.class_scores(X, y, X[[row]], ranks, **options)[0])
+    assert_votes_as(model, None, np.array(expected))

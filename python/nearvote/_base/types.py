@@ -8,5 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Labels = NDArray[np.int32]
 Indices = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
 #: A C-contiguous 2-D array of float32 or float64.
 Rows = NDArray[np.floating[Any]]

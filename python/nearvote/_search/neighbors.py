@@ -1,7 +1,8 @@
-"""The training set of a fitted estimator, as the core holds it."""
+"""Training rows with their outcomes, and the neighbourhoods of queries among them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,10 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.progress import Progress, part_of
-from nearvote._base.types import Floats, Indices, Rows
-from nearvote._index import NeighborIndex
+from nearvote._base.types import Floats, Hashes, Indices, Labels, Rows
+from nearvote._search.index import SearchIndex
+from nearvote._vote.task import Task
 from nearvote._vote.weighting import SourceOf
-
-_MASS_RULE = (
-    "A sample weight counts as that many rows, so the weights must add up to at least the number "
-    "of neighbours. If only their ratios matter, scale them to a mean of 1."
-)
 
 
 def whole_rows(mass: float) -> int:
@@ -24,69 +21,76 @@ def whole_rows(mass: float) -> int:
     return math.floor(min(mass * (1 + 1e-12), 2.0**53))
 
 
-@dataclass(frozen=True)
-class Census:
-    """How much training data there is."""
+@dataclass(frozen=True, eq=False)
+class RowFacts:
+    """Row facts are what is known of each training row beside its cells."""
 
-    rows: int
-    mass: float
-    is_weighted: bool
+    #: The place of each row's class, or its targets.
+    outcomes: NDArray[Any]
+    #: None where all are 1.
+    masses: Floats | None = None
+    #: Of equally distant rows the lower ranks first. None makes them share their ranks.
+    priorities: Floats | None = None
+    #: What the user calls each row, ascending. None where that is its place.
+    numbers: Indices | None = None
+    #: Rows with equal groups are held out together.
+    groups: Labels | None = None
+    times: Floats | None = None
 
-    def require_rows(self, k: int, mass: float, when: str = "") -> None:
-        """Refuses a k beyond ``mass``, which is the total or what remains of it ``when``."""
-        if k <= whole_rows(mass):
-            return
-        if not self.is_weighted:
-            raise ValueError(f"n_neighbors = {k} is more than n_samples = {mass:.0f}{when}.")
-        raise ValueError(f"k = {k} is more than the total mass of {mass:g}{when}. {_MASS_RULE}")
+    def __len__(self) -> int:
+        return len(self.outcomes)
 
-
-class TrainingSet:
-    """An index with each row's outcome and mass.
-
-    ``outcomes`` holds int32 class numbers if ``class_count`` is positive, and float64 targets if it
-    is 0. ``priorities`` ranks equally distant rows, and None makes them share their ranks.
-    """
-
-    def __init__(
-        self,
-        index: NeighborIndex,
-        outcomes: NDArray[Any],
-        class_count: int,
-        masses: Floats | None,
-        priorities: Floats | None,
-    ) -> None:
-        self.index = index
-        self.outcomes = outcomes
-        self.class_count = class_count
-        self.masses = masses
-        self.total_mass = float(
-            len(outcomes) if masses is None else masses.sum(dtype=np.longdouble)
-        )
-        labels, targets = (outcomes, None) if class_count else (None, outcomes)
-        self.electorate = _core.Electorate(
-            index._core, class_count, labels, targets, masses, priorities
-        )
-
-    def census(self) -> Census:
-        return Census(len(self.outcomes), self.total_mass, self.masses is not None)
+    @cached_property
+    def total_mass(self) -> float:
+        return float(len(self) if self.masses is None else self.masses.sum())
 
     def row_masses(self) -> Floats:
-        return np.ones(len(self.outcomes)) if self.masses is None else self.masses
+        return np.ones(len(self)) if self.masses is None else self.masses
+
+    def numbers_of(self, places: NDArray[Any]) -> NDArray[Any]:
+        return places if self.numbers is None else self.numbers[places]
+
+    def take(self, places: Indices) -> "RowFacts":
+        held = {each.name: getattr(self, each.name) for each in fields(self)}
+        taken = {name: values[places] for name, values in held.items() if values is not None}
+        return RowFacts(**taken | {"numbers": self.numbers_of(places)})
+
+
+@dataclass(frozen=True, eq=False)
+class Neighbors:
+    """Neighbors are an index and the facts of its rows. They make neighbourhood sources."""
+
+    index: SearchIndex
+    task: Task
+    facts: RowFacts
+
+    @cached_property
+    def electorate(self) -> _core.Electorate:
+        facts = self.facts
+        outcomes = self.task.for_core(facts.outcomes)
+        return _core.Electorate(self.index.core, *outcomes, facts.masses, facts.priorities)
+
+    def built(self) -> "Neighbors":
+        """Builds what the first search would, and so checks the rows and takes a copy of them."""
+        self.electorate  # noqa: B018
+        return self
+
+    def with_facts(self, **changes: Any) -> "Neighbors":
+        if all(getattr(self.facts, name) is value for name, value in changes.items()):
+            return self
+        return replace(self, facts=replace(self.facts, **changes))
 
     def near(self, queries: Rows, threads: int, progress: Progress = None) -> SourceOf:
         """The neighbourhoods of new rows."""
-        embedded = self.index._embed(queries, threads)
+        coordinates, total = self.index.coordinates(queries, threads), queries.shape[0]
 
         def source_of(part: slice) -> _core.Source:
-            if part.start == 0 and part.stop < len(embedded):
-                _core.require_finite(embedded, threads)  # so that an error names the batch's row
-            shown = part_of(progress, part.start, part.stop - part.start, max(len(embedded), 1))
-            return self.electorate.query_batch(embedded[part], threads, shown)
+            shown = part_of(progress, part.start, part.stop - part.start, max(total, 1))
+            return self.electorate.query_batch(coordinates[part], threads, shown)
 
         return source_of
 
-    def left_out(
+    def without_mass(
         self, rows: Indices, removed_masses: Floats, threads: int, progress: Progress = None
     ) -> SourceOf:
         """The neighbourhoods of training rows, each with that much of its own mass removed."""
@@ -97,13 +101,30 @@ class TrainingSet:
 
         return source_of
 
+    def without_group(
+        self, rows: Indices, keys: Hashes, threads: int, progress: Progress = None
+    ) -> SourceOf:
+        """The same, each without any of the rows that have its key. Every row has one."""
 
-def tie_priorities(rule: str, seed: int | None, count: int, first_row: int = 0) -> Floats | None:
-    """The priorities of ``count`` rows from ``first_row`` on, under a ``distance_ties`` rule."""
-    if rule == "share":
-        return None
-    if rule == "index":
-        return np.arange(first_row, first_row + count, dtype=float)
-    # The raw stream, unlike Generator's methods, is the same in every NumPy release.
-    stream = np.random.PCG64(seed).advance(first_row)
-    return (stream.random_raw(count) >> np.uint64(11)) * 2.0**-53
+        def source_of(part: slice) -> _core.Source:
+            shown = part_of(progress, part.start, part.stop - part.start, len(rows))
+            return self.electorate.leave_groups_out(rows[part], keys, threads, shown)
+
+        return source_of
+
+
+@dataclass(frozen=True)
+class TieRule:
+    """A tie rule is a ``distance_ties`` parameter, with the seed that was drawn for it."""
+
+    name: str = "share"
+    seed: int | None = None
+
+    def priorities(self, count: int, first_row: int = 0) -> Floats | None:
+        if self.name == "share":
+            return None
+        if self.name == "index":
+            return np.arange(first_row, first_row + count, dtype=float)
+        # The raw stream, unlike Generator's methods, is the same in every NumPy release.
+        stream = np.random.PCG64(self.seed).advance(first_row)
+        return (stream.random_raw(count) >> np.uint64(11)) * 2.0**-53

@@ -1,6 +1,7 @@
 """Metrics, as a Minkowski distance between rows that may first be embedded in another space."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from nearvote import _core
 from nearvote._base.types import Floats, Rows
 from nearvote._base.validation import require_choice
+from nearvote._space.learned import LearnedSpace
 
 _EXPONENTS = {
     **dict.fromkeys(["euclidean", "l2"], 2.0),
@@ -17,11 +19,24 @@ _EXPONENTS = {
 }
 
 
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A metric is a distance as the user names it, which is all that a model file needs of it."""
+
+    name: str = "minkowski"
+    p: float = 2
+    parameters: Mapping[str, Any] | None = None
+
+
 class Geometry:
-    """A Minkowski distance on the rows as they are, with optional feature weights."""
+    """A geometry is a Minkowski distance between rows, which a subclass may first embed."""
 
     form = _core.DistanceForm.plain
     embeds = False
+    is_learned = False
+    #: Whether a row's cells are features, and not its distances to the other rows.
+    has_columns = True
+    metric = Metric()
 
     def __init__(self, p: float = 2.0, weights: Floats | None = None) -> None:
         self.p = p
@@ -30,6 +45,43 @@ class Geometry:
     def embed(self, rows: Rows, threads: int) -> Rows:
         """A row's image never depends on the other rows of the batch."""
         return rows
+
+    @property
+    def name(self) -> str:
+        """The metric's name, or the usual one for its exponent."""
+        names = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}
+        return (
+            names.get(self.p, "minkowski") if self.metric.name == "minkowski" else self.metric.name
+        )
+
+    def dimension(self, rows: Rows) -> int:
+        """The d of the weight schemes: the columns that bear on distances; at least 1."""
+        undecided = np.flatnonzero(np.ones(rows.shape[1]) if self.weights is None else self.weights)
+        candidates = len(undecided)
+        # Most columns show a second value early, and the rest are read in pieces of bounded size.
+        start, step = 0, 64
+        while len(undecided) and start < len(rows):
+            piece = rows[start : start + step, undecided]
+            undecided = undecided[(piece == rows[0, undecided]).all(axis=0)]
+            start, step = start + step, min(4 * step, 2**20 // max(len(undecided), 1))
+        return max(1, candidates - len(undecided))
+
+
+class LearnedGeometry(Geometry):
+    """A learned geometry is the Euclidean distance in a space that was fitted to the outcomes."""
+
+    embeds = is_learned = True
+    metric = Metric("learned")
+
+    def __init__(self, space: LearnedSpace) -> None:
+        super().__init__()
+        self.space = space
+
+    def embed(self, rows: Rows, threads: int) -> Rows:
+        return self.space.embed(rows, threads)
+
+    def dimension(self, rows: Rows) -> int:
+        return self.space.dimensions
 
 
 class _Embedding(Geometry):
@@ -107,9 +159,17 @@ def _whitening(name: str, matrix: Floats, columns: int) -> Floats:
     raise ValueError(f"metric_params[{name!r}] must be positive definite.")
 
 
-def make_geometry(
-    metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Rows
-) -> Geometry:
+def make_geometry(metric: Metric, rows: Rows) -> Geometry:
+    geometry = _geometry_of(metric.name, metric.p, metric.parameters, rows)
+    # The copy is safe from later changes to the user's dict, and holds nothing but arrays.
+    given = {} if metric.parameters is None else metric.parameters
+    arrays = {name: np.array(value, float) for name, value in given.items() if value is not None}
+    p = float(arrays.pop("p")) if "p" in arrays else metric.p
+    geometry.metric = Metric(metric.name, p, arrays or None)
+    return geometry
+
+
+def _geometry_of(metric: Any, p: Any, parameters: Mapping[str, Any] | None, rows: Rows) -> Geometry:
     embeddings = {"cosine": _Cosine, "haversine": _Haversine}
     require_choice("metric", metric, ["minkowski", *_EXPONENTS, *embeddings, "mahalanobis"])
     if not isinstance(parameters, Mapping | None):

@@ -1,18 +1,20 @@
-"""Choosing k and the weights by leave-one-out."""
+"""Choosing k and the weights on held-out rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from nearvote import _core
+from nearvote._base.run import Run
 from nearvote._base.types import Floats
-from nearvote._vote.weighting import SourceOf, Weighting, Weights, implied_k
+from nearvote._search.neighbors import RowFacts, whole_rows
+from nearvote._tuning.holdout import Fold
+from nearvote._tuning.scoring import Scoring
+from nearvote._vote.task import Classes, Task
+from nearvote._vote.weighting import Weighting, Weights, implied_k
+from nearvote.weights import Optimal, RankWeights, Uniform
 
-#: The cases are dealt into this many folds, whose spread gives the standard errors.
-FOLDS = 32
 FIRST_RANGE = 64
 RANGE_GROWTH = 4
 MAX_AUTO_K = 16_384
@@ -25,46 +27,92 @@ _EDGE = 0.65
 # Sums over threads differ in their last bits, which must not decide anything.
 _ROUNDING = 1e-9
 
-#: Gives each candidate's weighted sum of losses in each fold, as (FOLDS, candidates).
-Scorer = Callable[[Sequence[Weighting]], Floats]
+#: A measure counts relative to its best loss plus this share of its worst, since the best may be 0.
+_LEAST_UNIT = 1e-3
+
+LEFT_OUT = ", with one row left out"
+
+
+def require_enough_mass(k: int, mass: float, facts: RowFacts, when: str = "") -> None:
+    """Refuses a k beyond ``mass``, which is the total or what remains of it ``when``."""
+    if k <= whole_rows(mass):
+        return
+    if facts.masses is None:
+        raise ValueError(f"n_neighbors = {k} is more than n_samples = {mass:.0f}{when}.")
+    raise ValueError(
+        f"k = {k} is more than the total mass of {mass:g}{when}. A whole sample weight counts as "
+        "that many rows, and fractional ones are scaled to a mean of 1."
+    )
 
 
 @dataclass(frozen=True)
-class Contest:
-    """The cases on which candidates are scored, and how."""
+class Candidates:
+    """Candidates are the schemes and values of k to choose from, and the loss to choose by."""
 
-    loss: _core.Loss
-    outcomes: NDArray[Any]
-    case_weights: Floats
-    vote_ties: _core.VoteTies
-    class_weights: Floats | None
+    schemes: list[Weights]
+    #: None stands for "auto".
+    ks: list[int] | None
+    loss: str | None
 
-    def score(self, candidates: Sequence[Weighting], source_of: SourceOf) -> Floats:
-        """One search scores all the schemes. A callable needs a search of its own."""
-        losses = np.zeros((FOLDS, len(candidates)))
-        count = len(self.case_weights)
-        rules = {i: each.rule for i, each in enumerate(candidates) if each.rule is not None}
-        if rules:
-            everything = slice(0, count)
-            losses[:, list(rules)] = self._sums(
-                everything, source_of(everything), [*rules.values()]
-            )
-        for i in sorted(set(range(len(candidates))) - set(rules)):
-            for part, source, rule in candidates[i].batches(source_of, count, FOLDS):
-                losses[:, [i]] += self._sums(part, source, [rule])
-        return losses
+    def __post_init__(self) -> None:
+        lengths = {len(each.values) for each in self.schemes if isinstance(each, RankWeights)}
+        are_arrays = all(isinstance(each, RankWeights) for each in self.schemes)
+        if self.ks and are_arrays and lengths.isdisjoint(self.ks):
+            given = self.ks if len(self.ks) > 1 else self.ks[0]
+            raise ValueError(f"There are {max(lengths)} rank weights, but n_neighbors = {given}.")
 
-    def fold_weights(self) -> Floats:
-        folds = np.arange(len(self.case_weights)) % FOLDS
-        return np.bincount(folds, self.case_weights, FOLDS).astype(float)
+    @property
+    def expected_k(self) -> int:
+        return max(self.ks) if self.ks else FIRST_RANGE // 2
 
-    def _sums(self, part: slice, source: _core.Source, rules: list[_core.Rule]) -> Floats:
-        truth = self.outcomes[part]
-        labels, targets = (truth, None) if truth.dtype.kind == "i" else (None, truth)
-        weights = self.case_weights[part]
-        folds, options = np.arange(len(weights)) % FOLDS, (self.vote_ties, self.class_weights, None)
-        sums = source.losses(rules, self.loss, labels, targets, weights, folds, FOLDS, *options)
-        return sums.mean(axis=0)
+    @property
+    def leaves_k_open(self) -> bool:
+        return self.ks is None and not any(implied_k(each, 2, 1) for each in self.schemes)
+
+    def only_choice(self, n: int, d: float) -> tuple[Weights, int] | None:
+        """The scheme and k, where the user has named both."""
+        scheme, ks = self.schemes[0], self.ks
+        k = ks[0] if ks and len(ks) == 1 else implied_k(scheme, n, d)
+        return (scheme, k) if k and len(self.schemes) == 1 else None
+
+    def foregone_choice(self, task: Task, facts: RowFacts, d: float) -> tuple[Weights, int] | None:
+        """The scheme and k if no tuning is needed. Refuses a k for which the data is too small."""
+        first, ks, n = self.schemes[0], self.ks, whole_rows(facts.total_mass)
+        if choice := self.only_choice(n, d):
+            return choice
+        if n == 1 or len(facts) == 1 or ks == [n]:  # no row can be left out
+            return first, ks[0] if ks else 1
+        # Where most rows have no classmate, each left-out one is wrong at any k, and a loss is
+        # least where the vote says least.
+        are_singletons = isinstance(task, Classes) and 4 * len(task.classes) > 3 * n
+        if ks is None and are_singletons and isinstance(first, Optimal | Uniform):
+            return first, 1
+        require_enough_mass(max(ks or [1]), facts.total_mass - 1, facts, LEFT_OUT)
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A choice is the candidate that tuning picked, and how all of them did."""
+
+    scheme: Weights
+    k: int
+    #: The estimators' ``cv_results_``.
+    results: dict[str, Any]
+    #: The chosen candidate's deciding losses, as sums of measures x batches, and their weights.
+    sums: Floats
+    batch_weights: Floats
+
+    @property
+    def loss(self) -> float:
+        return float(self.results["loss"][self.results["chosen"].argmax()])
+
+    def gain_over(self, other: "Choice") -> tuple[float, float]:
+        """By what share the loss is below that of a choice on the same judges; and its noise."""
+        both = _combined(np.stack([self.sums, other.sums], axis=-1))
+        gains, base = both[:, [1]] - both[:, [0]], max(both[:, 1].sum(), np.finfo(float).tiny)
+        noise = standard_errors(gains, self.batch_weights)[0] * self.batch_weights.sum()
+        return float(gains.sum() / base), float(noise / base)
 
 
 def k_grid(limit: int) -> list[int]:
@@ -73,45 +121,71 @@ def k_grid(limit: int) -> list[int]:
     return sorted({k for k in [*range(1, 10), *steps.tolist()] if k < limit} | {limit})
 
 
-def choose(
-    schemes: Sequence[Weights],
-    ks: Sequence[int] | None,
-    n: int,
-    d: float,
-    scorer: Scorer,
-    fold_weights: Floats,
-) -> tuple[Weights, int, dict[str, Any]]:
-    """The chosen scheme and k, and the table of all results.
+def choose(candidates: Candidates, task: Task, folds: Sequence[Fold], d: float, run: Run) -> Choice:
+    """Scores ever longer ranges of k, until the best lies inside one."""
+    scoring = Scoring.of(task, candidates.loss, [fold.judges for fold in folds])
+    batch_weights = np.sum([scoring.batch_weights(fold.judges) for fold in folds], axis=0)
+    if not batch_weights.any():
+        raise ValueError("Every held-out row is of a class whose class_weight is 0.")
+    schemes, ks = candidates.schemes, candidates.ks
+    n = max(1, whole_rows(min(fold.mass for fold in folds)))
+    if ks and max(ks) > n:
+        raise ValueError(
+            f"n_neighbors = {max(ks)} is more than the {n} rows that are not held out."
+        )
 
-    ``n`` is the number of rows that remain when one is left out, and ``ks=None`` means "auto".
-    """
-    candidates: list[Weighting] = []
-    sums = np.empty((FOLDS, 0))
-    ceiling = min(n, MAX_AUTO_K)
-    tried, reach = 0, min(FIRST_RANGE, ceiling)
+    entries: list[Weighting] = []
+    scored: list[tuple[Floats, Floats]] = []
+    tried, reach, ceiling = 0, min(FIRST_RANGE, n), min(n, MAX_AUTO_K)
     while True:
-        new = _candidates(schemes, ks, n, d, tried, reach)
-        candidates += new
-        sums = np.c_[sums, scorer(new)] if new else sums
-        totals = sums.sum(axis=0)
-        chosen = _cheapest_of_the_flat(candidates, sums, fold_weights)
-        schemes = [each for each in schemes if _may_win_further(each, candidates, totals, reach)]
-        is_flat = candidates[chosen].k <= tried  # this whole range gained nothing beyond noise
+        if new := _entries(schemes, ks, n, d, tried, reach):
+            entries += new
+            scored.append(_score(new, scoring, folds, run))
+        reported, measures = (np.concatenate(parts, axis=-1) for parts in zip(*scored, strict=True))
+        sums = _combined(measures)
+        chosen = _cheapest_of_the_flat(entries, sums, batch_weights)
+        schemes = [each for each in schemes if _may_win_further(each, entries, sums.sum(0), reach)]
+        is_flat = entries[chosen].k <= tried  # this whole range gained nothing beyond noise
         if ks is not None or reach == ceiling or is_flat or not schemes:
             break
         tried, reach = reach, min(RANGE_GROWTH * reach, ceiling)
 
     results = {
-        "n_neighbors": np.array([candidate.k for candidate in candidates]),
-        "weights": [candidate.weights for candidate in candidates],
-        "loss": totals / fold_weights.sum(),
-        "std_error": _standard_errors(sums, fold_weights),
-        "chosen": np.arange(len(candidates)) == chosen,
+        "n_neighbors": np.array([entry.k for entry in entries]),
+        "weights": [entry.weights for entry in entries],
+        "loss": reported.sum(axis=0) / batch_weights.sum(),
+        "std_error": standard_errors(reported, batch_weights),
+        "chosen": np.arange(len(entries)) == chosen,
     }
-    return candidates[chosen].weights, candidates[chosen].k, results
+    best = entries[chosen]
+    return Choice(best.weights, best.k, results, measures[..., chosen], batch_weights)
 
 
-def _candidates(
+def _score(
+    entries: Sequence[Weighting], scoring: Scoring, folds: Sequence[Fold], run: Run
+) -> tuple[Floats, Floats]:
+    """The reported losses as batches x entries, and the deciding ones with measures in front."""
+    reported, deciding = [], []
+    for fold in folds:
+        # A loss that the user has named is taken at its word.
+        deciders = [fold.reported] if scoring.loss and fold.has_outliers else fold.deciding
+        for reading in dict.fromkeys([fold.reported, *deciders]):
+            with run.progress(f"tuning to k = {entries[-1].k}") as progress:
+                source_of = reading.source_of(progress)
+                sums = scoring.sums(entries, source_of, fold.judges, reading.outcomes)
+            reported += [scoring.reported(sums)] if reading is fold.reported else []
+            deciding += [scoring.deciding(sums)] if reading in deciders else []
+    return np.sum(reported, axis=0), np.sum(deciding, axis=0)
+
+
+def _combined(measures: Floats) -> Floats:
+    """One loss from several, each relative to its best, so that no unit outweighs another."""
+    totals = measures.sum(axis=1)
+    units = totals.min(axis=1) + _LEAST_UNIT * totals.max(axis=1)
+    return (measures / np.where(units > 0, units, 1)[:, None, None]).sum(axis=0)
+
+
+def _entries(
     schemes: Sequence[Weights], ks: Sequence[int] | None, n: int, d: float, tried: int, reach: int
 ) -> list[Weighting]:
     """Those not yet tried, by k and then in the order of the schemes."""
@@ -130,42 +204,40 @@ def _candidates(
                     refusal = error
     if refusal and not found and tried == 0:
         raise refusal
-    return sorted(found, key=lambda candidate: candidate.k)
+    return sorted(found, key=lambda entry: entry.k)
 
 
 def _first_best(totals: Floats) -> int:
     return int(np.argmax(totals <= totals.min() * (1 + _ROUNDING) + np.ptp(totals) * 1e-15))
 
 
-def _may_win_further(
-    scheme: Weights, candidates: list[Weighting], totals: Floats, reach: int
-) -> bool:
+def _may_win_further(scheme: Weights, entries: list[Weighting], totals: Floats, reach: int) -> bool:
     """Whether the scheme is best at the edge, and would lead if it gained as much again.
 
     A loss that falls as 1 / k has as much left to gain as the last doubling of k brought.
     """
-    own = [i for i, candidate in enumerate(candidates) if candidate.weights is scheme]
+    own = [i for i, entry in enumerate(entries) if entry.weights is scheme]
     if not own:
         return False
-    ks, losses = np.array([candidates[i].k for i in own]), totals[own]
+    ks, losses = np.array([entries[i].k for i in own]), totals[own]
     best = _first_best(losses)
     gain = np.interp(reach / 2, ks, losses) - losses[best]
     return bool(ks[best] > _EDGE * reach and losses[best] - gain <= totals.min() * (1 + _ROUNDING))
 
 
-def _standard_errors(sums: Floats, fold_weights: Floats) -> Floats:
-    """Of each column's weighted mean, from the spread between the folds."""
-    total = fold_weights.sum()
-    folds = int(np.count_nonzero(fold_weights))
-    residuals = (sums - np.outer(fold_weights, sums.sum(axis=0) / total)) / total
-    return np.hypot.reduce(residuals, axis=0) * np.sqrt(folds / max(folds - 1, 1))
+def standard_errors(sums: Floats, batch_weights: Floats) -> Floats:
+    """Of each column's weighted mean, from the spread between the batches."""
+    total = batch_weights.sum()
+    batches = int(np.count_nonzero(batch_weights))
+    residuals = (sums - np.outer(batch_weights, sums.sum(axis=0) / total)) / total
+    return np.hypot.reduce(residuals, axis=0) * np.sqrt(batches / max(batches - 1, 1))
 
 
-def _cheapest_of_the_flat(candidates: list[Weighting], sums: Floats, fold_weights: Floats) -> int:
-    losses = sums.sum(axis=0) / fold_weights.sum()
+def _cheapest_of_the_flat(entries: list[Weighting], sums: Floats, batch_weights: Floats) -> int:
+    losses = sums.sum(axis=0) / batch_weights.sum()
     best = _first_best(losses)
-    noise = _standard_errors(sums - sums[:, [best]], fold_weights)
+    noise = standard_errors(sums - sums[:, [best]], batch_weights)
     flat = losses <= losses[best] + np.maximum(FLAT_ERRORS * noise, FLAT_SHARE * losses[best])
-    ranks = np.array([candidate.ranks for candidate in candidates])
+    ranks = np.array([entry.ranks for entry in entries])
     cheapest = np.flatnonzero(flat & (ranks == ranks[flat].min()))
     return int(cheapest[_first_best(losses[cheapest])])

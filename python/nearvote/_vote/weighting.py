@@ -65,7 +65,7 @@ def implied_k(weights: Weights, n: int, d: float) -> int | None:
 
 
 class Weighting:
-    """A scheme or callable at one k. ``rank_weights`` is None for a callable."""
+    """A weighting is a scheme or a callable at one k. ``rank_weights`` is None for a callable."""
 
     def __init__(self, weights: Any, k: int, rank_weights: Floats | None) -> None:
         self.weights = weights
@@ -90,32 +90,40 @@ class Weighting:
         return self.k if self.rank_weights is None else len(self.rank_weights)
 
     def batches(
-        self, source_of: SourceOf, count: int, multiple: int = 1
+        self, source_of: SourceOf, count: int, step: int | None = None
     ) -> Iterator[tuple[slice, _core.Source, _core.Rule]]:
-        """Covers ``count`` queries in order, in parts that start at multiples of ``multiple``."""
-        if self.rule is not None or count == 0:
-            everything = slice(0, count)
-            yield everything, source_of(everything), self.rule or _core.Rule(np.ones(1), 0)
-            return
-        step = multiple * max(1, _DISTANCES_PER_CALL // (self.k * multiple))
-        for start in range(0, count, step):
-            part = slice(start, min(start + step, count))
+        """Covers ``count`` queries in order, in parts of at most ``step``."""
+        if self.rule is None:
+            step = min(step or count, max(1, _DISTANCES_PER_CALL // self.k))
+        for start in range(0, count or 1, step or count or 1):
+            part = slice(start, min(start + (step or count), count))
             source = source_of(part)
-            yield part, source, _core.Rule(self._call(source.rank_distances(self.k)), 0)
+            yield part, source, self.rule or self._called_rule(source, start)
 
-    def _call(self, distances: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
+    def _called_rule(self, source: _core.Source, first_query: int) -> _core.Rule:
+        distances = source.rank_distances(self.k)
+        if len(distances) == 0:
+            return _core.Rule(np.ones(1), 0)
+        with np.errstate(divide="ignore", over="ignore"):
             values = np.array(self.weights(distances), float)
         if values.shape != distances.shape:
             raise ValueError(
                 f"The weights function got distances of shape {distances.shape}, but returned "
                 f"shape {values.shape}."
             )
-        if not ((values >= 0).all() and values.any(axis=1).all()):
-            raise ValueError(
-                "The weights function must return no NaN or negative value, and a positive one "
-                "for at least one neighbour of each query."
-            )
-        # As with 1 / distance, infinite weights share the whole vote.
         infinite = np.isinf(values)
-        return np.where(infinite.any(axis=1, keepdims=True), infinite, values)
+        faults = {
+            "a NaN or negative weight": ~(values >= 0).all(axis=1),
+            "no weight but 0": ~values.any(axis=1),
+            "an infinite weight at a distance above 0": (infinite & (distances > 0)).any(axis=1),
+        }
+        for fault, is_faulty in faults.items():
+            if is_faulty.any():
+                query = is_faulty.argmax()
+                raise ValueError(
+                    f"The weights function returned {fault} for row {first_query + query}, whose "
+                    f"distances run from {distances[query, 0]:g} to {distances[query, -1]:g}."
+                )
+        # As with 1 / distance, exact matches of infinite weight share the whole vote.
+        values = np.where(infinite.any(axis=1, keepdims=True), infinite, values)
+        return _core.Rule(values / values.max(axis=1, keepdims=True), 0)

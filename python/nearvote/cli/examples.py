@@ -9,11 +9,6 @@ from numpy.typing import NDArray
 
 from nearvote._base.spelling import quoted
 from nearvote._base.types import Indices
-<<<<<<< HEAD
-=======
-from nearvote._space.columns import Column, NumberColumn, TextColumn, encoded_width
-from nearvote._storage.archive import physical_memory
->>>>>>> a0778cb (Move modules to the names that the model will need)
 from nearvote.cli import roles
 from nearvote.cli.features import Features, Values
 from nearvote.cli.labels import as_classes, read_labels

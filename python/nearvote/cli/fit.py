@@ -12,14 +12,9 @@ import numpy as np
 
 from nearvote._base.spelling import quoted
 from nearvote._base.types import Floats
-<<<<<<< HEAD
 from nearvote._vote.weighting import NAMED_SCHEMES
 from nearvote._space.columns import Column, NumberColumn, TextColumn, encode, encoded_width
 from nearvote._storage.archive import physical_memory
-=======
-from nearvote._vote.weighting import NAMED_SCHEMES
-from nearvote._space.columns import Column, NumberColumn, encode
->>>>>>> a0778cb (Move modules to the names that the model will need)
 from nearvote._storage.file import ESTIMATORS, write_model
 from nearvote._table_model import TableModel
 from nearvote.cli.examples import Examples, read_examples

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._base.types import Floats
 from nearvote._estimator import Answer, collect
-from nearvote._vote.weighting import SourceOf, Weighting
 from nearvote._tuning.selection import Contest
+from nearvote._vote.weighting import SourceOf, Weighting
 
 
 class Prediction:

@@ -25,8 +25,8 @@ from nearvote._base.validation import count_varying_columns, require_choice
 from nearvote._classifier import WeightedNeighborsClassifier
 from nearvote._estimator import Answer, NeighborsEstimator, Trial
 from nearvote._regressor import WeightedNeighborsRegressor, means, means_and_spreads
-from nearvote._vote.weighting import Weighting
 from nearvote._space.geometry import Geometry, make_geometry
+from nearvote._vote.weighting import Weighting
 from nearvote.dask._budget import Budget
 from nearvote.dask._collections import (
     Collection,

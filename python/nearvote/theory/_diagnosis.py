@@ -1,24 +1,34 @@
 """What the theory has to say about a labelled table."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from nearvote._base.validation import as_training_rows, encode_labels
-from nearvote._classifier import WeightedNeighborsClassifier
+from nearvote._base.run import Run
+from nearvote._model.fit import fit_model
+from nearvote._model.model import Model
+from nearvote._model.settings import Settings
+from nearvote._space.space import numeric_rows
+from nearvote._space.table import read_training_table
+from nearvote._vote.task import Classes
 from nearvote._vote.weighting import Weights
 from nearvote.theory._classical import bayes_risk_bracket
 from nearvote.theory._names import short_name
 from nearvote.theory._nearness import Nearness, measure_nearness
 
+#: More labels than this, all of them numbers, may be the values of a regression target. They are
+#: if each has only a few rows, or if neighbours that differ still have like numbers.
+_MANY_CLASSES = 20
+_FEW_ROWS_PER_CLASS = 5
+_LIKE_NUMBERS = 0.25
+
 
 @dataclass(frozen=True)
 class RuleError:
-    """A rule's leave-one-out error rate. The standard error treats the rows as independent."""
+    """A rule's error rate on held-out rows. Copies of a row are held out with it."""
 
     weights: Weights
     n_neighbors: int
@@ -38,7 +48,8 @@ class Diagnosis:
     best_uniform: RuleError
     #: Of one neighbour, averaged over the choice among equally near rows.
     nearest: RuleError
-    #: The Cover-Hart bracket on the Bayes error: a large-sample estimate, not a guarantee.
+    #: Cover and Hart's bracket, which holds if the 1-NN error has reached its limit. No table can
+    #: show that it has, so the Bayes error may lie far below the lower end.
     bayes_bracket: tuple[float, float]
     nearness: Nearness
 
@@ -59,14 +70,11 @@ class Diagnosis:
         ]
 
     def _bayes_lines(self) -> list[str]:
-        low, high = self.bayes_bracket
-        lines = [
-            f"Bayes error: {low:.1%} to {high:.1%}",
-            "  A large-sample estimate from the 1-NN error (Cover-Hart), not a guarantee.",
+        least = min(self.chosen.error, self.best_uniform.error, self.nearest.error)
+        return [
+            f"Bayes error: at most about {least:.1%}",
+            "  It may be far lower: other columns, another metric or more rows can show that.",
         ]
-        if min(self.chosen.error, self.best_uniform.error) < low:
-            lines.append("  A rule above does better: there are too few rows for this estimate.")
-        return lines
 
     def _nearness_lines(self) -> list[str]:
         found, k = self.nearness, self.chosen.n_neighbors
@@ -97,54 +105,73 @@ def diagnose(
     metric_params: Mapping[str, Any] | None = None,
     n_jobs: int | None = None,
 ) -> Diagnosis:
-    """How well neighbours classify a table, how well any rule could, and how near they are.
+    """How well neighbours classify a table, and how near they are.
 
-    The parameters are those of :class:`nearvote.WeightedNeighborsClassifier`. The cost is that of
-    two tuned fits, and of predicting every row three times.
+    The parameters are those of :class:`nearvote.WeightedNeighborsClassifier`, under a fixed metric.
+    The cost is that of two tuned fits and one plain one.
     """
-    rows = as_training_rows(X)
-    classes, labels = encode_labels(y)
-    if len(classes) < 2:
-        raise ValueError(f"y must hold at least 2 classes, not {len(classes)}.")
+    if metric in ("auto", "learned"):
+        raise ValueError(
+            "diagnose measures a fixed metric. Give it model.embed(X) for a learned one."
+        )
+    rows, run = numeric_rows(read_training_table(X)), Run(n_jobs)
+    settings = Settings("classification", 1, "uniform", metric, p, metric_params, n_jobs=n_jobs)
+    plain = fit_model(settings, rows, y)
+    if not isinstance(plain.task, Classes):
+        raise ValueError("y must hold one label per row.")
+    if (class_count := len(plain.task.classes)) < 2:
+        raise ValueError(f"y must hold at least 2 classes, not {class_count}.")
+    if _is_target(plain, plain.task, run):
+        raise ValueError(
+            f"y holds {class_count:,} different numbers, and looks like a regression target. "
+            "diagnose is for classes: if that is what they are, pass them as text."
+        )
 
-    def fitted(k: Any, scheme: Any, scoring: str | None = None) -> WeightedNeighborsClassifier:
-        return WeightedNeighborsClassifier(
-            k,
-            weights=scheme,
-            metric=metric,
-            p=p,
-            metric_params=metric_params,
-            scoring=scoring,
-            n_jobs=n_jobs,
-        ).fit(rows, labels)
+    model = fit_model(replace(settings, n_neighbors=n_neighbors, weights=weights), rows, y)
+    estimate = model.estimate(run)
+    chosen = RuleError(
+        model.weighting.weights, model.weighting.k, estimate.error, estimate.std_error
+    )
 
-    model = fitted(n_neighbors, weights)
-    chosen = _rule_error(model, model.predict(None) != labels)
-    nearness = measure_nearness(model, rows)
-
-    # The estimator prefers a smaller k that is nearly as good, whereas the very best is wanted.
-    table = fitted("auto", "uniform", "error").cv_results_
-    model = fitted(int(table["n_neighbors"][table["loss"].argmin()]), "uniform")
-    best_uniform = _rule_error(model, model.predict(None) != labels)
+    # Tuning prefers a smaller k that is nearly as good, whereas the very best is wanted.
+    table = fit_model(replace(settings, n_neighbors="auto", scoring="error"), rows, y).tuning
+    best_uniform = chosen
+    if table is not None:
+        best, columns = table["loss"].argmin(), ["weights", "n_neighbors", "loss", "std_error"]
+        scheme, k, error, std_error = (table[name][best] for name in columns)
+        best_uniform = RuleError(scheme, int(k), float(error), float(std_error))
 
     # Cover and Hart's rule asks one neighbour. A vote among equally near rows would do better, and
     # pull the bracket down; the share of that vote which is wrong is the mean error of asking one.
-    model = fitted(1, "uniform")
-    nearest = _rule_error(model, 1 - model.predict_proba(None)[np.arange(len(rows)), labels])
+    # A tuned fit shows whether the rows come in clumps, whose members must not count as neighbours.
+    single = model.with_vote(settings).calibration(run)
+    of_one = replace(single, errors=(1 - single.supports).clip(0, 1)).estimate(plain.task)
+    if np.average(single.counts, weights=single.weights) > 2:  # most rows coincide with others
+        labels = plain.facts.outcomes
+        wrong = 1 - plain.probabilities(None, run)[np.arange(len(labels)), labels]
+        of_one = replace(of_one, error=float(wrong.mean().clip(0, 1)))
+    nearest = RuleError(plain.weighting.weights, 1, of_one.error, of_one.std_error)
 
     return Diagnosis(
         n_rows=len(rows),
-        dimension=model.dimension_,
-        n_classes=len(classes),
+        dimension=model.dimension,
+        n_classes=class_count,
         chosen=chosen,
         best_uniform=best_uniform,
         nearest=nearest,
-        bayes_bracket=bayes_risk_bracket(nearest.error, len(classes)),
-        nearness=nearness,
+        bayes_bracket=bayes_risk_bracket(nearest.error, class_count),
+        nearness=measure_nearness(model, run),
     )
 
 
-def _rule_error(model: WeightedNeighborsClassifier, losses: NDArray[Any]) -> RuleError:
-    std_error = float(losses.std(ddof=1)) / math.sqrt(len(losses))
-    error = float(losses.mean().clip(0, 1))
-    return RuleError(model.weights_, model.n_neighbors_, error, std_error)
+def _is_target(model: Model, task: Classes, run: Run) -> bool:
+    labels = model.facts.outcomes
+    if len(task.classes) <= _MANY_CLASSES or task.classes.dtype.kind not in "iuf":
+        return False
+    if len(labels) < _FEW_ROWS_PER_CLASS * len(task.classes):
+        return True
+    nearest = model.predict(None, run)
+    differs = nearest != labels
+    if differs.mean() < 0.5:
+        return False
+    return bool(np.corrcoef(nearest[differs], labels[differs])[0, 1] > _LIKE_NUMBERS)

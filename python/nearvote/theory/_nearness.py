@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import beta
 
 from nearvote import _core
-from nearvote._base.types import Rows
-from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._index import NeighborIndex
+from nearvote._base.run import Run
+from nearvote._model.model import Model
+from nearvote._search.index import SearchIndex
 from nearvote.theory._volume import nearest_distance_bound
 
 #: The distances are means over this many rows, and over all the pairs among them.
@@ -37,25 +37,22 @@ class Nearness:
         return self.nearest_share < NEAR_SHARE
 
 
-def measure_nearness(model: WeightedNeighborsClassifier, rows: Rows) -> Nearness:
-    """``model`` has been fitted to ``rows``."""
+def measure_nearness(model: Model, run: Run) -> Nearness:
+    index, k = model.neighbors.index, model.weighting.k
+    rows, geometry = index.rows(), index.geometry
+    if model.calibration(run).held_out == "copies":  # a copy is no neighbour
+        rows = np.unique(rows, axis=0)
+        index = SearchIndex(rows, geometry, index.options, run.threads)
     n = len(rows)
     sample = rows[np.random.default_rng(0).choice(n, min(n, SAMPLED_ROWS), replace=False)]
-    among_sample = NeighborIndex(
-        sample,
-        metric=model.metric,
-        p=model.p,
-        metric_params=model.metric_params,
-        n_jobs=model.n_jobs,
-    )
-    typical = float(among_sample.query(None, len(sample) - 1)[0].mean())
+    among_sample = SearchIndex(sample, geometry, index.options, run.threads)
+    typical = float(among_sample.nearest(None, len(sample) - 1, True, run.threads)[0].mean())
     if typical == 0:
         raise ValueError("All or nearly all rows of X are at distance 0 from one another.")
-    # The first distance is that of a row to itself, or to a copy, which comes to the same.
-    shares = model.kneighbors(sample, model.n_neighbors_ + 1)[0].mean(axis=0) / typical
-    geometry = among_sample._geometry
+    # The first distance is that of a row to itself.
+    shares = index.nearest(sample, min(k + 1, n), True, run.threads)[0].mean(axis=0) / typical
     is_norm = geometry.form == _core.DistanceForm.plain
-    even_share = _even_share(model.dimension_, n - 1, geometry.p) if is_norm else None
+    even_share = _even_share(model.dimension, n - 1, geometry.p) if is_norm else None
     return Nearness(typical, float(shares[1]), float(shares[-1]), even_share)
 
 

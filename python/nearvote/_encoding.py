@@ -1,0 +1,5 @@
+"""The names by which a TableModel pickled by release 0.1 asks for its columns."""
+
+from nearvote._space.columns import NumberColumn, TextColumn
+
+__all__ = ["NumberColumn", "TextColumn"]

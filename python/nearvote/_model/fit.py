@@ -1,0 +1,284 @@
+"""The one function that makes a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote import _core
+from nearvote._base.run import Run
+from nearvote._base.types import Indices, Rows
+from nearvote._model import inputs, learning
+from nearvote._model.model import Model, Weightless
+from nearvote._model.settings import Settings
+from nearvote._search.index import SearchIndex
+from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
+from nearvote._space.columns import (
+    NumberColumn,
+    cells_of,
+    describe_columns,
+    encode,
+    kind_of,
+    standardised,
+)
+from nearvote._space.geometry import Geometry, Metric, make_geometry
+from nearvote._space.space import (
+    Space,
+    require_numbers,
+    require_valid_cells,
+    rough_rows,
+    text_names,
+)
+from nearvote._space.table import Table, read_training_table
+from nearvote._tuning.calibration import calibrate
+from nearvote._tuning.cases import MAX_JUDGES
+from nearvote._tuning.clumps import find_clumps
+from nearvote._tuning.holdout import Fold, Holdout
+from nearvote._tuning.selection import Choice, choose, require_enough_mass
+from nearvote._vote.task import Targets, Task, with_smoothing
+from nearvote._vote.weighting import Weighting, Weights
+
+#: With fewer cases than this, a metric cannot be both taught and judged.
+_FEWEST_TO_SPLIT = 10
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """A trial is the training rows in one space, with the best vote that was found there."""
+
+    space: Space
+    neighbors: Neighbors
+    dimension: int
+    scheme: Weights
+    k: int
+    choice: Choice | None = None
+    folds: Sequence[Fold] = ()
+    #: The held-out loss in each of the spaces that it was compared with, and in its own.
+    losses: dict[str, float] = field(default_factory=dict)
+
+
+def fit_model(
+    settings: Settings,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    groups: Any = None,
+    time: Any = None,
+    scalings: Sequence[str] | None = None,
+) -> Model:
+    """Copies and indexes the data, and makes the choices that the settings leave open.
+
+    ``scalings`` lets a fixed metric take text, as a feature for each category. It lists "standard",
+    "none" or both, and held-out rows choose between two.
+    """
+    settings.search_options()  # finds a slip in the parameters before any work
+    run = Run(settings.n_jobs, settings.verbose)
+    with _core.DefaultArithmetic():
+        table = read_training_table(X)
+        task, facts, unit = _read_facts(settings, table.shape[0], y, sample_weight, groups, time)
+        tie_rule = settings.draw_tie_rule()
+        facts = replace(facts, priorities=tie_rule.priorities(len(facts)))
+        return _Fitting(settings, table, task, facts, scalings, run).model(tie_rule, unit)
+
+
+def _read_facts(
+    settings: Settings, count: int, y: Any, sample_weight: Any, groups: Any, time: Any
+) -> tuple[Task, RowFacts, float]:
+    """Of the rows that have any weight; and the weight that counts as one row."""
+    values = inputs.as_outcome_array(y, count)
+    weights = inputs.as_sample_weights(sample_weight, count)
+    kept: Indices | None = None
+    if weights is not None and not weights.all():
+        kept = np.flatnonzero(weights)
+        values, weights = values[kept], weights[kept]
+    unit = inputs.weight_of_one_row(weights)
+    masses = None if weights is None or (weights == unit).all() else weights / unit
+    task: Task
+    outcomes: NDArray[Any]
+    if settings.classifies:
+        task, outcomes = inputs.as_classes(
+            values, masses, settings.class_weight, settings.vote_ties
+        )
+    else:
+        task, outcomes = Targets(values.shape[1:]), inputs.as_targets(values, kept)
+    held_apart = inputs.as_groups(groups, count, kept), inputs.as_times(time, count, kept)
+    return task, RowFacts(outcomes, masses, None, kept, *held_apart), unit
+
+
+class _Fitting:
+    """A fitting holds what the steps of one fit share."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        table: Table,
+        task: Task,
+        facts: RowFacts,
+        scalings: Sequence[str] | None,
+        run: Run,
+    ) -> None:
+        self.settings, self.table, self.task, self.facts = settings, table, task, facts
+        self.scalings, self.run, self.candidates = scalings, run, settings.candidates()
+        self.learns = settings.may_learn() and not table.is_sparse
+        if not self.learns:
+            require_numbers(table, takes_text=scalings is not None)
+        columns = None
+        if scalings is not None or (self.learns and table.matrix is None):
+            columns = describe_columns(table, facts.numbers)
+        self.space = Space(table.shape[1], Geometry(), text_names(table), columns)
+        self.all_cells = cells_of(table, columns)
+        if self.learns or columns or facts.numbers is not None:
+            require_valid_cells(self.all_cells, table, takes_missing=self.learns)
+        self.cells = self.all_cells if facts.numbers is None else self.all_cells[facts.numbers]
+        self.held_out = ""
+
+    def model(self, tie_rule: TieRule, weight_unit: float) -> Model:
+        try:
+            trial, unit = self._best_trial()
+            neighbors = trial.neighbors.built()
+        except ValueError:
+            require_valid_cells(self.all_cells, self.table, takes_missing=self.learns)
+            raise
+        task, facts, calibration = self.task, neighbors.facts, None
+        require_enough_mass(trial.k, facts.total_mass, facts)
+        n, vote = whole_rows(facts.total_mass), (trial.scheme, trial.k, trial.dimension)
+        is_tuned = trial.choice is not None and not self._is_all_named()
+        if trial.choice is not None:
+            calibration = calibrate(task, *vote, trial.folds, self.held_out, self.run)
+            task = with_smoothing(task, calibration.best_smoothing(task)) if is_tuned else task
+        return Model(
+            self.settings,
+            trial.space,
+            neighbors,
+            task,
+            Weighting.for_data(trial.scheme, trial.k, n, trial.dimension),
+            trial.dimension,
+            tie_rule,
+            self.table.shape[0],
+            weight_unit * unit,
+            self._weightless(trial.space),
+            trial.choice.results if trial.choice and is_tuned else None,
+            trial.losses,
+            calibration,
+        )
+
+    def _is_all_named(self) -> bool:
+        return self.candidates.only_choice(2, 1) is not None
+
+    def _best_trial(self) -> tuple[_Trial, float]:
+        """And the mass that counts as one row in its k."""
+        fixed = self._fixed_spaces()
+        if self._is_all_named() and len(fixed) == 1:
+            ((space, neighbors),) = fixed.values()
+            return self._tuned(space, neighbors, None), 1.0
+
+        holdout, unit = Holdout.of(self.cells, self.task, self.facts, self.run.threads), 1.0
+        if self.candidates.leaves_k_open:
+            holdout, unit = holdout.in_typical_rows()
+        holdout = self._with_clumps(holdout, next(iter(fixed.values()), (None, None))[1])
+        fixed = {
+            name: (space, replace(neighbors, facts=holdout.facts))
+            for name, (space, neighbors) in fixed.items()
+        }
+        if self.learns:
+            return self._learned_or_plain(holdout, fixed.get("plain")), unit
+        trials = {name: self._tuned(*each, holdout) for name, each in fixed.items()}
+        losses = {name: each.choice.loss for name, each in trials.items() if each.choice}
+        best = trials[min(losses, key=losses.__getitem__, default=next(iter(trials)))]
+        return replace(best, losses=losses if len(losses) > 1 else {}), unit
+
+    def _fixed_spaces(self) -> dict[str, tuple[Space, Neighbors]]:
+        """The spaces in the running that need no learning, by name. No index is built yet."""
+        settings, columns = self.settings, self.space.columns
+        name = "minkowski" if self.learns or settings.metric == "auto" else settings.metric
+        if self.learns:
+            are_numbers = all(isinstance(each, NumberColumn) for each in columns or ())
+            if settings.metric == "learned" or not are_numbers or np.isnan(self.cells.max()):
+                return {}
+        by_scaling = {"plain": columns}
+        if columns and self.scalings and not self.learns:
+            scaled = tuple(map(standardised, columns, self.cells.T))
+            by_scaling = {each: scaled if each == "standard" else columns for each in self.scalings}
+            by_scaling = {"none": columns} if scaled == columns else by_scaling
+        spaces = {}
+        for title, own in by_scaling.items():
+            rows = encode(own, self.cells) if own else self.cells
+            geometry = make_geometry(Metric(name, settings.p, settings.metric_params), rows)
+            space = replace(self.space, geometry=geometry, columns=own)
+            spaces[title] = space, self._neighbors(rows, geometry, self.facts)
+        return spaces
+
+    def _neighbors(self, rows: Rows, geometry: Geometry, facts: RowFacts) -> Neighbors:
+        index = SearchIndex(rows, geometry, self.settings.search_options(), self.run.threads)
+        return Neighbors(index, self.task, facts)
+
+    def _kinds(self) -> tuple[str, ...]:
+        columns = self.space.columns
+        return tuple(map(kind_of, columns)) if columns else ("number",) * self.space.width
+
+    def _with_clumps(self, holdout: Holdout, fixed: Neighbors | None) -> Holdout:
+        facts, clumps = holdout.facts, None
+        if facts.groups is None and facts.times is None and not self._is_all_named():
+            if self.learns or fixed is None:
+                rows = rough_rows(self.cells, self._kinds(), holdout.cases.rows[:MAX_JUDGES])
+                fixed = self._neighbors(rows, Geometry(), facts)
+            clumps = find_clumps(holdout, fixed.index, fixed.index.rows())
+        if clumps is not None:
+            holdout = Holdout.of(
+                self.cells, self.task, replace(facts, groups=clumps), holdout.threads
+            )
+        self.held_out = holdout.held_out if clumps is None else "clumps"
+        return holdout
+
+    def _tuned(self, space: Space, neighbors: Neighbors, holdout: Holdout | None) -> _Trial:
+        """The best vote under a metric that has not learned from the rows."""
+        d = space.geometry.dimension(neighbors.index.rows())
+        foregone = self.candidates.foregone_choice(self.task, neighbors.facts, d)
+        is_compared = self._is_all_named() and len(self.scalings or ()) > 1 and not self.learns
+        if holdout is None or (foregone and not (is_compared and foregone[1] < len(self.facts))):
+            assert foregone is not None
+            return _Trial(space, neighbors, d, *foregone)
+        folds = holdout.folds(neighbors)
+        choice = choose(self.candidates, self.task, folds, d, self.run)
+        return _Trial(space, neighbors, d, choice.scheme, choice.k, choice, folds)
+
+    def _learned_or_plain(self, holdout: Holdout, plain: tuple[Space, Neighbors] | None) -> _Trial:
+        run, kinds, candidates = self.run, self._kinds(), self.candidates
+        if plain:
+            middles = np.quantile(self.cells[holdout.cases.rows[:1000]], 0.5, 0, method="lower")
+            plain = replace(plain[0], fills=middles.astype(float)), plain[1]
+        unlearned = self._neighbors(self.cells, Geometry(), holdout.facts)
+
+        def on_all_rows() -> tuple[Space, Neighbors]:
+            final = learning.learned(holdout, unlearned, kinds, None, run)
+            return replace(self.space, geometry=final.index.geometry, kinds=kinds), final
+
+        is_too_small = len(holdout.cases) < _FEWEST_TO_SPLIT or not holdout.units.any()
+        if is_too_small or candidates.foregone_choice(self.task, holdout.facts, 1):
+            return self._tuned(*(plain or on_all_rows()), holdout)
+
+        splits = learning.tuning_splits(holdout)
+        trained = learning.cross_fitted(holdout, unlearned, kinds, splits, run)
+        folds = learning.folds_of(holdout, trained)
+        d = trained[0][1].index.geometry.dimension(self.cells)
+        choice = choose(candidates, self.task, folds, d, run)
+        losses = {"learned": choice.loss}
+        if plain:
+            plain_folds = learning.folds_of(holdout, [(split, plain[1]) for split in splits])
+            plain_d = plain[0].geometry.dimension(self.cells)
+            plain_choice = choose(candidates, self.task, plain_folds, plain_d, run)
+            losses["plain"] = plain_choice.loss
+            if not learning.is_worth_keeping(choice, plain_choice):
+                return replace(self._tuned(*plain, holdout), losses=losses)
+        space, final = on_all_rows()
+        folds = learning.on_scale_of(final, holdout, trained, folds)
+        return _Trial(space, final, d, choice.scheme, choice.k, choice, folds, losses)
+
+    def _weightless(self, space: Space) -> Weightless | None:
+        if self.facts.numbers is None:
+            return None
+        numbers = np.delete(np.arange(self.table.shape[0]), self.facts.numbers)
+        return Weightless(numbers, space.encode(self.all_cells[numbers]))

@@ -1,0 +1,334 @@
+"""The fitted model."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote import _core
+from nearvote._base.progress import Progress
+from nearvote._base.run import Run
+from nearvote._base.types import Floats, Indices, Rows
+from nearvote._base.validation import require_count
+from nearvote._model.learning import cross_fitted, folds_of, on_scale_of
+from nearvote._model.settings import Settings
+from nearvote._search.index import SearchIndex
+from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
+from nearvote._space.geometry import Geometry, LearnedGeometry
+from nearvote._space.space import Space
+from nearvote._space.table import read_table
+from nearvote._tuning.calibration import Calibration, Estimate, calibrate
+from nearvote._tuning.holdout import Holdout, Split
+from nearvote._tuning.selection import LEFT_OUT, require_enough_mass
+from nearvote._vote.task import Classes, LabelColumns, Task, label_columns, with_smoothing
+from nearvote._vote.weighting import SourceOf, Weighting
+
+T = TypeVar("T")
+
+#: Computes something for each query of a source, whose voters are rows with these facts.
+Consumer = Callable[[_core.Source, _core.Rule, RowFacts], T]
+#: The places of some queries in a batch, and what was computed for them.
+Part = tuple[slice | Indices, T]
+
+#: In ``X=None``, rank weights that depend on the number of rows are computed again only where that
+#: changes one by more than this.
+_SAME_WEIGHTS = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Weightless:
+    """Weightless rows had a sample weight of 0. They are kept only to answer ``X=None``."""
+
+    numbers: Indices
+    rows: Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """An origin is what the command knows of the table from which it made a model."""
+
+    target: str
+    #: The figures that it printed.
+    estimate: Mapping[str, float] = field(default_factory=dict)
+    #: What the table calls each row, by row number.
+    row_names: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A model is a space, the training rows in it, a task and a weighting. It never changes."""
+
+    settings: Settings
+    space: Space
+    neighbors: Neighbors
+    task: Task
+    weighting: Weighting
+    #: The d of the weight schemes.
+    dimension: int
+    tie_rule: TieRule
+    #: One more than the highest row number.
+    row_count: int
+    #: The sample weight that counts as one row in k.
+    weight_unit: float = 1.0
+    weightless: Weightless | None = None
+    #: The estimators' ``cv_results_``, where there was a choice.
+    tuning: dict[str, Any] | None = None
+    #: The held-out loss in each space that was tried, by its name.
+    space_losses: Mapping[str, float] = field(default_factory=dict)
+    #: Tuning leaves one behind. Otherwise :meth:`calibration` makes it when it is first needed.
+    recorded: Calibration | None = None
+    origin: Origin | None = None
+
+    @property
+    def facts(self) -> RowFacts:
+        return self.neighbors.facts
+
+    @property
+    def importances(self) -> Floats | None:
+        geometry = self.space.geometry
+        return geometry.space.importances if isinstance(geometry, LearnedGeometry) else None
+
+    def rows_of(self, X: Any) -> Rows:
+        with _core.DefaultArithmetic():
+            return self.space.rows(read_table(X))
+
+    def embed(self, X: Any, run: Run) -> Rows:
+        """The coordinates in which neighbours are found."""
+        table = read_table(X)
+        rows = self.rows_of(table)
+        self.space.name_bad_cell(table)
+        coordinates = self.neighbors.index.coordinates(rows, run.threads)
+        return coordinates.copy() if coordinates is table.matrix else coordinates
+
+    def predict(self, X: Any, run: Run) -> NDArray[Any]:
+        """An outcome for each row: the place of its class, or its targets."""
+        return self.answer(X, run, self.task.predict)
+
+    def probabilities(self, X: Any, run: Run) -> Any:
+        """queries x classes, or a list of those with one for each label column."""
+        task = self.task
+        if isinstance(task, LabelColumns):
+            by_column = task.split(self.answer(X, run, task.means))
+            return [*map(Classes.smoothed, task.columns, by_column)]
+        assert isinstance(task, Classes)
+        return self.answer(X, run, task.probabilities)
+
+    def answer(
+        self,
+        X: Any,
+        run: Run,
+        compute: Callable[[_core.Source, _core.Rule], NDArray[Any]],
+        step: int | None = None,
+    ) -> NDArray[Any]:
+        """What ``compute`` gives for each row of X, in order."""
+        parts = self.consume(X, run, lambda source, rule, _: compute(source, rule), step)
+        return parts[0][1] if len(parts) == 1 else joined(parts)
+
+    def consume(
+        self, X: Any, run: Run, consumer: Consumer[T], step: int | None = None
+    ) -> list[Part[T]]:
+        """Runs a consumer over the rows of X, at most ``step`` at a time.
+
+        None stands for the training rows, each held out in turn.
+        """
+        if X is None:
+            with run.progress("predicting") as progress:
+                return [
+                    (places[part], consumer(source, rule, facts))
+                    for places, weighting, source_of, facts in self._held_out(run, progress)
+                    for part, source, rule in weighting.batches(source_of, len(places), step)
+                ]
+        table = read_table(X)
+        queries, facts = self.rows_of(table), self.neighbors.facts
+        try:
+            with run.progress("predicting") as progress:
+                source_of = self.neighbors.near(queries, run.threads, progress)
+                batches = self.weighting.batches(source_of, table.shape[0], step)
+                return [(part, consumer(source, rule, facts)) for part, source, rule in batches]
+        except ValueError:
+            self.space.name_bad_cell(table)
+            raise
+
+    def kneighbors(
+        self, X: Any, k: int | None, with_distances: bool, run: Run
+    ) -> tuple[Floats, Indices]:
+        """The distances and numbers of each query's nearest rows, ordered by (distance, row)."""
+        index = self.neighbors.index
+        if k is None:  # heavy rows cover the model's k with fewer of them
+            k = min(self.weighting.k, max(1, index.shape[0] - (X is None)))
+        k = require_count("n_neighbors", k)
+
+        def search(queries: Rows | None) -> tuple[Floats, Indices]:
+            with run.progress("searching") as progress:
+                distances, places = index.nearest(queries, k, with_distances, run.threads, progress)
+            return distances, self.facts.numbers_of(places)
+
+        if X is not None:
+            table = read_table(X)
+            queries = self.rows_of(table)
+            try:
+                return search(queries)
+            except ValueError:
+                self.space.name_bad_cell(table)
+                raise
+        if self.weightless is None:
+            return search(None)
+        places, found = self._places_in_output, [search(None), search(self.weightless.rows)]
+        rows = joined([(own, numbers) for own, (_, numbers) in zip(places, found, strict=True)])
+        if not with_distances:
+            return found[0][0], rows
+        return joined([(own, each) for own, (each, _) in zip(places, found, strict=True)]), rows
+
+    def training_outcomes(self) -> NDArray[Any]:
+        """The label or target of each row by its number. It is masked where no row votes."""
+        labels = self.task.labels(self.facts.outcomes).copy()
+        if self.facts.numbers is None and len(labels) == self.row_count:
+            return labels
+        by_number = np.ma.array(
+            np.zeros((self.row_count, *labels.shape[1:]), labels.dtype), mask=True
+        )
+        by_number[self.facts.numbers_of(np.arange(len(labels)))] = labels
+        return by_number
+
+    def calibration(self, run: Run) -> Calibration:
+        def calibrated() -> Calibration:
+            holdout, kinds = self._holdout(run), self.space.kinds
+            if kinds is None:
+                folds = holdout.folds(self.neighbors)
+            else:
+                trained = cross_fitted(
+                    holdout, self.neighbors, kinds, holdout.judging_splits(), run
+                )
+                folds = on_scale_of(self.neighbors, holdout, trained, folds_of(holdout, trained))
+            vote = (self.weighting.weights, self.weighting.k, self.dimension)
+            return calibrate(self.task, *vote, folds, holdout.held_out, run)
+
+        return self.recorded or self.remembered("calibration", calibrated)
+
+    def estimate(self, run: Run) -> Estimate:
+        return self.calibration(run).estimate(self.task)
+
+    def remembered(self, name: str, compute: Callable[[], T]) -> T:
+        """Something that follows from the model alone, computed when it is first needed."""
+        if name not in self._found:
+            self._found[name] = compute()
+        return self._found[name]
+
+    def with_vote(self, settings: Settings) -> "Model":
+        """The same rows under the k, weights and ``vote_ties`` of other settings, without tuning.
+
+        What they leave to be chosen stays as it is.
+        """
+        candidates, task = settings.candidates(), self.task
+        if isinstance(task, Classes):
+            task = replace(task, vote_ties=settings.vote_ties)
+        scheme = candidates.schemes[0] if len(candidates.schemes) == 1 else self.weighting.weights
+        n = whole_rows(self.facts.total_mass)
+        named = replace(candidates, schemes=[scheme]).only_choice(n, self.dimension)
+        k = named[1] if named else self.weighting.k
+        if (scheme, k) == (self.weighting.weights, self.weighting.k):
+            return replace(self, settings=settings, task=task)
+        require_enough_mass(k, self.facts.total_mass, self.facts)
+        weighting = Weighting.for_data(scheme, k, n, self.dimension)
+        task = with_smoothing(task, np.zeros(len(label_columns(task))))
+        return replace(
+            self, settings=settings, task=task, weighting=weighting, tuning=None, recorded=None
+        )
+
+    @cached_property
+    def _found(self) -> dict[str, Any]:
+        return {}
+
+    def _holdout(self, run: Run) -> Holdout:
+        return Holdout.of(self.neighbors.index.rows(), self.task, self.facts, run.threads)
+
+    @cached_property
+    def _places_in_output(self) -> tuple[Indices, Indices]:
+        """Where the voting rows and the weightless ones stand among the answers to ``X=None``."""
+        voting = self.facts.numbers_of(np.arange(len(self.facts)))
+        others = voting[:0] if self.weightless is None else self.weightless.numbers
+        numbers = np.sort(np.r_[voting, others])
+        return np.searchsorted(numbers, voting), np.searchsorted(numbers, others)
+
+    def _held_out(
+        self, run: Run, progress: Progress
+    ) -> Iterator[tuple[Indices, Weighting, SourceOf, RowFacts]]:
+        """Covers the training rows with neighbourhoods that they had no part in."""
+        voting, weightless = self._places_in_output
+        threads, facts, masses = run.threads, self.facts, self.facts.row_masses()
+        if self.weightless is not None:
+            source_of = self.neighbors.near(self.weightless.rows, threads)
+            yield weightless, self.weighting, source_of, facts
+        is_grouped = facts.groups is not None or facts.times is not None
+        if not is_grouped and not self.space.geometry.is_learned:
+            for weighting, rows in self._weightings_without(np.arange(len(facts))):
+                source_of = self.neighbors.without_mass(rows, masses[rows], threads, progress)
+                yield voting[rows], weighting, source_of, facts
+            return
+
+        holdout = self._holdout(run)
+        for split, neighbors in self._neighbors_by_split(holdout, run):
+            rows = np.flatnonzero(split.judged)
+            if holdout.is_apart:
+                queries = neighbors.index.rows()[rows]
+                neighbors = holdout.among(neighbors, np.flatnonzero(split.taught))
+                source_of = neighbors.near(queries, threads, progress)
+            elif is_grouped:
+                source_of = neighbors.without_group(rows, holdout.keys, threads, progress)
+            else:
+                source_of = neighbors.without_mass(rows, masses[rows], threads, progress)
+            yield voting[rows], self.weighting, source_of, neighbors.facts
+
+    def _neighbors_by_split(self, holdout: Holdout, run: Run) -> Iterator[tuple[Split, Neighbors]]:
+        everything = np.ones(len(self.facts), bool)
+        is_split = holdout.is_apart or self.space.geometry.is_learned
+        splits = holdout.splits() if is_split else [Split(everything, everything)]
+        if not all(split.taught.any() for split in splits):
+            raise ValueError("Some rows have no row of another group to be predicted from.")
+        if not self.space.geometry.is_learned:
+            yield from ((split, self.neighbors) for split in splits)
+            return
+
+        def learn() -> list[Geometry]:
+            trained = cross_fitted(holdout, self.neighbors, self.space.kinds or (), splits, run)
+            return [neighbors.index.geometry for _, neighbors in trained]
+
+        index = self.neighbors.index
+        for split, geometry in zip(splits, self.remembered("geometries", learn), strict=True):
+            own = SearchIndex(index.rows(), geometry, index.options, run.threads)
+            yield split, replace(self.neighbors, index=own)
+
+    def _weightings_without(self, rows: Indices) -> list[tuple[Weighting, Indices]]:
+        """The weights that a refit without each row would use: bagged ones depend on n."""
+        scheme, k = self.weighting.weights, self.weighting.k
+        remaining = self.facts.total_mass - self.facts.row_masses()[rows]
+        least, most = float(remaining.min()), float(remaining.max())
+        if k >= len(self.facts):  # otherwise the other rows share the vote, however light they are
+            require_enough_mass(k, least, self.facts, LEFT_OUT)
+        ends = [
+            Weighting.for_data(scheme, k, max(k, whole_rows(mass)), self.dimension)
+            for mass in (least, most)
+        ]
+        first, last = (each.rank_weights for each in ends)
+        if first is None or last is None or _differ_little(first, last):
+            return [(ends[0], rows)]
+        is_low = remaining < (least + most) / 2
+        return [*self._weightings_without(rows[is_low]), *self._weightings_without(rows[~is_low])]
+
+
+def joined(parts: list[Part[NDArray[Any]]]) -> NDArray[Any]:
+    """The parts' rows, each in its place."""
+    like = parts[0][1]
+    whole = np.empty((sum(len(rows) for _, rows in parts), *like.shape[1:]), like.dtype)
+    for places, rows in parts:
+        whole[places] = rows
+    return whole
+
+
+def _differ_little(first: Floats, last: Floats) -> bool:
+    length = max(len(first), len(last))
+    padded = [np.pad(weights, (0, length - len(weights))) for weights in (first, last)]
+    return bool(np.abs(padded[0] - padded[1]).max() <= _SAME_WEIGHTS)

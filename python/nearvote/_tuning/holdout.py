@@ -1,0 +1,295 @@
+"""The one way to hold rows out: for tuning, the estimate, calibration and ``X=None``."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote._base.progress import Progress
+from nearvote._base.types import Floats, Hashes, Indices, Mask, Rows
+from nearvote._search.index import SearchIndex, hash_rows
+from nearvote._search.neighbors import Neighbors, RowFacts
+from nearvote._tuning.cases import (
+    MAX_JUDGES,
+    Cases,
+    find_cases,
+    hash_values,
+    ranks_of,
+    sample_cases,
+)
+from nearvote._tuning.repeats import Repeats, read_repeats, typical_mass
+from nearvote._vote.task import Classes, Targets, Task
+from nearvote._vote.weighting import SourceOf
+
+#: The judges are dealt into this many batches, whose spread gives the standard errors.
+BATCHES = 32
+SPLITS = 5
+#: A search that passes over a larger group costs more than an index without it.
+_MAX_GROUP_IN_INDEX = 512
+#: With times, earlier periods are judged too until there are this many judges.
+_ENOUGH_LATE_JUDGES = 300
+#: A target is an outlier if it lies beyond the middle 98% by more than their whole range.
+_TAIL_SHARE = 0.01
+_FEWEST_TO_TAME = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A split says which rows a metric may learn from, and which rows then judge it."""
+
+    taught: Mask
+    judged: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Judges:
+    """Judges are held-out cases, on whose answers a rule is scored."""
+
+    rows: Indices
+    outcomes: NDArray[Any]
+    weights: Floats
+    batches: Indices
+    #: How many independent observations each stands for.
+    counts: Floats
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A reading is one view of what the judges' neighbourhoods and right answers are."""
+
+    source_of: Callable[[Progress], SourceOf]
+    outcomes: NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """A fold is some judges, and the way to their neighbourhoods without themselves."""
+
+    judges: Judges
+    #: The least mass that remains to vote on a judge.
+    mass: float
+    #: The reading behind every figure that is reported.
+    reported: Reading
+    #: Those under which a rule must do well. They may include the reported one.
+    deciding: Sequence[Reading]
+    #: Brings the fold's distances to the scale of the final model's.
+    distance_factor: float = 1.0
+
+    @property
+    def has_outliers(self) -> bool:
+        """Whether the deciding readings have them pulled in."""
+        return self.reported not in self.deciding
+
+
+@dataclass(frozen=True, eq=False)
+class Holdout:
+    """A holdout knows which training rows must be kept from voting on which others."""
+
+    task: Task
+    facts: RowFacts
+    cell_hashes: Hashes
+    cases: Cases
+    threads: int
+
+    @classmethod
+    def of(cls, cells: Rows, task: Task, facts: RowFacts, threads: int) -> "Holdout":
+        hashes = hash_rows(cells, threads)
+        return cls(task, facts, hashes, find_cases(hashes, facts, threads), threads)
+
+    def in_typical_rows(self) -> tuple["Holdout", float]:
+        """The same with the masses in units of a typical row, and that unit."""
+        cases, unit = self.cases, typical_mass(self.cases)
+        if unit == 1:
+            return self, unit
+        masses = self.facts.row_masses() / unit
+        facts = replace(self.facts, masses=None if (masses == 1).all() else masses)
+        cases = replace(cases, masses=cases.masses / unit, row_masses=cases.row_masses / unit)
+        return replace(self, facts=facts, cases=cases), unit
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        return read_repeats(self.cases, self.cell_hashes, not isinstance(self.task, Targets))
+
+    @property
+    def held_out(self) -> str:
+        """What is held out at a time, in a word."""
+        if self.facts.times is not None:
+            return "time"
+        if self.facts.groups is not None:
+            return "groups"
+        return "copies" if self._holds_copies_out else "rows"
+
+    @cached_property
+    def keys(self) -> Hashes:
+        """By row. Rows with equal keys never lie on two sides of a split."""
+        groups = self.facts.groups
+        return self.cell_hashes if groups is None else hash_values(groups, self.threads)
+
+    @cached_property
+    def units(self) -> Indices:
+        """By row, the keys as numbers from 0."""
+        return ranks_of(self.keys)
+
+    @cached_property
+    def is_apart(self) -> bool:
+        """Whether the judged rows of a split are left out of its index, too."""
+        groups = self.facts.groups
+        if self.facts.times is not None:
+            return True
+        return (
+            groups is not None and np.bincount(groups[self.cases.rows]).max() > _MAX_GROUP_IN_INDEX
+        )
+
+    @cached_property
+    def periods(self) -> Floats:
+        """By row, the share of the cases that are earlier."""
+        times = self.facts.times
+        assert times is not None
+        return np.searchsorted(np.sort(times[self.cases.rows]), times) / len(self.cases)
+
+    def splits(self, count: int = SPLITS) -> list[Split]:
+        """Splits that judge every row once, the latest first.
+
+        The earliest period has no rows before it, so it is taught by those after it.
+        """
+        everything = np.ones(len(self.facts), bool)
+        by_unit = by_time = [Split(everything, everything)]
+        if self.facts.groups is not None or self.facts.times is None:
+            parts = self.units % count
+            by_unit = [Split(parts != part, parts == part) for part in range(count)]
+        if self.facts.times is not None:
+            blocks = (self.periods * count).astype(int)
+            blocks = np.where(self.periods == self.periods.max(), count - 1, blocks)
+            by_time = [
+                Split(blocks < block if block else blocks > 0, blocks == block)
+                for block in reversed(range(count))
+            ]
+        both = [Split(a.taught & b.taught, a.judged & b.judged) for a in by_time for b in by_unit]
+        both = [split for split in both if split.judged.any()]
+        if not any(split.taught.any() for split in both):
+            raise ValueError("There are too few different rows to hold any out.")
+        return both
+
+    def judging_splits(self, count: int = SPLITS) -> list[Split]:
+        """Those of :meth:`splits` on which choices rest. With times, these are the latest."""
+        splits = [split for split in self.splits(count) if split.taught.any()]
+        if self.facts.times is None:
+            return splits
+        chosen: list[Split] = []
+        judges, start = 0, 1.0
+        for split in splits:
+            latest = self.periods[split.judged].max()
+            is_forward = self.periods[split.taught].max() < latest
+            if is_forward and (judges < _ENOUGH_LATE_JUDGES or latest >= start):
+                chosen.append(split)
+                judges += int(split.judged[self.cases.rows].sum())
+                start = min(start, self.periods[split.judged].min())
+        if not chosen:
+            raise ValueError("No row has an earlier one in another group to be predicted from.")
+        return chosen
+
+    def folds(self, neighbors: Neighbors) -> list[Fold]:
+        """The folds for a metric that has learned nothing from the rows."""
+        if not self.is_apart:
+            return [self.fold(neighbors, None)]
+        splits = self.judging_splits()
+        return [self.fold(neighbors, split, MAX_JUDGES // len(splits)) for split in splits]
+
+    def fold(self, neighbors: Neighbors, split: Split | None, size: int = MAX_JUDGES) -> Fold:
+        """``neighbors`` hold all the rows. Their metric has learned from no judged row."""
+        places, judges = self._judges(split, size)
+        # Only shared ties make the losses independent of the order of the rows.
+        neighbors = neighbors.with_facts(priorities=None)
+        ways: list[Callable[[Neighbors, Progress], SourceOf]]
+        if split is not None and self.is_apart:
+            queries, taught = neighbors.index.rows()[judges.rows], np.flatnonzero(split.taught)
+            neighbors = self.among(neighbors, taught)
+            mass, tamed = neighbors.facts.total_mass, self._tamed_outcomes[taught]
+            ways = [lambda voters, shown: voters.near(queries, self.threads, shown)]
+        else:
+            mass, tamed = self._least_remaining_mass(), self._tamed_outcomes
+            ways = self._ways_to_leave_out(places, judges.rows)
+
+        reported = Reading(partial(ways[0], neighbors), judges.outcomes)
+        if self._tamed_outcomes is self.facts.outcomes:
+            others = [Reading(partial(way, neighbors), judges.outcomes) for way in ways[1:]]
+            return Fold(judges, mass, reported, [reported, *others])
+        voters, truth = neighbors.with_facts(outcomes=tamed), self._tamed_outcomes[judges.rows]
+        return Fold(judges, mass, reported, [Reading(partial(way, voters), truth) for way in ways])
+
+    def among(self, neighbors: Neighbors, places: Indices) -> Neighbors:
+        """Some of the rows, in an index of their own."""
+        whole = neighbors.index
+        index = SearchIndex(whole.rows()[places], whole.geometry, whole.options, self.threads)
+        return Neighbors(index, neighbors.task, neighbors.facts.take(places))
+
+    @cached_property
+    def _holds_copies_out(self) -> bool:
+        has_two_points = bool((self.cell_hashes != self.cell_hashes[0]).any())
+        return self.repeats.may_be_copies and has_two_points
+
+    def _ways_to_leave_out(
+        self, places: Indices, rows: Indices
+    ) -> list[Callable[[Neighbors, Progress], SourceOf]]:
+        """Repeats that may be copies are read both ways, since new rows may be copies too."""
+
+        def together(voters: Neighbors, shown: Progress) -> SourceOf:
+            return voters.without_group(rows, self.keys, self.threads, shown)
+
+        def alone(voters: Neighbors, shown: Progress) -> SourceOf:
+            removed = self.repeats.observation_masses[places]
+            return voters.without_mass(rows, removed, self.threads, shown)
+
+        if self.facts.groups is not None:
+            return [together]
+        return [together, alone] if self._holds_copies_out else [alone]
+
+    def _least_remaining_mass(self) -> float:
+        if self.facts.groups is None:
+            return self.facts.total_mass - 1
+        return self.facts.total_mass - float(
+            np.bincount(self.facts.groups, self.facts.masses).max()
+        )
+
+    def _judges(self, split: Split | None, size: int) -> tuple[Indices, Judges]:
+        """Their places among the cases, too."""
+        cases, outcomes = self.cases, self.facts.outcomes
+        pool = np.arange(len(cases)) if split is None else np.flatnonzero(split.judged[cases.rows])
+        boosts: Floats | float = 1.0
+        if isinstance(self.task, Classes) and len(pool) > size:
+            # Half of the sample is spread evenly over the classes, so that a rare one is seen.
+            labels = outcomes[cases.rows[pool]]
+            class_masses = np.bincount(labels, cases.masses[pool])
+            boosts = 1 + class_masses.sum() / np.count_nonzero(class_masses) / class_masses[labels]
+        chosen, weights = sample_cases(cases.hashes[pool], cases.masses[pool], boosts, size)
+        places = pool[chosen]
+        rows, counts = cases.rows[places], np.ones(len(places))
+        if self.facts.times is not None:
+            # Rows close in time err alike, so a batch is a stretch of time.
+            earlier = np.searchsorted(np.sort(self.periods[rows]), self.periods[rows])
+            batches = earlier * BATCHES // len(rows)
+        elif self.held_out == "rows":
+            batches = np.arange(len(rows)) % BATCHES
+            counts = cases.masses[places] / self.repeats.observation_masses[places]
+        else:
+            batches = ranks_of(self.keys[rows]) % BATCHES
+        return places, Judges(rows, outcomes[rows], weights, batches, counts)
+
+    @cached_property
+    def _tamed_outcomes(self) -> NDArray[Any]:
+        """Targets with their outliers pulled in, so that one of them cannot decide k for all."""
+        outcomes, count = self.facts.outcomes, len(self.cases)
+        if not isinstance(self.task, Targets) or count < _FEWEST_TO_TAME:
+            return outcomes
+        rank = max(1, int(_TAIL_SHARE * count))
+        ends = [rank, count - 1 - rank]
+        low, high = np.partition(outcomes[self.cases.rows], ends, axis=0)[ends]
+        reach = np.where(high > low, high - low, np.inf)
+        tamed = outcomes.clip(low - reach, high + reach)
+        return outcomes if np.array_equal(tamed, outcomes) else tamed
