@@ -88,5 +88,6 @@ const T& live(Object<T> object) {
 
 void register_index(py::module_& module);
 void register_voting(py::module_& module);
+void register_learning(py::module_& module);
 
 }  // namespace nearvote::python

@@ -31,5 +31,6 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   nearvote::python::register_index(module);
   nearvote::python::register_index_kinds(module);
   nearvote::python::register_voting(module);
+  nearvote::python::register_learning(module);
   nearvote::python::register_shards(module);
 }

@@ -192,3 +192,66 @@ class Shard:
     def left_out(
         self, rows: Indices, removed_masses: Floats, ranks: int, threads: int
     ) -> Shortlists: ...
+
+CURVES_PER_SLOT: int
+FIRST_KNOT_SLOT: int
+_Singles: TypeAlias = NDArray[np.float32]
+_Places: TypeAlias = NDArray[np.integer[Any]]
+
+class Architecture:
+    def __init__(
+        self,
+        columns: Indices,
+        is_category: NDArray[np.bool_],
+        curve_counts: Indices,
+        knot_counts: Indices,
+        knots: Floats,
+        widths: Indices,
+    ) -> None: ...
+    @property
+    def matrices(self) -> list[tuple[int, int, int]]: ...
+    @property
+    def weight_count(self) -> int: ...
+    @property
+    def parameter_count(self) -> int: ...
+
+class Embedding:
+    def __init__(
+        self, architecture: Architecture, weights: _Singles, projection: _Singles
+    ) -> None: ...
+    def embed(self, cells: Rows, threads: int) -> _Singles: ...
+
+class Examples:
+    def __init__(
+        self,
+        architecture: Architecture,
+        cells: Rows,
+        rows: Indices,
+        classes: Labels | None,
+        targets: Floats | None,
+        masses: Floats,
+        groups: Labels,
+        threads: int,
+    ) -> None: ...
+    def split_gains(
+        self, samples: Sequence[_Places], outcomes: Indices, trees: int, threads: int
+    ) -> _Singles: ...
+
+class Trainer:
+    def __init__(self, examples: Examples, recipes: list[Any]) -> None: ...
+    def train(
+        self,
+        rows: Sequence[_Places],
+        batch_size: int,
+        paces: Floats,
+        averaging: float,
+        held: Sequence[_Places],
+        voters: Sequence[_Places],
+        threads: int,
+    ) -> list[float]: ...
+    def parameters(self, network: int) -> _Singles: ...
+    def restore(self, network: int, parameters: _Singles) -> None: ...
+    def weights(self, network: int) -> _Singles: ...
+    def differentiate(self, network: int, rows: _Places) -> tuple[float, _Singles, Floats]: ...
+
+def principal_axes(points: _Singles) -> tuple[Floats, Floats]: ...

@@ -1,0 +1,120 @@
+#pragma once
+
+// Training the networks of a learned metric. The caller sets the starting point and the schedule.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "nearvote/buffer.hpp"
+#include "nearvote/embedding.hpp"
+
+namespace nearvote {
+
+// The examples are the rows that teach a metric. They have classes or else targets.
+struct Examples {
+  // The facts are given for the chosen `rows` of `cells`, in their order. Throws
+  // std::invalid_argument unless the sizes agree.
+  Examples(Architecture architecture, const Matrix& cells, std::span<const std::size_t> rows,
+           std::span<const std::int32_t> classes, std::span<const float> targets,
+           std::span<const float> masses, std::span<const std::int32_t> groups,
+           const Execution& execution);
+
+  std::size_t target_count() const { return targets.size() / masses.size(); }
+  // Throws std::invalid_argument unless these are the numbers of some examples.
+  void require_rows(std::span<const std::uint32_t> rows) const;
+
+  Architecture architecture;
+  Buffer<float> positions;  // rows x features, from Architecture::locate
+  std::vector<std::int32_t> classes;
+  std::vector<float> targets;  // rows x targets, each of about unit variance
+  std::vector<float> masses;
+  std::vector<std::int32_t> groups;  // rows of one group do not vote for each other
+};
+
+// Shows where the outcomes jump. For each sample of rows, boosts `trees` small trees on each of the
+// `outcomes`, which are classes or targets, and sums what their cuts gain at each slot.
+void find_split_gains(const Examples& examples,
+                      std::span<const std::span<const std::uint32_t>> samples,
+                      std::span<const std::size_t> outcomes, std::size_t trees,
+                      std::span<float> gains, const Execution& execution);
+
+// The parameters are what training moves. They are laid out as the weights are, and followed by the
+// logarithms of each feature's scale and of the outputs' scale, padded to a multiple of kLayerStep.
+// In a category's slot, or that of a missing cell, the parameters are the curves' departure from
+// their starting values. At a number's knot they are the rise of that departure since the last
+// knot.
+std::size_t parameter_count(const Architecture& architecture);
+
+// A recipe is the starting point of one network, and how its training is restrained.
+struct Recipe {
+  std::vector<float> start_curves;  // per slot and curve
+  std::vector<float> slot_shares;   // the share of a number's cells at each knot, to centre it
+  std::vector<float> slot_gains;    // what a slot's parameters are multiplied by
+  std::vector<float> parameters;
+  std::vector<float> rates;      // per parameter: the step size of Adam
+  std::vector<float> penalties;  // per parameter: the loss gains penalty x parameter^2 / 2
+  float sparsity = 0;            // the loss gains this much per unit of each feature's scale
+  float dropout = 0;
+  float floor = 1e-3F;
+  float momentum = 0.9F;
+  float memory = 0.99F;
+  std::uint64_t seed = 0;
+};
+
+// A stint is a run of training steps, each on a random batch of `rows`.
+struct Stint {
+  std::span<const std::uint32_t> rows;
+  std::size_t batch_size = 0;
+  std::span<const float> paces;  // per step: what the rates are multiplied by
+  float averaging = 1;           // the newest step's share in the running average of the parameters
+};
+
+class Learner;
+
+// A trainer holds several networks in training. Each runs on one thread, so the results do not
+// depend on the thread count. They do depend on the instruction set.
+class Trainer {
+ public:
+  // Throws std::invalid_argument unless the sizes agree.
+  Trainer(std::shared_ptr<const Examples> examples, std::vector<Recipe> recipes);
+  Trainer(const Trainer&) = delete;
+  Trainer& operator=(const Trainer&) = delete;
+  ~Trainer();
+
+  // A trial is some held rows, and the rows that vote on them.
+  struct Trial {
+    std::span<const std::uint32_t> held, voters;
+  };
+
+  // Runs a stint for each network. Returns the loss of each averaged network in its trial, if any.
+  std::vector<double> train(std::span<const Stint> stints, std::span<const Trial> trials,
+                            const Execution& execution);
+
+  // The running average of a network's parameters, and a way back to an earlier one.
+  std::span<const float> parameters(std::size_t network) const;
+  void restore(std::size_t network, std::span<const float> parameters);
+
+  // The averaged network as Embedding takes it.
+  std::span<const float> weights(std::size_t network);
+
+  // The loss of one batch under the averaged network, without penalties or dropout, and its
+  // gradient by the parameters. `saliences` gets how much the loss responds to each feature.
+  double differentiate(std::size_t network, std::span<const std::uint32_t> rows,
+                       std::span<float> gradient, std::span<double> saliences);
+
+  const Architecture& architecture() const { return examples_->architecture; }
+
+ private:
+  std::shared_ptr<const Examples> examples_;
+  std::vector<std::unique_ptr<Learner>> learners_;
+};
+
+// The principal axes of some points, as the columns of `axes`, by falling variance. Unlike
+// LAPACK's, the result does not depend on a thread count.
+void find_principal_axes(std::span<const float> points, std::span<double> variances,
+                         std::span<double> axes);
+
+}  // namespace nearvote

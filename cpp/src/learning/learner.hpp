@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "learning/soft_vote.hpp"
+#include "nearvote/learning.hpp"
+#include "support/parallel.hpp"
+
+namespace nearvote {
+
+// A learner is one network in training: its parameters, Adam's state, and room for a batch.
+class Learner {
+ public:
+  Learner(const Examples& examples, Recipe recipe);
+
+  void train(const Stint& stint, Worker& worker);
+
+  // These use the running average of the parameters. Trainer describes them.
+  double judge(const Trainer::Trial& trial);
+  double differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
+                       std::span<double> saliences);
+  std::span<const float> weights();
+  std::span<const float> parameters() const { return averages_; }
+  void restore(std::span<const float> parameters);
+
+ private:
+  void make_weights(const float* parameters);
+  void forward(std::span<const std::uint32_t> rows, bool is_training);
+  double backward(std::span<const std::uint32_t> rows, bool is_training);
+  void backward_through_layers(std::size_t rows, float dropout);
+  void backward_through_curves(std::size_t rows);
+  void backward_to_parameters();
+  void update(float pace, float averaging);
+
+  const Architecture& architecture_;
+  const Examples& examples_;
+  const LearningKernels& kernels_ = learning_kernels();
+  Recipe recipe_;
+  SoftVote vote_;
+  std::mt19937_64 random_;
+  std::size_t steps_ = 0;
+
+  Buffer<float> parameters_, averages_, first_moments_, second_moments_;
+  Buffer<float> weights_;
+  std::vector<float> scales_;  // of each feature, and then of the outputs
+  Buffer<float> gradient_;     // by the weights, until backward_to_parameters()
+
+  std::vector<std::uint32_t> order_;
+  Buffer<float> positions_, activations_, points_;
+  Buffer<float> by_activations_, by_points_, transposed_;
+};
+
+}  // namespace nearvote

@@ -1,0 +1,44 @@
+#pragma once
+
+// The forward pass of one network, which training and the finished embedding share.
+
+#include <cstring>
+
+#include "learning/kernels.hpp"
+#include "nearvote/embedding.hpp"
+
+namespace nearvote {
+
+// The values of one slot.
+using Slot [[gnu::vector_size(4 * kCurvesPerSlot)]] = float;
+
+inline Slot load_slot(const float* source) {
+  Slot slot;
+  std::memcpy(&slot, source, sizeof slot);
+  return slot;
+}
+
+inline void store_slot(float* target, Slot slot) { std::memcpy(target, &slot, sizeof slot); }
+
+constexpr std::size_t padded_width(std::size_t count) {
+  return (count + kLayerStep - 1) / kLayerStep * kLayerStep;
+}
+
+// The distance between two rows of activations. A whole slot is written for each feature, and the
+// next feature overwrites what it does not use, so a row needs room past its last input.
+inline std::size_t activation_stride(const Architecture& architecture) {
+  return architecture.activation_count() + kLayerStep;
+}
+
+// Writes the inputs of `rows` rows. Their padding must be zero already.
+void read_curves(const Architecture& architecture, const float* weights, const float* positions,
+                 std::size_t rows, float* activations);
+
+// The product that fills a hidden layer's part of the activations.
+Product hidden_product(const Architecture& architecture, const Architecture::Layer& layer,
+                       const float* weights, std::size_t rows, float* activations);
+
+Product output_product(const Architecture& architecture, const float* weights, std::size_t rows,
+                       const float* activations, float* out, std::size_t out_stride);
+
+}  // namespace nearvote

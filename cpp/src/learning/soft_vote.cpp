@@ -1,0 +1,221 @@
+#include "learning/soft_vote.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/parallel.hpp"
+
+namespace nearvote {
+namespace {
+
+// Added to a row's total vote, for a row that nobody may vote for.
+constexpr float kLeastTotal = 1e-20F;
+// Added to the mean squared error, so that a perfect fit has a finite loss.
+constexpr double kLeastSquaredError = 1e-4;
+
+}  // namespace
+
+SoftVote::SoftVote(const Examples& examples, std::size_t dimensions, float floor)
+    : examples_(examples),
+      dimensions_(dimensions),
+      target_count_(examples.target_count()),
+      floor_(floor) {}
+
+double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float* points,
+                               float* gradient) {
+  gather(rows, points);
+  pairs_.resize(rows_ * padded_);
+  for (std::size_t first = 0; first < rows_; first += kPanelWidth) {
+    weigh(panel_at(first, &pairs_[first * rows_]));
+  }
+  const double loss = target_count_ == 0 ? score_classes(rows)
+                                         : std::log(score_targets(rows) + kLeastSquaredError) / 2;
+  for (std::size_t first = 0; first < rows_; first += kPanelWidth) {
+    pull(panel_at(first, &pairs_[first * rows_]));
+  }
+  // A row's gradient is the sum over its pairs of pull x (its point - the other's point).
+  for (std::size_t row = 0; row < rows_; ++row) {
+    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
+      const std::size_t place = row * dimensions_ + axis;
+      gradient[place] = pull_sums_[row] * points_[place] - pulled_points_[axis * padded_ + row];
+    }
+  }
+  return loss;
+}
+
+double SoftVote::judge(std::span<const std::uint32_t> rows, std::size_t held, const float* points) {
+  gather(rows, points);
+  std::fill_n(masses_.begin(), held, 0.0F);
+  for (std::size_t target = 0; target < target_count_; ++target) {
+    std::fill_n(&voter_then_judge_[target * padded_], held, 0.0F);
+  }
+  pairs_.resize(rows_ * kPanelWidth);
+  for (std::size_t first = 0; first < held; first += kPanelWidth) {
+    weigh(panel_at(first, pairs_.data()));
+  }
+  return target_count_ == 0 ? score_classes(rows.first(held)) : score_targets(rows.first(held));
+}
+
+void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) {
+  rows_ = rows.size();
+  padded_ = ceil_div(rows_, kPanelWidth) * kPanelWidth;
+  for (auto* column :
+       {&masses_, &squared_norms_, &totals_, &agreeing_, &if_same_, &if_other_, &pull_sums_}) {
+    column->assign(padded_, 0);
+  }
+  classes_.assign(padded_, 0);
+  groups_.assign(padded_, 0);
+  points_.resize(rows_ * dimensions_);
+  points_by_axis_.assign(dimensions_ * padded_, 0);
+  pulled_points_.resize(dimensions_ * padded_);
+  if (target_count_ > 0) {
+    scratch_panel_.resize(rows_ * kPanelWidth);
+    voter_then_judge_.assign(2 * (target_count_ + 1) * padded_, 0);
+    judge_then_voter_.resize(voter_then_judge_.size());
+    target_sums_.resize(target_count_ * padded_);
+  }
+
+  // Distances come from dot products, which lose least to rounding near the origin.
+  centre_.assign(dimensions_, 0);
+  for (std::size_t row = 0; row < rows_; ++row) {
+    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
+      centre_[axis] += points[row * dimensions_ + axis];
+    }
+  }
+  for (float& value : centre_) value /= static_cast<float>(rows_);
+  for (std::size_t row = 0; row < rows_; ++row) {
+    const std::size_t example = rows[row];
+    masses_[row] = examples_.masses[example];
+    groups_[row] = examples_.groups[example];
+    if (target_count_ == 0) {
+      classes_[row] = examples_.classes[example];
+    } else {
+      voter_then_judge_[target_count_ * padded_ + row] = masses_[row];
+    }
+    for (std::size_t target = 0; target < target_count_; ++target) {
+      voter_then_judge_[target * padded_ + row] =
+          masses_[row] * examples_.targets[example * target_count_ + target];
+    }
+    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
+      points_[row * dimensions_ + axis] = points[row * dimensions_ + axis] - centre_[axis];
+    }
+  }
+  for (std::size_t axis = 0; axis < dimensions_; ++axis) {
+    float* scaled = &points_by_axis_[axis * padded_];
+    for (std::size_t row = 0; row < rows_; ++row)
+      scaled[row] = -2 * points_[row * dimensions_ + axis];
+    for (std::size_t row = 0; row < rows_; ++row)
+      squared_norms_[row] += scaled[row] * scaled[row] / 4;
+  }
+}
+
+Panel SoftVote::panel_at(std::size_t first, float* values) const {
+  const std::int32_t* classes = target_count_ == 0 ? classes_.data() : nullptr;
+  return {values, rows_, first, masses_.data(), classes, groups_.data()};
+}
+
+void SoftVote::weigh(const Panel& panel) {
+  kernels_.multiply({.rows = rows_,
+                     .depth = dimensions_,
+                     .columns = kPanelWidth,
+                     .left = points_.data(),
+                     .left_row_stride = dimensions_,
+                     .left_depth_stride = 1,
+                     .right = &points_by_axis_[panel.first],
+                     .right_stride = padded_,
+                     .out = panel.values,
+                     .out_stride = kPanelWidth});
+  kernels_.weigh_pairs(panel, squared_norms_.data(), totals_.data(), agreeing_.data(),
+                       scratch_panel_.data());
+  if (target_count_ == 0) return;
+  kernels_.multiply({.rows = target_count_,
+                     .depth = rows_,
+                     .columns = kPanelWidth,
+                     .left = voter_then_judge_.data(),
+                     .left_row_stride = padded_,
+                     .left_depth_stride = 1,
+                     .right = scratch_panel_.data(),
+                     .right_stride = kPanelWidth,
+                     .out = &target_sums_[panel.first],
+                     .out_stride = padded_});
+}
+
+double SoftVote::score_classes(std::span<const std::uint32_t> judges) {
+  double all_mass = 0;
+  for (const std::uint32_t example : judges) all_mass += examples_.masses[example];
+  double loss = 0;
+  for (std::size_t row = 0; row < judges.size(); ++row) {
+    const auto weight = static_cast<float>(examples_.masses[judges[row]] / all_mass);
+    const float total = totals_[row] + kLeastTotal;
+    const float right = agreeing_[row] / total;
+    loss -= weight * std::log(right + floor_);
+    const float slope = weight / (total * (right + floor_));
+    if_same_[row] = slope * (1 - right);
+    if_other_[row] = -slope * right;
+  }
+  return loss;
+}
+
+double SoftVote::score_targets(std::span<const std::uint32_t> judges) {
+  const auto mean_of = [&](std::size_t row, std::size_t target) {
+    return target_sums_[target * padded_ + row] / (totals_[row] + kLeastTotal);
+  };
+  const auto error_of = [&](std::size_t row, std::size_t target) {
+    return mean_of(row, target) - examples_.targets[judges[row] * target_count_ + target];
+  };
+  double all_mass = 0;
+  double squared_error = 0;
+  for (std::size_t row = 0; row < judges.size(); ++row) {
+    const float mass = examples_.masses[judges[row]];
+    for (std::size_t target = 0; target < target_count_; ++target) {
+      all_mass += mass;
+      squared_error += mass * error_of(row, target) * error_of(row, target);
+    }
+  }
+  squared_error /= all_mass;
+
+  const std::size_t half = (target_count_ + 1) * padded_;
+  float* as_judge = &voter_then_judge_[half];
+  const double scale = -1 / (all_mass * (squared_error + kLeastSquaredError));
+  for (std::size_t row = 0; row < judges.size(); ++row) {
+    const float weight =
+        static_cast<float>(scale * examples_.masses[judges[row]]) / (totals_[row] + kLeastTotal);
+    for (std::size_t target = 0; target < target_count_; ++target) {
+      const float slope = weight * error_of(row, target);
+      as_judge[target * padded_ + row] = slope;
+      as_judge[target_count_ * padded_ + row] -= slope * mean_of(row, target);
+    }
+  }
+  std::copy_n(as_judge, half, judge_then_voter_.begin());
+  std::copy_n(voter_then_judge_.begin(), half, &judge_then_voter_[half]);
+  return squared_error;
+}
+
+void SoftVote::pull(const Panel& panel) {
+  if (target_count_ > 0) {
+    kernels_.multiply({.rows = rows_,
+                       .depth = 2 * (target_count_ + 1),
+                       .columns = kPanelWidth,
+                       .left = voter_then_judge_.data(),
+                       .left_row_stride = 1,
+                       .left_depth_stride = padded_,
+                       .right = &judge_then_voter_[panel.first],
+                       .right_stride = padded_,
+                       .out = scratch_panel_.data(),
+                       .out_stride = kPanelWidth});
+  }
+  kernels_.pull_pairs(panel, if_same_.data(), if_other_.data(), scratch_panel_.data(),
+                      pull_sums_.data());
+  kernels_.multiply({.rows = dimensions_,
+                     .depth = rows_,
+                     .columns = kPanelWidth,
+                     .left = points_.data(),
+                     .left_row_stride = 1,
+                     .left_depth_stride = dimensions_,
+                     .right = panel.values,
+                     .right_stride = kPanelWidth,
+                     .out = &pulled_points_[panel.first],
+                     .out_stride = padded_});
+}
+
+}  // namespace nearvote

@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <utility>
+
+#include "learning/learner.hpp"
+#include "learning/network.hpp"
+#include "nearvote/learning.hpp"
+#include "support/parallel.hpp"
+#include "support/require.hpp"
+
+namespace nearvote {
+
+Examples::Examples(Architecture architecture, const Matrix& cells,
+                   std::span<const std::size_t> rows, std::span<const std::int32_t> classes,
+                   std::span<const float> targets, std::span<const float> masses,
+                   std::span<const std::int32_t> groups, const Execution& execution)
+    : architecture(std::move(architecture)),
+      classes(classes.begin(), classes.end()),
+      targets(targets.begin(), targets.end()),
+      masses(masses.begin(), masses.end()),
+      groups(groups.begin(), groups.end()) {
+  require(!rows.empty() && masses.size() == rows.size() && groups.size() == rows.size(),
+          "Each example needs a mass and a group.");
+  require(targets.empty() ? classes.size() == rows.size() : targets.size() % rows.size() == 0,
+          "Each example needs a class or targets.");
+  require(std::ranges::max(rows) < cells.rows(), "A row is outside the table.");
+  const Architecture& reader = this->architecture;
+  reader.require_columns(cells);
+  const std::size_t features = reader.features().size();
+  positions.resize(rows.size() * features);
+  parallel_ranges(rows.size(), features, execution, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i)
+      reader.locate(cells, rows[i], &positions[i * features]);
+  });
+}
+
+void Examples::require_rows(std::span<const std::uint32_t> rows) const {
+  require(!rows.empty() && std::ranges::max(rows) < masses.size(),
+          "Expected some rows of the examples.");
+}
+
+std::size_t parameter_count(const Architecture& architecture) {
+  return architecture.weight_count() + padded_width(architecture.features().size() + 1);
+}
+
+Trainer::Trainer(std::shared_ptr<const Examples> examples, std::vector<Recipe> recipes)
+    : examples_(std::move(examples)) {
+  const std::size_t slots = architecture().slot_count();
+  const std::size_t count = parameter_count(architecture());
+  for (Recipe& recipe : recipes) {
+    require(recipe.start_curves.size() == slots * kCurvesPerSlot &&
+                recipe.slot_shares.size() == slots && recipe.slot_gains.size() == slots,
+            "The recipe does not match the slots.");
+    require(recipe.parameters.size() == count && recipe.rates.size() == count &&
+                recipe.penalties.size() == count,
+            "The recipe does not match the parameters.");
+    require(recipe.dropout >= 0 && recipe.dropout < 1, "Dropout must be from 0 to below 1.");
+    learners_.push_back(std::make_unique<Learner>(*examples_, std::move(recipe)));
+  }
+}
+
+Trainer::~Trainer() = default;
+
+std::vector<double> Trainer::train(std::span<const Stint> stints, std::span<const Trial> trials,
+                                   const Execution& execution) {
+  require(stints.size() == learners_.size() && (trials.empty() || trials.size() == stints.size()),
+          "Each network needs a stint, and all or none a trial.");
+  for (const Stint& stint : stints) {
+    examples_->require_rows(stint.rows);
+    require(stint.batch_size > 0, "A batch needs a row.");
+  }
+  for (const Trial& trial : trials) {
+    examples_->require_rows(trial.held);
+    examples_->require_rows(trial.voters);
+  }
+  std::vector<double> losses(trials.size());
+  run_workers(learners_.size(), execution, [&](Worker& worker) {
+    while (const auto network = worker.next_task()) {
+      learners_[*network]->train(stints[*network], worker);
+      if (!trials.empty()) losses[*network] = learners_[*network]->judge(trials[*network]);
+    }
+  });
+  return losses;
+}
+
+std::span<const float> Trainer::parameters(std::size_t network) const {
+  return learners_.at(network)->parameters();
+}
+
+void Trainer::restore(std::size_t network, std::span<const float> parameters) {
+  require(parameters.size() == parameter_count(architecture()), "Wrong number of parameters.");
+  learners_.at(network)->restore(parameters);
+}
+
+std::span<const float> Trainer::weights(std::size_t network) {
+  return learners_.at(network)->weights();
+}
+
+double Trainer::differentiate(std::size_t network, std::span<const std::uint32_t> rows,
+                              std::span<float> gradient, std::span<double> saliences) {
+  examples_->require_rows(rows);
+  require(gradient.size() == parameter_count(architecture()) &&
+              saliences.size() == architecture().features().size(),
+          "The output has the wrong size.");
+  return learners_.at(network)->differentiate(rows, gradient, saliences);
+}
+
+}  // namespace nearvote

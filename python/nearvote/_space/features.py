@@ -1,0 +1,91 @@
+"""How the learned metric reads a table: the knots of each column. No label is used here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearvote._base.types import Floats, Indices, Rows
+
+_DAY = 86400.0
+#: The cycles of a date, as (period, unit) in seconds: time of day, weekday and day of the year.
+CYCLES = ((_DAY, 1.0), (7 * _DAY, _DAY), (365.2425 * _DAY, _DAY))
+
+#: All numbers together get about this many knots, and each from the least to the most.
+_KNOT_BUDGET, _LEAST_KNOTS, _MOST_KNOTS = 4096, 4, 128
+#: Knots are quantiles of a sample with this many rows for each.
+_SAMPLE_ROWS_PER_KNOT = 128
+#: A rarer category counts as unknown: a single row could only be learned by heart.
+_LEAST_CATEGORY_ROWS = 2
+_MOST_CATEGORIES = 1 << 15
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A feature is one column as the networks read it."""
+
+    column: int
+    is_category: bool
+    knots: Floats  #: ascending values of a number, or the codes of the known categories
+    shares: Floats  #: of the rows, at or nearest to each knot
+    missing_share: float
+
+    @property
+    def level_count(self) -> int:
+        """How many kinds of cell the feature tells apart."""
+        has_others = self.shares.sum() + self.missing_share < 1 - 1e-9
+        return len(self.knots) + int(self.missing_share > 0) + int(has_others)
+
+
+def with_cycles(cells: Rows, date_columns: Indices) -> Rows:
+    """The table with the cycles of its dates as further columns. Each step rounds exactly."""
+    if not len(date_columns):
+        return cells
+    periods, units = np.array(CYCLES).T
+    phases = np.floor(np.mod(cells[:, date_columns, None], periods) / units)
+    return np.hstack([cells, phases.reshape(len(cells), len(date_columns) * len(CYCLES))])
+
+
+def find_features(cells: Rows, is_category: Sequence[bool], rows: Indices) -> list[Feature]:
+    """The features of the columns that vary, or else of the first. `rows` are in random order."""
+    numbers = max(1, len(is_category) - sum(is_category))
+    knot_count = int(np.clip(_KNOT_BUDGET // numbers, _LEAST_KNOTS, _MOST_KNOTS))
+    sample = cells[rows[: knot_count * _SAMPLE_ROWS_PER_KNOT]]
+    features = []
+    for column, holds_categories in enumerate(is_category):
+        if holds_categories:
+            feature = _category(column, cells[rows, column])
+        else:
+            feature = _number(column, sample[:, column], knot_count)
+            if feature.level_count == 1 and len(sample) < len(rows):  # it may vary in a few rows
+                feature = _number(column, cells[rows, column], knot_count)
+        features.append(feature)
+    return [feature for feature in features if feature.level_count > 1] or features[:1]
+
+
+def _number(column: int, cells: Rows, knot_count: int) -> Feature:
+    values = np.sort(cells).astype(np.float64)
+    values = values[: np.searchsorted(values, np.nan)]
+    if not len(values):
+        return Feature(column, False, np.zeros(1), np.zeros(1), 1.0)
+    knots = values[np.append(True, values[1:] != values[:-1])]
+    if len(knots) > knot_count:
+        # Half are quantiles of the rows and half of the distinct values, so that one common
+        # value, such as 0, does not use up the knots.
+        steps = np.linspace(0, 1, knot_count // 2 + 1)
+        between = (steps[1:] + steps[:-1]) / 2
+        knots = np.union1d(
+            values[(steps * (len(values) - 1)).astype(int)],
+            knots[(between * len(knots)).astype(int)],
+        )
+    ends = np.searchsorted(values, (knots[1:] + knots[:-1]) / 2)
+    counts = np.diff(np.concatenate([[0], ends, [len(values)]]))
+    return Feature(column, False, knots, counts / len(cells), 1 - len(values) / len(cells))
+
+
+def _category(column: int, cells: Rows) -> Feature:
+    counts = np.bincount(cells[cells >= 0].astype(np.int64), minlength=1)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
+    known = np.sort(commonest[: max(1, np.count_nonzero(counts >= _LEAST_CATEGORY_ROWS))])
+    missing_share = float(np.isnan(cells).mean())
+    return Feature(column, True, known.astype(float), counts[known] / len(cells), missing_share)

@@ -1,0 +1,199 @@
+"""The shape of the learned metric's networks, and where their training starts.
+
+The constants were set on the tables of bench/accuracy.py, and checked on others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote import _core
+from nearvote._base.types import Floats
+from nearvote._space.features import Feature
+
+_SLOT = _core.CURVES_PER_SLOT
+_FIRST_KNOT = _core.FIRST_KNOT_SLOT
+
+#: The features share about this many curves, which are the networks' inputs.
+_CURVE_BUDGET = 96
+_LEAST_CATEGORY_CURVES = 3
+_HIDDEN_UNITS = 64
+_OUTPUTS = 16
+
+#: A number's first curve starts as its standard score, softly clipped here, mixed with its rank.
+_CLIP, _RANK_SHARE = 3.0, 0.3
+#: A category with this many rows starts half as far from the centre as a common one.
+_HALF_TRUSTED_ROWS = 10
+#: At the start, rows lie about this far from their centre.
+_START_SIZE = 6.0
+
+#: Adam's step sizes, and the penalties on squares, which are divided by the number of rows.
+_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.02, 0.02, 0.05, 0.04
+_HIDDEN_PENALTY, _OUTPUT_PENALTY = 3.0, 30.0
+_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.5, 10.0, 3.0
+_SPARSITY = 3.0
+_DROPOUT = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A recipe is the starting point of one network. cpp/include/nearvote/learning.hpp has more."""
+
+    start_curves: Floats
+    slot_shares: Floats
+    slot_gains: Floats
+    parameters: NDArray[np.float32]
+    rates: NDArray[np.float32]
+    penalties: NDArray[np.float32]
+    sparsity: float
+    dropout: float
+    seed: int
+    floor: float = 0.03
+    momentum: float = 0.9
+    memory: float = 0.99
+
+
+class Blueprint:
+    """A blueprint is what the networks for one table share: their shape and their first curves."""
+
+    def __init__(self, features: Sequence[Feature], row_count: int) -> None:
+        self.features, self.row_count = features, row_count
+        most = int(np.clip(_CURVE_BUDGET // len(features), 1, _SLOT))
+        limits = [max(most, _LEAST_CATEGORY_CURVES) if f.is_category else most for f in features]
+        self.columns = np.array([feature.column for feature in features])
+        self.is_category = np.array([feature.is_category for feature in features])
+        self.curve_counts = np.clip([feature.level_count - 1 for feature in features], 1, limits)
+        self.knot_counts = np.array([len(feature.knots) for feature in features])
+        self.knots = np.concatenate([feature.knots for feature in features])
+        self.layer_widths = np.array([_HIDDEN_UNITS, _OUTPUTS])
+        self.architecture = _core.Architecture(
+            self.columns,
+            self.is_category,
+            self.curve_counts,
+            self.knot_counts,
+            self.knots,
+            self.layer_widths,
+        )
+
+    def recipes(self, split_gains: NDArray[np.float32]) -> list[Recipe]:
+        """A recipe for each row of `split_gains`."""
+        random = np.random.default_rng(0)
+        start_curves = np.concatenate(
+            [
+                _category_start(feature, count, self.row_count, random)
+                if feature.is_category
+                else _number_start(feature, count)
+                for feature, count in zip(self.features, self.curve_counts, strict=True)
+            ]
+        )
+        slot_counts = self.knot_counts + _FIRST_KNOT
+        owners = np.repeat(np.arange(len(slot_counts)), slot_counts)
+        is_knot = (
+            np.arange(len(owners)) - (np.cumsum(slot_counts) - slot_counts)[owners] >= _FIRST_KNOT
+        )
+        is_rise = is_knot & ~self.is_category[owners]
+        shares = np.zeros(len(owners))
+        shares[is_knot] = np.concatenate([_among_present(feature) for feature in self.features])
+        rates, penalties = self._restraints(is_rise)
+        recipes = []
+        for seed, gains in enumerate(split_gains):
+            # A curve is a random walk whose steps are longer where the trees cut.
+            cuts = np.sqrt(gains)
+            totals = np.bincount(owners, cuts)
+            cuts = cuts / (totals + 0.1 * totals.max() + 1e-30)[owners]
+            slot_gains = np.where(is_rise, np.sqrt(1 / self.knot_counts[owners] + cuts), 1.0)
+            parameters = self._first_parameters(random)
+            sparsity = _SPARSITY / self.row_count
+            recipes.append(
+                Recipe(
+                    start_curves,
+                    shares,
+                    slot_gains,
+                    parameters,
+                    rates,
+                    penalties,
+                    sparsity,
+                    _DROPOUT,
+                    seed,
+                )
+            )
+        return recipes
+
+    def _restraints(
+        self, is_rise: NDArray[np.bool_]
+    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The rate and the penalty of each parameter."""
+        rates, penalties = np.zeros((2, self.architecture.parameter_count), np.float32)
+        curves = slice(0, len(is_rise) * _SLOT)
+        rates[curves] = np.where(is_rise, _CURVE_RATE, _CATEGORY_RATE).repeat(_SLOT)
+        penalties[curves] = np.where(is_rise, _CURVE_PENALTY, _CATEGORY_PENALTY).repeat(_SLOT)
+        (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
+        bias, from_units = hidden + inputs * units, output + inputs * outputs
+        scales = self.architecture.weight_count
+        for block, fan_in, penalty in (
+            (slice(hidden, bias), len(self.features), _HIDDEN_PENALTY),
+            (slice(bias, output), 4, 0.0),
+            (slice(output, from_units), len(self.features), _OUTPUT_PENALTY),
+            (slice(from_units, scales), units, _OUTPUT_PENALTY),
+        ):
+            rates[block], penalties[block] = 2 * _LAYER_RATE / np.sqrt(fan_in), penalty * fan_in / 4
+        rates[scales:] = _SCALE_RATE
+        penalties[scales : scales + len(self.features)] = _SCALE_PENALTY
+        return rates, penalties / self.row_count
+
+    def _first_parameters(self, random: np.random.Generator) -> NDArray[np.float32]:
+        """Random hidden units that nothing reads yet, so the metric starts as a plain one."""
+        parameters = np.zeros(self.architecture.parameter_count, np.float32)
+        (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
+        used, feature_count = int(self.curve_counts.sum()), len(self.features)
+        parameters[hidden : hidden + used * units] = random.standard_normal(
+            used * units, np.float32
+        ) / np.sqrt(feature_count)
+        parameters[output - units : output] = random.standard_normal(units, np.float32) / 2
+        is_started = np.repeat(self.is_category, self.curve_counts)
+        is_started[np.cumsum(self.curve_counts) - self.curve_counts] = True
+        started = np.flatnonzero(is_started)
+        direct = parameters[output : output + inputs * outputs].reshape(inputs, outputs)
+        if len(started) <= outputs:
+            direct[started] = np.eye(len(started), outputs)
+        else:
+            direct[started] = random.standard_normal((len(started), outputs)) / np.sqrt(outputs)
+        log_size = np.log(_START_SIZE / np.sqrt(feature_count))
+        parameters[self.architecture.weight_count + feature_count] = log_size
+        return parameters
+
+
+def _among_present(feature: Feature) -> Floats:
+    return feature.shares / (feature.shares.sum() or 1.0)
+
+
+def _number_start(feature: Feature, curve_count: int) -> Floats:
+    """The first curve rises with the number. The last one marks a missing cell."""
+    shares = _among_present(feature)
+    scores = feature.knots - (feature.knots * shares).sum()
+    scores /= np.abs(scores).max() or 1.0  # so that the squares cannot underflow
+    scores /= np.sqrt((scores**2 * shares).sum()) or 1.0
+    scores /= np.sqrt(1 + (scores / _CLIP) ** 2)
+    ranks = np.sqrt(12) * (np.cumsum(shares) - shares / 2)
+    curve = (1 - _RANK_SHARE) * scores + _RANK_SHARE * ranks
+    slots = np.zeros((_FIRST_KNOT + len(curve), _SLOT))
+    slots[_FIRST_KNOT:, 0] = curve - (curve * shares).sum()
+    slots[0, curve_count - 1] = feature.missing_share > 0
+    return slots
+
+
+def _category_start(
+    feature: Feature, curve_count: int, row_count: int, random: np.random.Generator
+) -> Floats:
+    """The categories lie on orthogonal cosines in random order, and rare ones near the centre."""
+    slots = np.zeros((_FIRST_KNOT + len(feature.knots), _SLOT))
+    rows = np.concatenate([[feature.missing_share, 0], feature.shares]) * row_count
+    seen = np.flatnonzero(rows)
+    if len(seen):
+        angles = np.pi * (random.permutation(len(seen)) + 0.5) / len(seen)
+        points = np.cos(angles[:, None] * np.arange(1, curve_count + 1)) * np.sqrt(2 / curve_count)
+        points *= (rows / (rows + _HALF_TRUSTED_ROWS))[seen, None]
+        slots[seen, :curve_count] = points - np.average(points, axis=0, weights=rows[seen])
+    return slots
