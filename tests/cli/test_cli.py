@@ -38,7 +38,7 @@ def many_rows():
 
 
 def test_fit_predict_evaluate_and_info():
-    fitted = installed("fit train.csv --target label -o tuned.nv")
+    fitted = installed("fit train.csv --target label --metric euclidean -o tuned.nv")
     assert fitted.code == 0
     assert "column 'id' is not used" in fitted.messages
     for line in ["standardised (loss", "estimated error", "city (3)"]:
@@ -101,6 +101,22 @@ def test_the_module_is_the_command_and_its_help_needs_no_scikit_learn():
     assert "nearvote fit train.csv" in done.stdout
     assert "nearvote.cli" in done.stderr
     assert "sklearn" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit train.csv --target label -o new.nv",
+        "predict model.nv test.csv --proba --coverage 0.9 --typicality --explain 2",
+        "evaluate model.nv test.csv",
+        "info model.nv",
+    ],
+)
+def test_no_subcommand_waits_for_a_large_library(line):
+    line = [sys.executable, "-X", "importtime", "-m", "nearvote", *line.split()]
+    imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert "nearvote._model.model" in imports
+    assert not re.search(r"\b(sklearn|scipy|pandas|matplotlib)\.", imports)
 
 
 def test_without_the_extra_it_says_what_to_install():

@@ -31,16 +31,16 @@ def fitted(rows=TRAIN, flags=""):
 
 
 def test_it_standardises_where_that_helps_and_only_there():
-    assert fitted()["scale"] == "standard"
+    assert fitted(flags="--metric euclidean")["scale"] == "standard"
     signal, noise = RNG.normal(size=300), RNG.normal(0, 1e-3, (300, 8))
     rows = [[*"abcdefghi", "label"], *np.c_[signal, noise, signal > 0].tolist()]
-    facts = fitted(rows)
+    facts = fitted(rows, "--metric euclidean")
     assert facts["scale"] == "none"
     assert facts["leave_one_out"]["loss_scale_none"] < facts["leave_one_out"]["loss_scale_standard"]
 
 
 def test_the_estimate_is_the_leave_one_out_error():
-    error = fitted()["leave_one_out"]["error"]
+    error = fitted(flags="--metric euclidean")["leave_one_out"]["error"]
     labels = [row[-1] for row in TRAIN[1:]]
     assert error == pytest.approx(np.mean(nearvote.load("new.nv").predict() != labels))
 

@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import groupby
 from numbers import Real
 
 _POINT_AT_END = re.compile(r"^(-?\d+)\.0$|^(.+)\.$")
+_ELEMENT = re.compile(r"(?s)(.+)\[\d+\]")
 # Only after a letter: x1_1 is not x11.
 _WORD_GAP = re.compile(r"(?<=[^\W\d_])[ _.](?=[^\W_])")
 
@@ -89,6 +91,23 @@ def find_columns(wanted: Sequence[str], header: Iterable[str]) -> list[int]:
             f"there is no column {listing(missing)}. The columns are {listing(names.texts)}."
         )
     return [found[name][0] for name in wanted]
+
+
+def element_names(name: str, width: int) -> list[str]:
+    """The names of the features that a column of vectors gives."""
+    return [f"{name}[{i}]" for i in range(width)]
+
+
+def source_columns(names: Sequence[str]) -> list[tuple[str, int]]:
+    """Undoes ``element_names``: each column's name, and its vectors' length or 0."""
+    found = []
+    for stem, run in groupby(names, lambda name: (m := _ELEMENT.fullmatch(name)) and m[1]):
+        members = list(run)
+        if stem and members == element_names(stem, len(members)):
+            found.append((stem, len(members)))
+        else:
+            found += [(name, 0) for name in members]
+    return found
 
 
 def quoted(text: str) -> str:

@@ -21,7 +21,7 @@ from nearvote._space.columns import (
     describe_columns,
     encode,
     kind_of,
-    standardised,
+    scaled,
 )
 from nearvote._space.geometry import Geometry, Metric, make_geometry
 from nearvote._space.space import (
@@ -71,8 +71,8 @@ def fit_model(
 ) -> Model:
     """Copies and indexes the data, and makes the choices that the settings leave open.
 
-    ``scalings`` lets a fixed metric take text, as a feature for each category. It lists "standard",
-    "none" or both, and held-out rows choose between two.
+    ``scalings`` lets a fixed metric take text, as a feature for each category. It lists some of
+    "standard", "none" and "degrees", and held-out rows choose among them.
     """
     settings.search_options()  # finds a slip in the parameters before any work
     run = Run(settings.n_jobs, settings.verbose)
@@ -200,9 +200,9 @@ class _Fitting:
                 return {}
         by_scaling = {"plain": columns}
         if columns and self.scalings and not self.learns:
-            scaled = tuple(map(standardised, columns, self.cells.T))
-            by_scaling = {each: scaled if each == "standard" else columns for each in self.scalings}
-            by_scaling = {"none": columns} if scaled == columns else by_scaling
+            by_scaling = {each: scaled(columns, self.cells, each) for each in self.scalings}
+            if all(own == columns for own in by_scaling.values()):
+                by_scaling = {"none": columns}
         spaces = {}
         for title, own in by_scaling.items():
             rows = encode(own, self.cells) if own else self.cells

@@ -55,6 +55,8 @@ class Origin:
     estimate: Mapping[str, float] = field(default_factory=dict)
     #: What the table calls each row, by row number.
     row_names: NDArray[Any] | None = None
+    #: The column that gave the time, or else the groups.
+    held_out_by: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -185,7 +185,14 @@ def encode(columns: Sequence[Column], cells: Rows) -> Rows:
     return rows
 
 
-def standardised(column: Column, values: Floats) -> Column:
+def scaled(columns: Sequence[Column], cells: Rows, scaling: str) -> tuple[Column, ...]:
+    """The columns with their numbers in "standard" units, from "degrees" to radians, or "none"."""
+    if scaling == "degrees":
+        return tuple(NumberColumn(column.name, factor=math.pi / 180) for column in columns)
+    return tuple(map(_standardised, columns, cells.T) if scaling == "standard" else columns)
+
+
+def _standardised(column: Column, values: Floats) -> Column:
     """One-hot features stay 0 and 1, so two categories are as far apart as two typical numbers."""
     if not isinstance(column, NumberColumn):
         return column

@@ -320,6 +320,7 @@ def _origin(section: Section, row_count: int) -> Origin:
     origin = Origin(**section)
     require(isinstance(origin.target, str), "target")
     require(are_finite(origin.estimate.values()), "estimate")
+    require(isinstance(origin.held_out_by, str | None), "held_out_by")
     names = origin.row_names
     require(
         names is None or (isinstance(names, np.ndarray) and names.shape == (row_count,)),

@@ -65,14 +65,22 @@ def _subcommand(name: str) -> ModuleType:
     return sys.modules[name]
 
 
+class _WithoutPandas:
+    """An import hook under which pandas seems not to be installed."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def _keep_pandas_from_pyarrow() -> None:
     """pyarrow looks for pandas once, to recognise its types, which would double a short run."""
-    if "pyarrow" in sys.modules and "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]  # makes the import fail
+    if "pyarrow" in sys.modules:
+        sys.meta_path.insert(0, hook := _WithoutPandas())
         try:
-            sys.modules["pyarrow"].array([])
+            sys.modules["pyarrow"].array(["text"])
         finally:
-            del sys.modules["pandas"]
+            sys.meta_path.remove(hook)
 
 
 def _cause(error: Exception) -> str:

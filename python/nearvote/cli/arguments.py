@@ -2,12 +2,16 @@
 
 import argparse
 import csv
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import nearvote
 
 # Spelled out, since importing the schemes would hold up --help.
 SCHEMES = ["uniform", "distance", "optimal", "bagged", "geometric", "higher_order"]
+MINKOWSKI_METRICS = ["euclidean", "manhattan", "chebyshev", "minkowski"]
+METRICS = ["auto", "learned", *MINKOWSKI_METRICS, "cosine", "haversine"]
 
 _TABLE = (
     "CSV or TSV, which may be compressed; Parquet, or a folder of its parts; a workbook; Feather; "
@@ -16,7 +20,7 @@ _TABLE = (
 _EXAMPLES = """\
 examples:
   nearvote fit train.csv --target label -o model.nv
-  nearvote predict model.nv new.parquet -o out.csv --proba --keep id
+  nearvote predict model.nv new.parquet -o out.csv --proba --explain 3 --keep id
   nearvote evaluate model.nv test.csv
   nearvote info model.nv
 """
@@ -50,48 +54,71 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _add_fit(parser: argparse.ArgumentParser) -> None:
-    _add_table(parser, "leave out rows with a bad or empty cell")
+    _add_table(parser, "leave out rows with a bad cell or no label")
     add = parser.add_argument
     add("--target", required=True, metavar="COLUMN", help="the column to predict")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=["classification", "regression"], help="default: classification")
     _add_json(parser)
-    parser.set_defaults(id=None, group=None, time=None)
 
     columns = parser.add_argument_group("columns", "Repeat an option, or put commas between names.")
     _add_columns(columns, "--features", "use only these columns")
     _add_columns(columns, "--drop", "do not use these columns")
     _add_columns(columns, "--numeric", "use these as numbers, even if they look like IDs")
     _add_columns(columns, "--text", "use these as categories, exactly as typed")
+    add = partial(columns.add_argument, metavar="COLUMN")
+    add("--id", help="name the rows by this column in predict --explain; default: by row number")
+    add("--group", help="hold rows out with their group; default: a repeated ID, if there is one")
+    add("--time", help="judge by predicting later rows from earlier ones")
+    add("--sample-weight", dest="weight", help="how much each row counts")
 
-    add = parser.add_argument_group("choices", "Leave-one-out makes those left open.").add_argument
+    summary = "Held-out rows make those left open. -k, -p and --scale mean a fixed metric."
+    add = parser.add_argument_group("choices", summary).add_argument
     add("-k", "--neighbors", type=_counts, metavar="K", help="k, or candidates such as 1,5,25")
     add("--weights", choices=SCHEMES, help="the weight scheme")
     add("--distance-power", type=float, metavar="A", help="also weigh by distance^-A")
-    add("--scale", choices=["standard", "none"], help="standardise the numbers, or do not")
-    add("--metric", choices=["euclidean", "manhattan", "chebyshev"], default="euclidean")
+    add("--metric", choices=METRICS, default="auto", help="auto: learned, unless plain is as good")
+    add("-p", type=float, help="the exponent of the Minkowski metric")
+    add(
+        "--scale",
+        choices=["standard", "none", "degrees"],
+        help="standardise the numbers, leave them, or turn degrees into haversine's radians",
+    )
     add("--class-weight", choices=["balanced"], help="make each class count the same")
-    losses = ["brier", "error", "log_loss", "squared_error", "absolute_error"]
-    add("--scoring", choices=losses, help="the loss to minimise; default: brier or squared_error")
+    losses = ["brier", "error", "log_loss", "balanced_accuracy", "roc_auc"]
+    add("--scoring", choices=[*losses, "squared_error", "absolute_error"], help="what to tune for")
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
-    _add_model_and_table(parser, "give rows with a bad or empty cell an empty prediction")
+    _add_model_and_table(parser, "give rows with a bad cell an empty prediction")
     add = parser.add_argument
     add("-o", "--output", default="-", metavar="FILE", help="default: standard output")
     add("--format", choices=["csv", "tsv", "parquet"], help="default: as the output's name says")
-    add("--proba", action="store_true", help="add each class's share of the vote")
     _add_columns(parser, "--keep", "copy these columns to the output")
+    add = parser.add_argument_group("evidence").add_argument
+    add("--proba", action="store_true", help="add each class's probability")
+    add(
+        "--coverage", type=_share, metavar="SHARE", help="add a set or interval that holds so often"
+    )
+    add("--per-class", action="store_true", help="give each class that coverage, a rare one too")
+    add("--quantiles", type=_levels, metavar="LEVELS", help="add the neighbours', such as 0.1,0.9")
+    add(
+        "--typicality", action="store_true", help="add a p-value: small is unlike the training rows"
+    )
+    add("--explain", type=_count, metavar="N", help="add the N neighbours with the largest shares")
 
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
-    _add_model_and_table(parser, "leave out rows with a bad or empty cell")
+    _add_model_and_table(parser, "leave out rows with a bad cell or no label")
     parser.add_argument(
         "--target",
         action="append",
         metavar="COLUMN",
         help="the column of true values; default: the one that fit was given",
     )
+    add = parser.add_argument
+    add("--coverage", type=_share, metavar="SHARE", help="of the sets or intervals; default: 0.9")
+    add("--plot", metavar="FILE", help="draw the figures in a .png, .svg or .pdf file")
     _add_json(parser)
 
 
@@ -159,6 +186,17 @@ def _count(text: str) -> int:
 
 def _counts(text: str) -> list[int] | None:
     return None if text == "auto" else [_count(part) for part in text.split(",")]
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < (share := float(text)) < 1:
+            return share
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.9")
+
+
+def _levels(text: str) -> list[float]:
+    return [_share(part) for part in text.split(",")]
 
 
 def _encoding(name: str) -> str:

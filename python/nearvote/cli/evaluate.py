@@ -3,69 +3,118 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import numpy as np
 
+from nearvote._base.run import Run
 from nearvote._base.spelling import Vocabulary, listing
-from nearvote._base.types import Floats
+from nearvote._model.conformal import predict_interval, predict_set
+from nearvote._model.model import Model
+from nearvote._space.table import Table
+from nearvote._vote.task import Classes, LabelColumns
+from nearvote.cli.answers import classes_and_shares
+from nearvote.cli.figures import draw, figure_format
 from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import counted, show, show_json, tell
-from nearvote.cli.metrics import ClassTally, ErrorTally
-from nearvote.cli.queries import Predictor, Queries, open_queries, selected
-from nearvote.cli.tables.table import Block
+from nearvote.cli.models import label_texts
+from nearvote.cli.queries import Batch, Queries, open_model, open_queries
+from nearvote.cli.streams import open_output
+from nearvote.cli.tallies import ClassTally, ErrorTally
 
-Batches = Iterable[tuple[Block, Floats]]
+_USUAL_COVERAGE = 0.9
 
 
 def run(options: Namespace) -> None:
-    predictor = Predictor(options)
-    targets = options.target or ([predictor.target] if predictor.target else [])
-    if len(targets) != predictor.target_count:
-        needed = counted(predictor.target_count, "column")
-        raise ValueError(f"this model predicts {needed}. Name the true values with --target.")
-    with open_queries(predictor, targets, options, "are left out") as queries:
-        is_regression = predictor.classes is None
-        numbers = queries.other_places if is_regression else []
-        with closing(queries.batches(len(predictor.labels), True, numbers)) as batches:
-            tally = (_tally_errors if is_regression else _tally_classes)(
-                predictor, queries, batches
-            )
-    if not tally.rows:
-        raise ValueError(f"{queries.reader.table.name} has no rows to evaluate on.")
-    if isinstance(tally, ClassTally) and (unknown := tally.labels[len(predictor.labels) :]):
-        tell(f"the model has no class {listing(unknown)}, so it gets those rows wrong.")
+    form = options.plot and figure_format(options.plot)
+    inputs = [options.model, options.table]
+    with open_output(options.plot, inputs) if form else nullcontext() as picture:
+        tally, bad_rows = _evaluated(open_model(options), options)
+        if form:
+            draw(tally, picture, form)
     if options.json:
-        show_json({**tally.facts(), "bad_rows": queries.reader.bad_row_count}, sys.stdout)
+        show_json({**tally.facts(), "bad_rows": bad_rows}, sys.stdout)
     else:
         show(tally.lines(), sys.stdout)
 
 
-def _tally_errors(predictor: Predictor, queries: Queries, batches: Batches) -> ErrorTally:
-    reader, tally = queries.reader, ErrorTally()
-    for block, rows in batches:
-        truth = np.column_stack([reader.numbers(block, place) for place in queries.other_places])
-        for place, values in zip(queries.other_places, truth.T, strict=True):
-            reader.require(block, place, values)
-        if (good := reader.good_rows(block)).any():
-            tally.add(truth[good], predictor.predict(selected(rows, good)))
-    return tally
+def _evaluated(model: Model, options: Namespace) -> tuple[ClassTally | ErrorTally, int]:
+    """The tally, and the number of bad rows."""
+    task, run = model.task, Run(options.threads)
+    if isinstance(task, LabelColumns):
+        raise ValueError("evaluate takes a model with one label column, and this has several.")
+    targets = options.target or ([model.origin.target] if model.origin else [])
+    if len(targets) != (count := model.facts.outcomes[0].size):
+        needed = counted(count, "column")
+        raise ValueError(f"this model predicts {needed}. Name the true values with --target.")
+    coverage = options.coverage or _usual_coverage(model, run)
+    tally: ClassTally | ErrorTally
+    with open_queries(model, targets, options, "are left out") as queries:
+        if isinstance(task, Classes):
+            tally = ClassTally(label_texts(task.classes), coverage)
+            with closing(queries.batches(len(task.classes), True)) as batches:
+                _tally_classes(model, queries, batches, tally, run)
+        else:
+            tally = ErrorTally(coverage)
+            with closing(queries.batches(count, True, queries.other_places)) as batches:
+                _tally_errors(model, queries, batches, tally, run)
+    if not tally.rows:
+        raise ValueError(f"{queries.reader.table.name} has no rows to evaluate on.")
+    return tally, queries.reader.bad_row_count
 
 
-def _tally_classes(predictor: Predictor, queries: Queries, batches: Batches) -> ClassTally:
-    reader, (target,) = queries.reader, queries.other_places
-    known, tally = Vocabulary(predictor.labels), ClassTally(predictor.labels)
-    for block, rows in batches:
-        labels = reader.without_markers(reader.categories(block, target), known)
-        reader.require(block, target, labels)
-        good = reader.good_rows(block)
-        labels = labels.only(good)
-        places = zip(reader.places_in(known, labels, target), labels.texts, strict=True)
+def _usual_coverage(model: Model, run: Run) -> float | None:
+    """None if the model has too few rows for it, which matters only to someone who asked."""
+    nothing = Table((0, model.space.width), np.empty((0, model.space.width)))
+    try:
+        if model.settings.classifies:
+            predict_set(model, nothing, _USUAL_COVERAGE, False, run)
+        else:
+            predict_interval(model, nothing, _USUAL_COVERAGE, run)
+    except ValueError:
+        return None
+    return _USUAL_COVERAGE
+
+
+def _tally_errors(
+    model: Model, queries: Queries, batches: Iterable[Batch], tally: ErrorTally, run: Run
+) -> None:
+    reader, places, coverage = queries.reader, queries.other_places, tally.coverage.asked
+    for batch in batches:
+        truth = np.column_stack([reader.numbers(batch.block, place) for place in places])
+        for place, values in zip(places, truth.T, strict=True):
+            reader.require(batch.block, place, values)
+        if (good := reader.good_rows(batch.block)).any():
+            rows, truth = batch.queries(good), truth[good].astype(float)
+            tally.add(truth, model.predict(rows, run).reshape(truth.shape))
+            if coverage:
+                low, high = np.reshape(
+                    predict_interval(model, rows, coverage, run), (2, *truth.shape)
+                )
+                tally.coverage.add((low <= truth) & (truth <= high), high - low)
+
+
+def _tally_classes(
+    model: Model, queries: Queries, batches: Iterable[Batch], tally: ClassTally, run: Run
+) -> None:
+    reader, (target,), coverage = queries.reader, queries.other_places, tally.coverage.asked
+    known = Vocabulary(tally.labels)
+    for batch in batches:
+        labels = reader.without_markers(reader.categories(batch.block, target), known)
+        reader.require(batch.block, target, labels)
+        good = reader.good_rows(batch.block)
+        labels, rows = labels.only(good), batch.queries(good)
+        places = zip(reader.places_in(known, labels, target), labels.values, strict=True)
         truth = labels.mapped([p if p >= 0 else tally.place_of_unknown(text) for p, text in places])
-        if len(tally.labels) > len(predictor.labels) + MAX_CLASSES:
+        if len(tally.labels) > len(known.texts) + MAX_CLASSES:
             raise ValueError(
                 f"{reader.where(target)} has over {MAX_CLASSES:,} labels that the model does not "
                 "know, which is the limit."
             )
-        tally.add(truth, *predictor.predict_with_shares(selected(rows, good)))
-    return tally
+        tally.add(truth, *classes_and_shares(model, rows, run))
+        if coverage:
+            members = predict_set(model, rows, coverage, False, run)
+            is_true = truth[:, None] == np.arange(len(known.texts))
+            tally.coverage.add((members & is_true).sum(axis=1), members.sum(axis=1))
+    if unknown := tally.labels[len(known.texts) :]:
+        tell(f"the model has no class {listing(unknown)}, so it gets those rows wrong.")

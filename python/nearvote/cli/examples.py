@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearvote._base.spelling import quoted
-from nearvote._base.types import Indices
+from nearvote._base.types import Floats, Indices
 from nearvote.cli import roles
-from nearvote.cli.features import Features, Values
+from nearvote.cli.features import Features
 from nearvote.cli.labels import as_classes, read_labels
+from nearvote.cli.limits import MAX_ID_LENGTH
 from nearvote.cli.messages import tell
-from nearvote.cli.tables.cells import Categories, CellReader
+from nearvote.cli.models import check_latitudes
+from nearvote.cli.tables.cells import CellReader, Texts, Values, only
 from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.reading import open_table
-from nearvote.cli.tables.table import Block, Mask, Table, joined
+from nearvote.cli.tables.table import Block, Table, joined
 
 #: An ID with fewer different values than this leaves too few groups to hold out.
 _FEWEST_GROUPS = 5
@@ -33,12 +37,13 @@ class Examples:
     ids: NDArray[Any]
     groups: Indices | None
     time: NDArray[Any] | None
-    #: The name of the column behind each of ``id``, ``group`` and ``time`` that has one.
-    sources: dict[str, str]
+    weights: Floats | None
+    #: The name of the column that gave the time, or else the groups.
+    held_out_by: str | None
 
 
 def read_examples(options: Namespace, is_fixed: bool) -> Examples:
-    given = {role: getattr(options, role) for role in ("target", "id", "group", "time")}
+    given = {role: getattr(options, role) for role in ("target", "id", "group", "time", "weight")}
     given = {role: name for role, name in given.items() if name is not None}
     named = [*given.values(), *options.features, *options.drop, *options.numeric, *options.text]
     with open_table(options, Expectation(named, options.separator, not options.no_header)) as table:
@@ -68,7 +73,7 @@ def _choose_columns(
     if both := numeric & text:
         raise ValueError(f"{quoted(table.header[min(both)])} cannot be both --numeric and --text.")
     for role, place in places.items():
-        if role != "target" and place == places["target"]:
+        if role not in ("target", "id") and place == places["target"]:
             raise ValueError(f"the target {quoted(options.target)} cannot also be the --{role}.")
     insisted = {*chosen, *numeric, *text} - {places["target"]}
     excluded = dropped | (set(places.values()) - insisted)
@@ -91,8 +96,8 @@ def _examples(
 ) -> Examples:
     header, target, time = reader.table.header, places["target"], places.get("time")
     numbers, dates = features.places_of("number"), features.places_of("date")
-    if options.task == "regression":
-        numbers.append(target)
+    numbers += [target] * (options.task == "regression")
+    numbers += [places["weight"]] if "weight" in places else []
     if time is not None:
         is_dated = roles.kind_of(block.columns[time], reader.is_missing, False) == "date"
         (dates if is_dated else numbers).append(time)
@@ -107,6 +112,11 @@ def _examples(
         outcomes = read_labels(reader, block, target, options)
     if not (found := features.read()):
         raise ValueError(f"{reader.table.name} has no column to use as a feature.")
+    if options.metric == "haversine":
+        check_latitudes(
+            block, *next(iter(found.items())), np.pi / 180 if options.scale == "degrees" else 1
+        )
+    weights = _weights(reader, block, places["weight"]) if "weight" in places else None
     times = None
     if time is not None:
         times = reader.dates(block, time) if time in dates else reader.numbers(block, time)
@@ -115,20 +125,25 @@ def _examples(
     _require_rows(reader, int(good.sum()))
     reader.report_bad_rows()
 
-    outcomes, class_count = _only(outcomes, good), 0
-    if isinstance(outcomes, Categories):
-        class_count, outcomes = len(outcomes.texts), as_classes(reader, target, outcomes, options)
+    if isinstance(outcomes, Texts):
+        labels = outcomes.only(good)
+        class_count, outcomes = len(labels.values), as_classes(reader, target, labels, options)
+    else:
+        class_count, outcomes = 0, outcomes[good]
     block = block.only(good)
     if (natural := _natural_group(reader, block, ids, class_count)) is not None:
         places = places | {"group": natural}
     return Examples(
         target=header[target],
-        features={header[place]: _only(values, good) for place, values in found.items()},
+        features={header[place]: only(values, good) for place, values in found.items()},
         outcomes=outcomes,
-        ids=reader.texts(block, places["id"]).to_numpy() if "id" in places else block.row_numbers,
+        ids=_ids(reader, block, places["id"]) if "id" in places else block.row_numbers,
         groups=_groups(reader, block, places["group"]) if "group" in places else None,
         time=None if times is None else times[good],
-        sources={role: header[place] for role, place in places.items() if role != "target"},
+        weights=None if weights is None else weights[good],
+        held_out_by=next(
+            (header[places[role]] for role in ("time", "group") if role in places), None
+        ),
     )
 
 
@@ -153,13 +168,26 @@ def _groups(reader: CellReader, block: Block, place: int) -> Indices:
     """A row whose cell is missing is a group of its own."""
     cells = reader.without_markers(reader.categories(block, place))
     codes = cells.only(np.ones(len(block), bool)).codes
-    return np.where(codes < 0, len(cells.texts) + np.arange(len(codes)), codes)
+    return np.where(codes < 0, len(cells.values) + np.arange(len(codes)), codes)
 
 
-def _only(values: Values, rows: Mask) -> Values:
-    if isinstance(values, Categories):
-        return values.only(rows)
-    return values if rows.all() else values[rows]
+def _weights(reader: CellReader, block: Block, place: int) -> Floats:
+    weights = reader.numbers(block, place)
+    reader.require(block, place, weights)
+    block.flag(weights < 0, place, lambda _: "a weight cannot be negative")
+    return weights
+
+
+def _ids(reader: CellReader, block: Block, place: int) -> NDArray[Any]:
+    """A row whose cell is empty is named by its number."""
+    cells = block.columns[place]
+    if pa.types.is_integer(cells.type) and not cells.null_count:
+        return cells.to_numpy()
+    texts = reader.texts(block, place)
+    if pc.max(pc.utf8_length(texts)).as_py() > MAX_ID_LENGTH:
+        raise ValueError(f"{reader.where(place)}: an ID has at most {MAX_ID_LENGTH} characters.")
+    pairs = zip(texts.to_pylist(), block.row_numbers.tolist(), strict=True)
+    return np.array([text or f"row {number}" for text, number in pairs])
 
 
 def _require_rows(reader: CellReader, count: int) -> None:

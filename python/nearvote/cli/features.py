@@ -1,29 +1,18 @@
 """Choosing and reading the features of a training table."""
 
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
 from nearvote._base.spelling import Vocabulary, listing, quoted
 from nearvote.cli import roles
 from nearvote.cli.messages import tell
-from nearvote.cli.tables.cells import Categories, CellReader
+from nearvote.cli.tables.cells import CellReader, Values
 from nearvote.cli.tables.kinds import holds_vectors
 from nearvote.cli.tables.table import Block
 
-#: One column's numbers, dates, vectors (as a matrix) or text.
-Values = NDArray[Any] | Categories
-
-NEEDS_LEARNING = " (only a learned metric takes missing cells: --metric learned)"
-
-
-def elements(name: str, values: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """A column of vectors becomes the features name[0], name[1] and so on."""
-    if values.ndim == 1:
-        return {name: values}
-    return {f"{name}[{i}]": numbers for i, numbers in enumerate(values.T)}
+_NEEDS_LEARNING = " (only a learned metric takes missing cells: --metric learned)"
 
 
 class Features:
@@ -81,7 +70,7 @@ class Features:
             else:
                 found[place] = values
                 if self._is_fixed:
-                    self._reader.require(self._block, place, values, NEEDS_LEARNING)
+                    self._reader.require(self._block, place, values, _NEEDS_LEARNING)
         return found
 
     def _kind(self, place: int) -> roles.Kind | roles.Unused:
@@ -95,10 +84,12 @@ class Features:
         kind = roles.kind_of(cells, self._reader.is_missing, self._reader.table.separator is None)
         if place not in self._insisted and roles.is_id(name, cells):
             return roles.Unused("it is an ID", "--numeric" if kind == "number" else "--text")
-        if kind == "date" and self._is_fixed:
+        if self._is_fixed and (kind == "date" or pa.types.is_temporal(cells.type)):
             if place in self._insisted:
                 return "text"
-            return roles.Unused("it holds dates, which only a learned metric takes", "--text")
+            return roles.Unused(
+                "it holds dates or times, which only a learned metric takes", "--text"
+            )
         return kind
 
     def _leaves_out(self, place: int, unused: roles.Kind | roles.Unused) -> bool:
@@ -129,12 +120,12 @@ class Features:
         if not self._is_fixed:
             values = self._reader.without_markers(values)
         present = int((values.codes >= 0).sum())
-        unused = roles.why_not_categories(values.texts, present, len(self._block))
+        unused = roles.why_not_categories(values.values, present, len(self._block))
         if place not in self._insisted and (
             unused := self._why_too_empty(present, "--text") or unused
         ):
             return unused
-        if alike := Vocabulary(sorted(values.texts)).look_alikes():
+        if alike := Vocabulary(sorted(values.values)).look_alikes():
             doubt = f"{listing(alike[0])} may be one category, spelled in different ways"
             raise roles.DoubtError(doubt, "--text")
         return values

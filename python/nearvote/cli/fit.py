@@ -1,6 +1,5 @@
 """``nearvote fit``."""
 
-import math
 import shutil
 import sys
 import tempfile
@@ -10,40 +9,36 @@ from typing import Any
 
 import numpy as np
 
-from nearvote._base.spelling import quoted
-from nearvote._base.types import Floats
-from nearvote._vote.weighting import NAMED_SCHEMES
-from nearvote._space.columns import Column, NumberColumn, TextColumn, encode, encoded_width
+from nearvote._base.run import Run
+from nearvote._base.spelling import element_names, quoted
+from nearvote._model.fit import fit_model
+from nearvote._model.model import Model, Origin
+from nearvote._model.settings import Settings
+from nearvote._space.frames import Categories
 from nearvote._storage.archive import physical_memory
-from nearvote._storage.file import ESTIMATORS, write_model
-from nearvote._table_model import TableModel
+from nearvote._storage.file import write_model
+from nearvote._vote.weighting import NAMED_SCHEMES
+from nearvote.cli.arguments import MINKOWSKI_METRICS
 from nearvote.cli.examples import Examples, read_examples
-from nearvote.cli.features import elements
 from nearvote.cli.info import show_model
-from nearvote.cli.leave_one_out import LeaveOneOut
 from nearvote.cli.limits import MAX_CATEGORIES, MAX_ENCODED_FEATURES
 from nearvote.cli.messages import counted
+from nearvote.cli.models import model_input
 from nearvote.cli.streams import is_standard_output, open_output
-from nearvote.cli.tables.cells import Categories
+from nearvote.cli.tables.cells import Values
 from nearvote.weights import Optimal, Uniform
 
 # The encoded rows are held about this many times over while the scalings are compared.
 _COPIES = 4
-# With so short a factor, scaling is exact for whole numbers: equal distances stay equal.
-_FACTOR_BITS = 24
-#: The loss that tuning minimises by default, and the one that people are told.
-_LOSSES = {"classification": ("brier", "error"), "regression": ("squared_error", "absolute_error")}
 
 
 def run(options: Namespace) -> None:
-    task = options.task or "classification"
-    parameters = _parameters(options, task)
+    settings = _settings(options)
     with open_output(options.output, [options.table]) as output:
-        examples = read_examples(options, is_fixed=True)
+        examples = read_examples(options, is_fixed=not settings.may_learn())
         if (k := max(options.neighbors or [1])) > (count := len(examples.outcomes)):
             raise ValueError(f"-k {k} is too large for a table of {counted(count, 'row')}.")
-        model = _best_model(examples, task, parameters, options.scale)
-        model.estimator.set_params(n_jobs=None, verbose=False)  # they belong to this run only
+        model = _fitted(settings, examples, options.scale)
         if is_standard_output(options.output) or not output.readable():
             with tempfile.TemporaryFile() as file:
                 write_model(model, file)
@@ -56,21 +51,32 @@ def run(options: Namespace) -> None:
     )
 
 
-def _parameters(options: Namespace, task: str) -> dict[str, Any]:
+def _settings(options: Namespace) -> Settings:
+    task, metric = options.task or "classification", options.metric
+    if options.class_weight and task == "regression":
+        raise ValueError("--class-weight is for classification only.")
+    if options.p is not None and metric not in ("auto", "minkowski"):
+        raise ValueError("-p goes with --metric minkowski only.")
+    if options.scale and metric == "learned":
+        raise ValueError("--scale is for a fixed metric, since a learned one finds its own scales.")
+    if options.scale == "standard" and metric == "haversine":
+        raise ValueError("--metric haversine takes angles, which cannot be standardised.")
+    if options.scale == "degrees" and metric != "haversine":
+        raise ValueError("--scale degrees goes with --metric haversine only.")
+    if metric == "auto" and (options.scale or options.neighbors or options.p is not None):
+        metric = "euclidean" if options.p is None else "minkowski"
     ks = options.neighbors or ["auto"]
-    parameters = {
-        "n_neighbors": ks if len(ks) > 1 else ks[0],
-        "weights": _weights(options.weights, options.distance_power),
-        "metric": options.metric,
-        "scoring": options.scoring,
-        "n_jobs": options.threads,
-        "verbose": sys.stderr.isatty(),
-    }
-    if options.class_weight:
-        if task == "regression":
-            raise ValueError("--class-weight is for classification only.")
-        parameters["class_weight"] = options.class_weight
-    return parameters
+    return Settings(
+        task,
+        n_neighbors=ks if len(ks) > 1 else ks[0],
+        weights=_weights(options.weights, options.distance_power),
+        metric=metric,
+        p=2 if options.p is None else options.p,
+        class_weight=options.class_weight,
+        scoring=options.scoring,
+        n_jobs=options.threads,
+        verbose=sys.stderr.isatty(),
+    )
 
 
 def _weights(name: str | None, power: float | None) -> Any:
@@ -82,71 +88,67 @@ def _weights(name: str | None, power: float | None) -> Any:
     return [type(scheme)(distance_power=power) for scheme in schemes]  # type: ignore[call-arg]
 
 
-def _best_model(
-    examples: Examples, task: str, parameters: dict[str, Any], scale: str | None
-) -> TableModel:
-    """Each scaling is tuned, and then scored on the same rows. The first wins a draw."""
-    plain: list[Column] = []
-    values: list[Any] = []
-    for name, cells in examples.features.items():
-        if isinstance(cells, Categories):
-            plain.append(TextColumn(name, tuple(cells.texts)))
-            values.append(cells.codes)
-        else:
-            for element, numbers in elements(name, cells).items():
-                plain.append(NumberColumn(element))
-                values.append(numbers.astype(float))
-    _require_room(plain, len(examples.outcomes))
-    standard = list(map(_standardised, plain, values))
-    scalings = {"standard": standard, "none": plain}
-    if scale or standard == plain:
-        scalings = {scale or "none": scalings[scale or "none"]}
-    tuned_by = parameters["scoring"] or _LOSSES[task][0]
-    trial, best = None, None
-    compared: dict[str, float] = {}
-    for name, columns in scalings.items():
-        rows = encode(columns, values)
-        estimator = ESTIMATORS[task](**parameters).fit(rows, examples.outcomes)
-        trial = trial or LeaveOneOut(estimator, rows)
-        losses = trial.losses(estimator, {tuned_by, *_LOSSES[task]})
-        if losses:
-            compared[f"loss_scale_{name}"] = losses[tuned_by]
-        if best is None or (losses and losses[tuned_by] < best.estimate[tuned_by]):
-            best = TableModel(estimator, columns, examples.target, losses)
-    assert best is not None
-    if len(compared) > 1:
-        best.estimate |= compared
-    return best
+def _fitted(settings: Settings, examples: Examples, scale: str | None) -> Model:
+    scalings = None
+    if not settings.may_learn():
+        _require_room(examples)
+        both = ["standard", "none"] if settings.metric in MINKOWSKI_METRICS else ["none"]
+        scalings = [scale] if scale else both
+    names = [each for column in examples.features.items() for each in _names(*column)]
+    model = fit_model(
+        settings,
+        model_input(list(examples.features.values()), names),
+        examples.outcomes,
+        examples.weights,
+        groups=examples.groups,
+        time=examples.time,
+        scalings=scalings,
+    )
+    if model.weighting.k < model.facts.total_mass:
+        model = replace(model, recorded=model.calibration(Run(settings.n_jobs, settings.verbose)))
+    origin = Origin(examples.target, _estimate(model), examples.ids, examples.held_out_by)
+    # The threads and the progress bar belong to this run only.
+    return replace(model, origin=origin, settings=replace(settings, n_jobs=None, verbose=False))
 
 
-def _require_room(columns: list[Column], rows: int) -> None:
-    width, widest = encoded_width(columns), max(columns, key=lambda column: column.width)
-    advice = f"Leave some columns out with --drop, such as {quoted(widest.name)}."
-    if widest.width > MAX_CATEGORIES:
-        raise ValueError(
-            f"a column has {widest.width:,} categories; the limit is {MAX_CATEGORIES:,}. {advice}"
-        )
+def _names(name: str, values: Values) -> list[str]:
+    if isinstance(values, Categories) or values.ndim == 1:
+        return [name]
+    return element_names(name, values.shape[1])
+
+
+def _estimate(model: Model) -> dict[str, float]:
+    if (held := model.recorded) is None:
+        return {}
+    error = held.estimate(model.task).error
+    figures = {"error": error}
+    if not model.settings.classifies:
+        mean = float(np.average(held.errors[:, 0], weights=held.weights))
+        figures = {"squared_error": error**2, "absolute_error": mean}
+    prefix = "loss_" if model.settings.may_learn() else "loss_scale_"
+    return figures | {prefix + name: loss for name, loss in model.space_losses.items()}
+
+
+def _require_room(examples: Examples) -> None:
+    """A fixed metric makes a feature of each category."""
+    widths = {}
+    for name, values in examples.features.items():
+        if not isinstance(values, Categories):
+            widths[name] = len(_names(name, values))
+        elif (count := widths.setdefault(name, len(values.values))) > MAX_CATEGORIES:
+            raise ValueError(
+                f"column {quoted(name)} has {count:,} categories; the limit is {MAX_CATEGORIES:,} "
+                f"under a fixed metric. Use --metric learned, or --drop {quoted(name)}."
+            )
+    widest = max(widths, key=widths.__getitem__)
+    rows, width = len(examples.outcomes), sum(widths.values())
+    advice = f"Leave some columns out with --drop, such as {quoted(widest)}."
     if width > MAX_ENCODED_FEATURES:
         raise ValueError(
-            f"one-hot encoding gives {width:,} features; the limit is {MAX_ENCODED_FEATURES:,}. "
-            + advice
+            f"the columns give {width:,} features; the limit is {MAX_ENCODED_FEATURES:,}. {advice}"
         )
     if (needed := _COPIES * 8 * rows * width) > physical_memory():
         raise ValueError(
             f"{rows:,} rows of {width:,} features need about {needed / 1e9:,.0f} GB, which is more "
             f"than this machine's memory. {advice}"
         )
-
-
-def _standardised(column: Column, values: Floats) -> Column:
-    """One-hot features stay 0 and 1, so two categories are as far apart as two typical numbers."""
-    if not isinstance(column, NumberColumn):
-        return column
-    ordered = np.sort(values)  # sums then round the same way in every order of the rows
-    center = float(ordered[len(ordered) // 2])
-    spread = float(np.std(ordered - center))
-    if spread == 0:
-        return column
-    mantissa, exponent = math.frexp(1 / spread)
-    factor = math.ldexp(round(mantissa * 2**_FACTOR_BITS), exponent - _FACTOR_BITS)
-    return replace(column, center=center, factor=factor)

@@ -3,93 +3,139 @@
 import math
 import sys
 from argparse import Namespace
+from dataclasses import asdict
+from itertools import accumulate, pairwise
 from typing import Any, TextIO
 
-from nearvote._base.spelling import listing
+from nearvote._base.spelling import listing, quoted, source_columns
+from nearvote._model.model import Model
 from nearvote._space.columns import NumberColumn, TextColumn
-from nearvote._table_model import TableModel
-from nearvote.cli.messages import counted, labelled, show, show_json
-from nearvote.cli.models import columns_of, estimator_of, label_texts, metric_of
+from nearvote._vote.task import Classes
+from nearvote.cli.messages import counted, grid, labelled, show, show_json
+from nearvote.cli.models import label_texts
 from nearvote.cli.streams import load_model
+
+_FEATURES_SHOWN = 30
+_HELD_OUT = {
+    "rows": "single rows",
+    "copies": "single rows, each with its copies",
+    "clumps": "clumps of rows that lie close together",
+    "groups": "whole groups",
+    "time": "later rows, predicted from earlier ones",
+}
 
 
 def run(options: Namespace) -> None:
-    show_model(load_model(options.model), options.json, sys.stdout)
+    show_model(load_model(options.model, builds_index=False), options.json, sys.stdout)
 
 
-def show_model(model: Any, as_json: bool, stream: TextIO) -> None:
+def show_model(model: Model, as_json: bool, stream: TextIO) -> None:
     facts = _facts(model)
     if as_json:
         show_json(facts, stream)
     else:
-        show(labelled(_lines(facts)), stream)
+        show([*labelled(_lines(facts)), *_importance_lines(facts["importances"])], stream)
 
 
-def _facts(model: Any) -> dict[str, Any]:
-    estimator, columns = estimator_of(model), columns_of(model)
-    has_classes = hasattr(estimator, "classes_")
-    is_scaled = any(
-        isinstance(column, NumberColumn) and column.is_scaled for column in columns or []
-    )
+def _facts(model: Model) -> dict[str, Any]:
+    space, task, origin = model.space, model.task, model.origin
+    columns, geometry = space.columns or (), space.geometry
+    is_scaled = any(isinstance(column, NumberColumn) and column.is_scaled for column in columns)
+    estimate = model.recorded and asdict(model.recorded.estimate(task))
     return {
-        "task": "classification" if has_classes else "regression",
-        "target": model.target if isinstance(model, TableModel) else None,
-        "classes": label_texts(estimator) if has_classes else None,
-        "rows": model.n_samples_fit_,
-        "feature_count": model.n_features_in_,
-        "features": columns and [column.name for column in columns],
+        "task": model.settings.task,
+        "target": origin and origin.target,
+        "classes": label_texts(task.classes) if isinstance(task, Classes) else None,
+        "rows": len(model.facts),
+        "feature_count": space.width,
+        "features": space.names and [name for name, _ in source_columns(space.names)],
         "categories": {
-            column.name: column.categories
-            for column in columns or []
-            if isinstance(column, TextColumn)
+            column.name: column.categories for column in columns if isinstance(column, TextColumn)
         },
-        "scale": "standard" if is_scaled else "none",
-        "metric": metric_of(estimator),
-        "k": model.n_neighbors_,
-        "weights": repr(model.weights_),
-        "leave_one_out": model.estimate if isinstance(model, TableModel) else _tuned_loss(model),
+        "scale": ("degrees" if geometry.name == "haversine" else "standard")
+        if is_scaled
+        else "none",
+        "metric": geometry.name + (f", p = {geometry.p:g}" if geometry.name == "minkowski" else ""),
+        "k": model.weighting.k,
+        "weights": repr(model.weighting.weights),
+        "estimate": estimate and {**estimate, "column": origin and origin.held_out_by},
+        "importances": _importances(model),
+        "leave_one_out": dict(origin.estimate) if origin else _tuned_loss(model),
     }
 
 
-def _tuned_loss(estimator: Any) -> dict[str, float]:
-    results = getattr(estimator, "cv_results_", None)
+def _importances(model: Model) -> dict[str, float] | None:
+    """The largest first. A column of vectors has the sum of its elements'."""
+    if (shares := model.importances) is None:
+        return None
+    names = model.space.names or [f"column{i + 1}" for i in range(len(shares))]
+    sources = source_columns(names)
+    spans = pairwise(accumulate((width or 1 for _, width in sources), initial=0))
+    sums = [float(shares[start:end].sum()) for start, end in spans]
+    ranked = sorted(zip(sources, sums, strict=True), key=lambda pair: -pair[1])
+    return {name: share for (name, _), share in ranked}
+
+
+def _tuned_loss(model: Model) -> dict[str, float]:
+    results = model.tuning
     loss = float(results["loss"][results["chosen"].argmax()]) if results else math.nan
     return {"loss": loss} if math.isfinite(loss) else {}
 
 
 def _lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
-    estimate, classes, features = facts["leave_one_out"], facts["classes"], facts["features"]
-    scaling = "standardised" if facts["scale"] == "standard" else "none"
-    if {"loss_scale_standard", "loss_scale_none"} <= estimate.keys():
-        scaling += (
-            f" (loss {estimate['loss_scale_standard']:.4g} standardised, "
-            f"{estimate['loss_scale_none']:.4g} unscaled)"
+    losses, classes, features = facts["leave_one_out"], facts["classes"], facts["features"]
+    scaling = {"standard": "standardised", "degrees": "degrees to radians"}.get(facts["scale"])
+    if {"loss_scale_standard", "loss_scale_none"} <= losses.keys():
+        scaling = (
+            f"{scaling or 'none'} (loss {losses['loss_scale_standard']:.4g} standardised, "
+            f"{losses['loss_scale_none']:.4g} unscaled)"
         )
-    one_hot = [f"{name} ({len(texts)})" for name, texts in facts["categories"].items()]
+    metric = facts["metric"]
+    if {"loss_learned", "loss_plain"} <= losses.keys():
+        metric += f" (loss {losses['loss_learned']:.4g} learned, {losses['loss_plain']:.4g} plain)"
+    categories = [f"{name} ({len(texts):,})" for name, texts in facts["categories"].items()]
     lines = {
         "task": facts["task"],
         "target": facts["target"],
         "classes": classes and f"{len(classes):,}: {listing(classes)}",
         "rows": f"{facts['rows']:,}",
-        "features": f"{len(features):,}: {listing(features, 30)}"
+        "features": f"{len(features):,}: {listing(features, _FEATURES_SHOWN)}"
         if features
         else counted(facts["feature_count"], "unnamed column"),
-        "one-hot": ", ".join(one_hot),
+        "categories" if facts["importances"] else "one-hot": ", ".join(categories),
         "scaling": scaling,
-        "metric": facts["metric"],
+        "metric": metric,
         "k": f"{facts['k']:,}",
         "weights": facts["weights"],
-        "estimated error": _estimated_error(estimate),
+        **_estimate_lines(facts),
     }
     return [(label, text) for label, text in lines.items() if text]
 
 
-def _estimated_error(estimate: dict[str, float]) -> str | None:
-    if "error" in estimate:
-        return f"{estimate['error']:.2%} (leave-one-out)"
-    if {"squared_error", "absolute_error"} <= estimate.keys():
-        root = math.sqrt(estimate["squared_error"])
-        return f"RMSE {root:.4g}, MAE {estimate['absolute_error']:.4g} (leave-one-out)"
-    return (
-        f"{estimate['loss']:.4g} (leave-one-out loss in tuning)" if estimate.get("loss") else None
-    )
+def _estimate_lines(facts: dict[str, Any]) -> dict[str, str]:
+    """A file of version 1 has no standard error, and was always judged on single rows."""
+    estimate, figures = facts["estimate"] or {}, facts["leave_one_out"]
+    is_regression = facts["task"] == "regression"
+    error = estimate.get("error", figures.get("error"))
+    if error is None and "squared_error" in figures:
+        error = math.sqrt(figures["squared_error"])
+    if error is None:
+        return {"loss in tuning": f"{figures['loss']:.4g}"} if figures.get("loss") else {}
+    form = ".4g" if is_regression else ".2%"
+    text = f"{'RMSE ' * is_regression}{error:{form}}"
+    if estimate:
+        text += f" +/- {estimate['std_error']:{'.2g' if is_regression else form}}"
+    if "absolute_error" in figures:
+        text += f", MAE {figures['absolute_error']:.4g}"
+    by = f", by {quoted(estimate['column'])}" if estimate.get("column") else ""
+    return {"estimated error": text, "held out": _HELD_OUT[estimate.get("held_out", "rows")] + by}
+
+
+def _importance_lines(importances: dict[str, float] | None) -> list[str]:
+    if not importances:
+        return []
+    rows = [[name, f"{share:.1%}"] for name, share in importances.items()]
+    if len(rows) > _FEATURES_SHOWN:
+        rest = list(importances.values())[_FEATURES_SHOWN:]
+        rows[_FEATURES_SHOWN:] = [[f"({len(rest):,} more)", f"{sum(rest):.1%}"]]
+    return ["", *grid([["column", "importance"], *rows])]

@@ -12,7 +12,7 @@ from nearvote._base.spelling import Vocabulary, listing, quoted
 from nearvote.cli import roles
 from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import tell
-from nearvote.cli.tables.cells import Categories, CellReader
+from nearvote.cli.tables.cells import CellReader, Texts
 from nearvote.cli.tables.table import Block
 
 # A label is taken for a slip if one like it is so many times as common.
@@ -20,31 +20,29 @@ _SLIP_RATIO = 5
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def read_labels(reader: CellReader, block: Block, place: int, options: Namespace) -> Categories:
+def read_labels(reader: CellReader, block: Block, place: int, options: Namespace) -> Texts:
     """A missing label is a fault. With ``--text``, only an empty cell is missing."""
     labels, advice = reader.categories(block, place), ""
     if place not in reader.table.find(options.text):
         typed = labels
-        labels = typed.without({t for t in typed.texts if t.lower() in reader.missing_words})
-        if not roles.are_numbers(labels.texts):
+        labels = typed.without({t for t in typed.values if t.lower() in reader.missing_words})
+        if not roles.are_numbers(labels.values):
             labels = reader.without_markers(typed)
-        if len(labels.texts) < len(typed.texts):
+        if len(labels.values) < len(typed.values):
             advice = f" (if it is a class, add --text {quoted(reader.table.header[place])})"
         is_numeric = roles.kind_of(block.columns[place], reader.is_missing, False) == "number"
-        if not options.task and is_numeric and roles.looks_continuous(labels.texts, len(block)):
+        if not options.task and is_numeric and roles.looks_continuous(labels.values, len(block)):
             raise ValueError(
-                f"{reader.where(place)} looks continuous: it has {len(labels.texts):,} different "
+                f"{reader.where(place)} looks continuous: it has {len(labels.values):,} different "
                 "numbers. Add --task regression, or --task classification if they are classes."
             )
     reader.require(block, place, labels, advice)
     return labels
 
 
-def as_classes(
-    reader: CellReader, place: int, labels: Categories, options: Namespace
-) -> NDArray[Any]:
+def as_classes(reader: CellReader, place: int, labels: Texts, options: Namespace) -> NDArray[Any]:
     """Each row's label. Integers and booleans keep their type, if they read back as typed."""
-    texts, kind = labels.texts, reader.table.type_of(place)
+    texts, kind = labels.values, reader.table.type_of(place)
     if len(texts) > MAX_CLASSES:
         raise ValueError(
             f"{reader.where(place)} has {len(texts):,} classes; the limit is {MAX_CLASSES:,}."
@@ -59,10 +57,10 @@ def as_classes(
     return np.array(texts, object)[labels.codes]
 
 
-def _check_spellings(reader: CellReader, place: int, labels: Categories) -> None:
+def _check_spellings(reader: CellReader, place: int, labels: Texts) -> None:
     """Classes such as a and A may be meant, but a spelling that few rows have is suspect."""
-    counts = dict(zip(labels.texts, np.bincount(labels.codes), strict=True))
-    groups, where = Vocabulary(labels.texts).look_alikes(), reader.where(place)
+    counts = dict(zip(labels.values, np.bincount(labels.codes), strict=True))
+    groups, where = Vocabulary(labels.values).look_alikes(), reader.where(place)
     for alike in groups:
         rare, *_, usual = sorted(alike, key=counts.__getitem__)
         if _SLIP_RATIO * counts[rare] <= counts[usual]:

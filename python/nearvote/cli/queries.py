@@ -1,168 +1,219 @@
-"""A table as batches of rows for a model, and the model's answers to them."""
+"""A table, as batches of queries for a model."""
 
 import sys
 from argparse import Namespace
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearvote._base.progress import row_progress
-from nearvote._base.spelling import listing, quoted
-from nearvote._base.types import Floats
-from nearvote._space.columns import Column, NumberColumn, TextColumn, encode, encoded_width
+from nearvote._base.spelling import Vocabulary, column_key, listing, quoted, source_columns
+from nearvote._base.types import Mask
+from nearvote._model.model import Model
+from nearvote._space.columns import (
+    Column,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+    encoded_width,
+)
+from nearvote._space.table import Table as ModelInput
+from nearvote._vote.task import label_columns
 from nearvote.cli.limits import MAX_MAGNITUDE
-from nearvote.cli.messages import counted
-from nearvote.cli.models import columns_of, estimator_of, label_texts, metric_of, target_count
+from nearvote.cli.messages import counted, tell
+from nearvote.cli.models import check_latitudes, label_texts, model_input
 from nearvote.cli.streams import load_model
-from nearvote.cli.tables.cells import CellReader
+from nearvote.cli.tables.cells import CellReader, Texts, Values, only
+from nearvote.cli.tables.kinds import holds_vectors
 from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.reading import open_table
-from nearvote.cli.tables.table import Block, Mask, Table
+from nearvote.cli.tables.table import Block, Table
 
-#: Encoded features and answers, at most, in one batch.
+#: Features and answers, at most, in one batch.
 _BATCH_CELLS = 2**22
 
 
-class Predictor:
-    """A model, loaded for one run. A classifier answers with places among ``labels``."""
+@dataclass(frozen=True)
+class _Source:
+    """A table's column, and the model's columns that it fills: one, or one for each element."""
 
-    def __init__(self, options: Namespace) -> None:
-        if options.model == options.table == "-":
-            raise ValueError("the model and the table cannot both come from standard input.")
-        model: Any = load_model(options.model)
-        self.columns = columns_of(model)
-        self.target: str | None = getattr(model, "target", None)
-        self.feature_count: int = model.n_features_in_
-        self._estimator = estimator = estimator_of(model)
-        self.metric = metric_of(estimator)
-        self.target_count = target_count(estimator)
-        self.classes: NDArray[Any] | None = getattr(estimator, "classes_", None)
-        self.labels = [] if self.classes is None else label_texts(estimator)
-        # The columns are matched by name before they get here, and labels are looked up after.
-        vars(estimator).pop("feature_names_in_", None)
-        if self.classes is not None:
-            estimator.classes_ = np.arange(len(self.labels), dtype=np.int32)
-        estimator.set_params(n_jobs=options.threads, verbose=False)
+    place: int
+    columns: Sequence[Column]
+    is_vector: bool = False
 
-    def predict(self, rows: Floats) -> NDArray[Any]:
-        return self._estimator.predict(rows)
 
-    def predict_with_shares(self, rows: Floats) -> tuple[NDArray[Any], Floats]:
-        shares = self._estimator.predict_proba(rows)
-        is_argmax = self._estimator.vote_ties == "first"
-        return shares.argmax(axis=1) if is_argmax else self.predict(rows), shares
+@dataclass(frozen=True)
+class Batch:
+    """Some rows of the table, and their features. Those of a row with a fault mean nothing."""
+
+    block: Block
+    features: list[Values]
+
+    def queries(self, rows: Mask) -> ModelInput:
+        return model_input([only(values, rows) for values in self.features])
 
 
 class Queries:
     """The model's columns in one table, and the places of ``others`` that the command wants."""
 
     def __init__(
-        self, predictor: Predictor, reader: CellReader, others: Sequence[str], options: Namespace
+        self, model: Model, reader: CellReader, others: Sequence[str], options: Namespace
     ) -> None:
         self.reader = reader
         self.other_places = reader.table.find(others)
-        self._places = _feature_places(predictor, reader.table, self.other_places, options)
-        self._columns: list[Column] = predictor.columns or [NumberColumn("") for _ in self._places]
-        self._metric = predictor.metric
+        self._space = model.space
+        self._sources = _find_sources(model, reader.table, self.other_places, options)
+        self._vocabularies = {
+            column.name: Vocabulary(column.categories)
+            for column in model.space.columns or ()
+            if isinstance(column, TextColumn)
+        }
         self._allows_new: bool = options.allow_new_categories
+        #: By place: how many cells had a new category, and the first of those.
+        self._new_categories: dict[int, tuple[int, str]] = {}
 
     def batches(
         self, answer_width: int, shows_progress: bool, number_places: Sequence[int] = ()
-    ) -> Generator[tuple[Block, Floats], None, None]:
-        """Blocks and their encoded rows. Where a block has a fault, the row means nothing."""
-        table = self.reader.table
-        pairs = zip(self._places, self._columns, strict=True)
-        numeric = [place for place, column in pairs if isinstance(column, NumberColumn)]
+    ) -> Generator[Batch, None, None]:
+        """``number_places`` are those of the other columns that will be read as numbers."""
+        table, space = self.reader.table, self._space
+        numbers, dates = (
+            [*self._places_of(NumberColumn), *number_places],
+            self._places_of(DateColumn),
+        )
+        places = [*(source.place for source in self._sources), *self.other_places]
+        as_typed = {*self.other_places, *self._places_of(TextColumn)} - {*number_places}
+        is_one_hot = space.columns and not space.geometry.is_learned
+        width = encoded_width(space.columns or ()) if is_one_hot else space.width
         done = 0
         with row_progress("predicting", shows_progress and sys.stderr.isatty()) as draw:
-            for whole in table.blocks([*self._places, *self.other_places]):
-                self.reader.settle_decimal_mark(whole, [*numeric, *number_places])
-                size = max(1, _BATCH_CELLS // (encoded_width(self._columns) + answer_width))
-                for block in whole.parts(size):
-                    pairs = zip(self._places, self._columns, strict=True)
-                    rows = encode(self._columns, [self._values(block, *pair) for pair in pairs])
-                    self._check_metric(block, rows)
-                    yield block, rows
+            for whole in table.blocks(places, set(numbers) - as_typed):
+                self.reader.settle_decimal_mark(whole, numbers)
+                self.reader.settle_date_order(whole, dates)
+                for block in whole.parts(max(1, _BATCH_CELLS // (width + answer_width))):
+                    features = [self._values(block, source) for source in self._sources]
+                    if space.geometry.name == "haversine":
+                        factor = getattr(self._sources[0].columns[0], "factor", 1)
+                        check_latitudes(block, places[0], features[0], factor)
+                    yield Batch(block, features)
                 done += len(whole)
                 draw(done, table.share_read())
 
-    def _values(self, block: Block, place: int, column: Column) -> NDArray[Any]:
-        reader = self.reader
-        if isinstance(column, TextColumn):
-            cells = reader.without_markers(reader.categories(block, place), column.vocabulary)
-            reader.require(block, place, cells)
-            places = cells.mapped(reader.places_in(column.vocabulary, cells, place))
+    def report(self) -> None:
+        for place, (count, first) in self._new_categories.items():
+            tell(
+                f"{self.reader.where(place)}: {counted(count, 'cell')} with a category that the "
+                f"model has not seen, and takes as none of its own. The first is {quoted(first)}."
+            )
+        self.reader.report_bad_rows()
 
-            def describe(row: int) -> str:
-                return (
-                    f"{quoted(cells.texts[cells.codes[row]])} is not one of the model's "
-                    f"categories, {listing([*column.categories], 6)} "
-                    "(--allow-new-categories accepts it)"
-                )
+    def _places_of(self, kind: type) -> list[int]:
+        plain = (source for source in self._sources if not source.is_vector)
+        return [source.place for source in plain if isinstance(source.columns[0], kind)]
 
-            if not self._allows_new:
-                block.flag((places < 0) & (cells.codes >= 0), place, describe)
-            return places
-        # The limit holds for the scaled value.
-        values = reader.numbers(block, place, limit=MAX_MAGNITUDE / max(2 * abs(column.factor), 1))
-        reader.require(block, place, values)
-        return values.astype(float, copy=False)
+    def _values(self, block: Block, source: _Source) -> Values:
+        reader, place, column = self.reader, source.place, source.columns[0]
+        values: Values
+        if source.is_vector:
+            values = reader.vectors(block, place, len(source.columns))
+        elif isinstance(column, TextColumn):
+            values = self._categories(block, place, column)
+        elif isinstance(column, DateColumn):
+            values = reader.dates(block, place)
+        else:
+            # The limit holds for the scaled value.
+            limit = MAX_MAGNITUDE / max(2 * abs(column.factor), 1)
+            values = reader.numbers(block, place, limit=limit)
+        if not self._space.takes_missing_cells:
+            reader.require(
+                block, place, values, " (this model's fixed metric takes no missing cell)"
+            )
+        return values
 
-    def _check_metric(self, block: Block, rows: Floats) -> None:
-        if self._metric == "cosine":
-            cause = "its features are all zero, so it has no cosine distance"
-            block.flag(np.count_nonzero(rows, axis=1) == 0, None, lambda _: cause)
-        elif self._metric == "haversine":
-            cause = "the haversine metric takes a latitude in radians, from -pi/2 to pi/2"
-            beyond = np.abs(rows[:, 0]) > np.pi / 2 + 1e-6
-            block.flag(beyond, self._places[0], lambda _: cause)
+    def _categories(self, block: Block, place: int, column: TextColumn) -> Texts:
+        """Spelled as the model knows them."""
+        known = self._vocabularies[column.name]
+        cells = self.reader.without_markers(self.reader.categories(block, place), known)
+        places = self.reader.places_in(known, cells, place)
+        is_new = (cells.mapped(places) < 0) & (cells.codes >= 0)
+
+        def describe(row: int) -> str:
+            return (
+                f"{quoted(cells.values[cells.codes[row]])} is not one of the model's categories, "
+                f"{listing(known.texts, 6)} (--allow-new-categories accepts it)"
+            )
+
+        if is_new.any() and not self._allows_new:
+            if self._space.takes_missing_cells:
+                first = cells.values[cells.codes[is_new.argmax()]]
+                count, first = self._new_categories.get(place, (0, first))
+                self._new_categories[place] = count + int(np.count_nonzero(is_new)), first
+            else:
+                block.flag(is_new, place, describe)
+        pairs = zip(places, cells.values, strict=True)
+        return Texts(cells.codes, [known.texts[at] if at >= 0 else text for at, text in pairs])
+
+
+def open_model(options: Namespace) -> Model:
+    if options.model == options.table == "-":
+        raise ValueError("the model and the table cannot both come from standard input.")
+    return load_model(options.model)
 
 
 @contextmanager
 def open_queries(
-    predictor: Predictor, others: Sequence[str], options: Namespace, remedy: str
+    model: Model, others: Sequence[str], options: Namespace, remedy: str
 ) -> Iterator[Queries]:
-    names = options.features or [column.name for column in predictor.columns or []]
-    columns = predictor.columns or [NumberColumn("")] * predictor.feature_count
-    numbers = sum(isinstance(column, NumberColumn) for column in columns)
-    values = [text for c in columns if isinstance(c, TextColumn) for text in c.categories]
+    space = model.space
+    texts = [column for column in space.columns or () if isinstance(column, TextColumn)]
+    labels = [label for each in label_columns(model.task) for label in label_texts(each.classes)]
     expected = Expectation(
-        [*names, *others],
-        options.separator,
-        not options.no_header,
-        numbers,
-        values + predictor.labels,
+        names=[*(options.features or space.names or ()), *others],
+        separator=options.separator,
+        has_header=not options.no_header,
+        numbers=space.width - len(texts),
+        values=[*(category for column in texts for category in column.categories), *labels],
     )
     with open_table(options, expected) as table:
-        reader = CellReader(table, options, remedy)
-        yield Queries(predictor, reader, others, options)
-    reader.report_bad_rows()
+        queries = Queries(model, CellReader(table, options, remedy), others, options)
+        yield queries
+    queries.report()
 
 
-def selected(values: NDArray[Any], good: Mask) -> NDArray[Any]:
-    return values if good.all() else values[good]
-
-
-def _feature_places(
-    predictor: Predictor, table: Table, others: list[int], options: Namespace
-) -> list[int]:
+def _find_sources(
+    model: Model, table: Table, others: list[int], options: Namespace
+) -> list[_Source]:
     """By name where the model and the table both have names, and otherwise by position."""
-    count = predictor.feature_count
-    if options.features:
-        if len(options.features) != count:
-            given = counted(len(options.features), "column")
-            raise ValueError(f"--features names {given}, but the model takes {count:,}.")
-        return table.find(options.features)
+    columns, names = model.space.described_columns(), model.space.names
     rest = [place for place, name in enumerate(table.header) if name and place not in others]
-    if predictor.columns and not (options.no_header and len(rest) == count):
-        return table.find([column.name for column in predictor.columns])
-    if len(rest) != count:
+    lists = [place for place in rest if holds_vectors(table.type_of(place))]
+    # Each of the table's columns fills so many of the model's as a vector, or one if that is 0.
+    widths = [0] * len(columns)
+    if options.features:
+        places = table.find(options.features)
+        if any(holds_vectors(table.type_of(place)) for place in places):
+            grouped = [width for _, width in source_columns(names or ())]
+            widths = [len(columns)] if len(places) == 1 else grouped or widths
+        if len(places) != len(widths):
+            given = counted(len(places), "column")
+            raise ValueError(f"--features names {given}, but the model takes {len(widths):,}.")
+    elif names and not (options.no_header and len(rest) == len(columns)):
+        wanted = source_columns(names)
+        if set(map(column_key, names)) <= set(map(column_key, table.header)):
+            wanted = [(name, 0) for name in names]
+        places, widths = table.find([name for name, _ in wanted]), [width for _, width in wanted]
+    elif len(lists) == 1:
+        places, widths = lists, [len(columns)]
+    elif len(places := rest) != len(columns):
         raise ValueError(
-            f"the model takes {counted(count, 'unnamed column')}, but {table.name} has "
+            f"the model takes {counted(len(columns), 'unnamed column')}, but {table.name} has "
             f"{len(rest):,}: {listing([table.header[place] for place in rest])}. Name the model's "
             "columns, in order, with --features."
         )
-    return rest
+    sources, start = [], 0
+    for place, width in zip(places, widths, strict=True):
+        sources.append(_Source(place, columns[start : start + (width or 1)], width > 0))
+        start += width or 1
+    return sources

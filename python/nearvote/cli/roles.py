@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearvote._base.types import Floats
+from nearvote._base.types import Floats, Mask
 from nearvote.cli.tables.dates import is_date
 from nearvote.cli.tables.kinds import as_text, holds_dates, holds_numbers, holds_text, holds_vectors
 from nearvote.cli.tables.numbers import is_number, matching
-from nearvote.cli.tables.table import Mask
 
 Kind = Literal["number", "text", "date", "vector"]
 
@@ -28,6 +27,7 @@ _SAMPLED_ROWS = 1000
 _PROSE_BYTES = 256
 #: Such as "12 kg", "<0.5" and "5-": numbers to a reader, so not categories.
 _QUANTITY = r"^([<>~]=?\s*|[A-Z]{3}\s)?[-+]?\p{Nd}[\p{Nd}., ]*(-|\s*[^\d\s-]{1,6})?$"
+_TIME_OF_DAY = r"(?i)^\d+:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
 _FRACTION = r"^-?\d*[.,]\d*[1-9]\d*$"
 
 _ENTITY = "patient|subject|participant|person|customer|client|user|member|account|session|device"
@@ -66,8 +66,6 @@ def kind_of(
         return "date"
     if holds_vectors(cells.type):
         return "vector" if vector_width(cells) else Unused("its lists differ in length")
-    if pa.types.is_temporal(cells.type):
-        return Unused("it holds times without dates", "--text")
     if cells.type != pa.string():
         return Unused(f"it holds {cells.type}, which is neither numbers nor text")
     if cells.nbytes > _PROSE_BYTES * len(cells):
@@ -88,6 +86,8 @@ def _kind_of_text(texts: pa.Array, counts: Floats, has_types: bool) -> Kind | Un
         return Unused("it is empty")
     if 2 * counts[is_date(texts)].sum() > counts.sum():
         return "date"
+    if len(texts) > _FEW and matching(texts, _TIME_OF_DAY).mean() > _NEARLY_ALL:
+        return Unused("it holds times without dates", "--text")
     is_word = ~(is_number(texts) | matching(texts, "(?i)^(true|false)$"))
     words = counts[is_word].sum()
     if len(texts) <= _FEW and (has_types or words > max(_STRAY_COUNT, _STRAY_SHARE * counts.sum())):

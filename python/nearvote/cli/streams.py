@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from nearvote._base.atomic import replacing
-from nearvote._storage.file import Model, read_model
+from nearvote._model.model import Model
+from nearvote._storage.file import read_model
 
 
 def name_of(path: str) -> str:
@@ -31,12 +32,12 @@ def spooled(stream: Any) -> Iterator[Any]:
         yield copy
 
 
-def load_model(path: str) -> Model:
+def load_model(path: str, builds_index: bool = True) -> Model:
     with (
         open_input(path) as stream,
         nullcontext(stream) if stream.seekable() else spooled(stream) as file,
     ):
-        return read_model(file, name_of(path))
+        return read_model(file, name_of(path), builds_index=builds_index)
 
 
 def size_of(stream: IO[bytes]) -> int | None:

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,39 +10,45 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearvote._base.spelling import Vocabulary, quoted, tidy
-from nearvote._base.types import Floats, Indices
+from nearvote._base.types import Floats, Indices, Mask
+from nearvote._space.frames import Categories
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
 from nearvote.cli.tables import missing
 from nearvote.cli.tables.dates import Dates, as_dates, has_two_readings, order_shown, parse_dates
 from nearvote.cli.tables.kinds import as_text, holds_dates, holds_numbers, holds_vectors
 from nearvote.cli.tables.numbers import AmbiguousNumberError, as_floats, decimal_mark, parse_numbers
-from nearvote.cli.tables.table import Block, Mask, Table
+from nearvote.cli.tables.table import Block, Table
 
 
-@dataclass(frozen=True)
-class Categories:
-    """A column of text, as its different texts and each row's place among them."""
-
-    texts: list[str]
-    #: -1 where the cell is missing.
-    codes: Indices
+class Texts(Categories):
+    """A column of text, as its different texts and each row's place among them, or -1."""
 
     def mapped(self, places: Sequence[int]) -> Indices:
         """Each row's entry in ``places``, which has one for each text, or -1 if it is missing."""
         return np.array([*places, -1])[self.codes]
 
-    def without(self, absent: Collection[str]) -> "Categories":
+    def without(self, absent: Collection[str]) -> "Texts":
         """The same column, with these texts as missing cells."""
-        kept = {text: i for i, text in enumerate(t for t in self.texts if t not in absent)}
-        return Categories(list(kept), self.mapped([kept.get(text, -1) for text in self.texts]))
+        kept = {text: i for i, text in enumerate(t for t in self.values if t not in absent)}
+        return Texts(self.mapped([kept.get(text, -1) for text in self.values]), list(kept))
 
-    def only(self, rows: Mask) -> "Categories":
+    def only(self, rows: Mask) -> "Texts":
         """These rows. Their texts are sorted, so that the order of the rows has no bearing."""
         codes = self.codes[rows]
-        texts = sorted(self.texts[code] for code in np.unique(codes[codes >= 0]).tolist())
+        texts = sorted(self.values[code] for code in np.unique(codes[codes >= 0]).tolist())
         places = {text: place for place, text in enumerate(texts)}
-        return Categories(texts, self.mapped([places.get(t, -1) for t in self.texts])[rows])
+        return Texts(self.mapped([places.get(text, -1) for text in self.values])[rows], texts)
+
+
+#: One column's numbers, dates, vectors (as a matrix) or text.
+Values = NDArray[Any] | Texts
+
+
+def only(values: Values, rows: Mask) -> Values:
+    if rows.all():
+        return values
+    return values.only(rows) if isinstance(values, Texts) else values[rows]
 
 
 class CellReader:
@@ -160,36 +165,36 @@ class CellReader:
         block.flag(is_large, place, lambda _: "its list has a number that is too large")
         return matrix
 
-    def categories(self, block: Block, place: int) -> Categories:
+    def categories(self, block: Block, place: int) -> Texts:
         """As typed: only an empty cell is missing."""
         texts = self.texts(block, place).cast(pa.large_string())
         typed = pc.unique(texts)
         tidied = [tidy(text) for text in typed.to_pylist()]
         places = {text: i for i, text in enumerate(filter(None, dict.fromkeys(tidied)))}
         codes = np.array([places.get(text, -1) for text in tidied])
-        return Categories(list(places), codes[pc.index_in(texts, typed).to_numpy()])
+        return Texts(codes[pc.index_in(texts, typed).to_numpy()], list(places))
 
-    def without_markers(self, column: Categories, known: Vocabulary | None = None) -> Categories:
+    def without_markers(self, column: Texts, known: Vocabulary | None = None) -> Texts:
         """Texts such as NA become missing cells.
 
         Given the texts that a model has ``known``, so does any word for no value that is not one.
         """
         markers = self.missing_words if known else self._missing_markers
-        absent = {text for text in column.texts if text.lower() in markers}
+        absent = {text for text in column.values if text.lower() in markers}
         return column.without({text for text in absent if not (known and known.matches(text))})
 
-    def places_in(self, known: Vocabulary, column: Categories, place: int) -> list[int]:
+    def places_in(self, known: Vocabulary, column: Texts, place: int) -> list[int]:
         """Of each of the column's texts, or -1. A typed number has no spelling to go by."""
         kind = self.table.type_of(place)
         is_typed = holds_numbers(kind) and kind != pa.bool_()
         return [
             known.place(float(text) if is_typed and not known.matches(text) else text)
-            for text in column.texts
+            for text in column.values
         ]
 
     def require(self, block: Block, place: int, values: Any, advice: str = "") -> None:
         """Makes a fault of each missing cell among the ``values`` read from this column."""
-        if isinstance(values, Categories):
+        if isinstance(values, Texts):
             is_missing = values.codes < 0
         else:
             is_missing = np.isnan(values) if values.ndim == 1 else np.isnan(values).any(axis=1)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearvote._base.types import Mask
 from nearvote.cli.tables.numbers import matching
-from nearvote.cli.tables.table import Mask
 
 Dates = NDArray[np.datetime64]
 

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from nearvote._base.types import Indices
+from nearvote._base.types import Indices, Mask
 from nearvote.cli.limits import MAX_LINE_LENGTH
 from nearvote.cli.messages import counted, tell
 from nearvote.cli.tables.layout import Expectation, find_layout, split_rows
-from nearvote.cli.tables.table import Block, Mask, Table
+from nearvote.cli.tables.table import Block, Table
 
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?")
 #: A piece is parsed by several threads, each taking so many bytes.

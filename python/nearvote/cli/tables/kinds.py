@@ -7,8 +7,9 @@ import pyarrow.compute as pc
 
 
 def holds_numbers(kind: pa.DataType) -> bool:
+    """Durations and times of day count as numbers of seconds, as they do for the estimators."""
     tests = [pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal]
-    return any(test(kind) for test in tests)
+    return any(test(kind) for test in [*tests, pa.types.is_duration, pa.types.is_time])
 
 
 def holds_dates(kind: pa.DataType) -> bool:
@@ -22,7 +23,7 @@ def holds_vectors(kind: pa.DataType) -> bool:
 
 def holds_text(kind: pa.DataType) -> bool:
     """Whether ``as_text`` takes any cells of this type."""
-    return kind in (pa.string(), pa.uuid()) or holds_numbers(kind) or pa.types.is_temporal(kind)
+    return kind in (pa.string(), pa.uuid()) or holds_numbers(kind) or holds_dates(kind)
 
 
 def as_text(cells: pa.ChunkedArray, where: str) -> pa.ChunkedArray:

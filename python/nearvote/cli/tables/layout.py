@@ -86,13 +86,25 @@ def _by_names(
     Directly below a row that spans the table, a single name is taken for a value in a cell.
     """
     keys = set(map(column_key, expected.names))
-    merits, is_below_table = [], False
-    for place, row in enumerate(rows[:MAX_HEADER_ROW]):
-        found = len(keys.intersection(map(column_key, set(row.cells))))
-        is_value = found == 1 and is_below_table and rows[place - 1].number == row.number - 1
-        is_below_table = _spans(row.cells, rows[place + 1 : place + 1 + _WITNESSES], separator)
-        merits.append((0 if is_value else found, is_below_table))
+
+    def spans(place: int) -> bool:
+        return _spans(rows[place].cells, rows[place + 1 : place + 1 + _WITNESSES], separator)
+
+    def merit(place: int) -> tuple[int, bool]:
+        found = len(keys.intersection(map(column_key, set(rows[place].cells))))
+        is_adjacent = place and rows[place - 1].number == rows[place].number - 1
+        if found == 1 and is_adjacent and spans(place - 1):
+            found = 0
+        return found, bool(found) and spans(place)
+
+    merits = []
+    for place in range(min(len(rows), MAX_HEADER_ROW)):
+        merits.append(merit(place))
+        if merits[-1] == (len(keys), True):
+            break
     place = merits.index(max(merits))
+    if not merits[place][0]:  # the header then serves only to list the columns in an error
+        place = next(filter(spans, range(len(merits))), 0)
     layout = _below_header(rows, place, separator)
     return (*merits[place], len(layout.header) > 1), layout
 

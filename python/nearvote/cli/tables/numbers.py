@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearvote._base.types import Floats
-from nearvote.cli.tables.table import Mask
+from nearvote._base.types import Floats, Mask
 
 _SPACES = r" \x{a0}\x{202f}\x{2009}"
 #: What may stand between groups of three digits, for each decimal mark.
@@ -99,6 +98,9 @@ def parse_numbers(
 
 def as_floats(cells: pa.ChunkedArray) -> Floats:
     """Narrow floats stay narrow. A decimal goes by way of its digits, which rounds correctly."""
+    if pa.types.is_temporal(cells.type):
+        fine = pa.time64("us") if pa.types.is_time(cells.type) else pa.duration("us")
+        return as_floats(cells.cast(fine, safe=False).cast(pa.int64())) / 1e6
     if pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string())
     is_narrow = cells.type in (pa.float16(), pa.float32())

@@ -6,13 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from nearvote._base.spelling import find_columns
-from nearvote._base.types import Indices
+from nearvote._base.types import Indices, Mask
 from nearvote.cli.limits import MAX_COLUMNS
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

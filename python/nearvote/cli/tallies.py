@@ -9,20 +9,58 @@ from numpy.typing import NDArray
 
 from nearvote._base.types import Floats
 from nearvote.cli.messages import grid, labelled
+from nearvote.cli.ranking import Ranking
 
 #: A wider confusion matrix is unreadable, and gives way to a list of its largest entries.
 _MOST_CLASSES_SHOWN = 40
 _CONFUSIONS_SHOWN = 20
+_CONFIDENCE_BINS = 10
+_SAMPLED_ROWS = 5000
+#: In the log loss, as in scikit-learn's, no probability counts as less than this.
+_LEAST_PROBABILITY = np.finfo(float).eps
+
+
+class CoverageTally:
+    """How often the sets or intervals held the truth, and how large they were."""
+
+    def __init__(self, asked: float | None, size_name: str) -> None:
+        #: None where there are no sets or intervals.
+        self.asked = asked
+        self._size_name = size_name
+        self._sums = np.zeros(3)
+
+    def add(self, is_held: NDArray[Any], sizes: NDArray[Any]) -> None:
+        self._sums += [is_held.size, is_held.sum(), sizes.sum()]
+
+    def facts(self) -> dict[str, float | None]:
+        share, size = self._sums[1:] / self._sums[0] if self.asked else (None, None)
+        return {"coverage_asked": self.asked, "coverage": share, self._size_name: size}
+
+    def lines(self) -> list[tuple[str, str]]:
+        asked, share, size = self.facts().values()
+        if not asked:
+            return []
+        name = self._size_name.replace("_", " ")
+        return [
+            ("coverage", f"{share:.2%}, where {100 * asked:g}% was asked"),
+            (name, f"{size:.4g}"),
+        ]
 
 
 class ClassTally:
-    def __init__(self, labels: list[str]) -> None:
+    """The true classes of some rows against the predicted ones and their probabilities."""
+
+    def __init__(self, labels: list[str], coverage: float | None) -> None:
         #: The model's, and after them those that only the table has.
         self.labels = list(labels)
         self.rows = 0
+        self.coverage = CoverageTally(coverage, "mean_set_size")
+        self.ranking = Ranking(len(labels))
+        #: In bins of the winner's probability: the rows, their sum of it, and the right ones.
+        self.confidence = np.zeros((3, _CONFIDENCE_BINS))
         self._unknown: dict[str, int] = {}
         self._pairs: Counter[tuple[int, int]] = Counter()
-        self._brier_sum = 0.0
+        self._brier_sum = self._log_loss_sum = 0.0
 
     def place_of_unknown(self, label: str) -> int:
         if label not in self._unknown:
@@ -35,10 +73,15 @@ class ClassTally:
         pairs, counts = np.unique(truth * len(self.labels) + predicted, return_counts=True)
         for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
             self._pairs[divmod(pair, len(self.labels))] += count
-        known = np.flatnonzero(truth < shares.shape[1])
-        self._brier_sum += (
-            np.square(shares).sum() - 2 * shares[known, truth[known]].sum() + len(truth)
-        )
+        is_known = truth < shares.shape[1]
+        of_truth = is_known * shares[np.arange(len(truth)), truth * is_known]
+        self._brier_sum += np.square(shares).sum() - 2 * of_truth.sum() + len(truth)
+        self._log_loss_sum -= np.log(of_truth.clip(_LEAST_PROBABILITY)).sum()
+        self.ranking.add(truth, shares)
+        said = shares.max(axis=1)
+        bins = np.minimum(said * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
+        for sums, values in zip(self.confidence, [None, said, truth == predicted], strict=True):
+            sums += np.bincount(bins, values, _CONFIDENCE_BINS)
 
     def facts(self) -> dict[str, Any]:
         """Classes that are neither true nor predicted of any row are left out."""
@@ -54,6 +97,9 @@ class ClassTally:
             "balanced_accuracy": recall[true > 0].mean(),
             "macro_f1": f1.mean(),
             "brier": self._brier_sum / self.rows,
+            "log_loss": self._log_loss_sum / self.rows,
+            "auc": self.ranking.area(),
+            **self.coverage.facts(),
             "labels": [self.labels[place] for place in seen],
             "precision": (hits / np.maximum(predicted, 1)).tolist(),
             "recall": recall.tolist(),
@@ -71,6 +117,9 @@ class ClassTally:
                 ("balanced accuracy", f"{facts['balanced_accuracy']:.2%}"),
                 ("macro F1", f"{facts['macro_f1']:.4f}"),
                 ("Brier score", f"{facts['brier']:.4f}"),
+                ("log loss", f"{facts['log_loss']:.4f}"),
+                ("AUC", "undefined" if facts["auc"] is None else f"{facts['auc']:.4f}"),
+                *self.coverage.lines(),
             ]
         )
         is_narrow = len(facts["labels"]) <= _MOST_CLASSES_SHOWN
@@ -99,10 +148,14 @@ def _matrix_lines(facts: dict[str, Any]) -> list[str]:
 
 
 class ErrorTally:
-    """With several targets, each metric is averaged over them."""
+    """The true targets of some rows against the predicted. Each metric is a mean over targets."""
 
-    def __init__(self) -> None:
+    def __init__(self, coverage: float | None) -> None:
         self.rows = 0
+        self.coverage = CoverageTally(coverage, "mean_interval_width")
+        #: The true and the predicted value of every so many rows.
+        self.sample = np.empty((0, 2))
+        self._stride = 1
         # Per target: the sums of the errors, and the truth's mean and sum of squares about it.
         self._squared: Any = 0.0
         self._absolute: Any = 0.0
@@ -110,7 +163,11 @@ class ErrorTally:
         self._scatter: Any = 0.0
 
     def add(self, truth: Floats, predicted: Floats) -> None:
-        errors = predicted.reshape(truth.shape) - truth
+        errors = predicted - truth
+        taken = slice(-self.rows % self._stride, None, self._stride)
+        self.sample = np.r_[self.sample, np.c_[truth[taken].ravel(), predicted[taken].ravel()]]
+        while len(self.sample) > _SAMPLED_ROWS:
+            self.sample, self._stride = self.sample[::2], 2 * self._stride
         self._squared += np.square(errors).sum(axis=0)
         self._absolute += np.abs(errors).sum(axis=0)
         # Merging about the batch's own mean (Chan, Golub and LeVeque) loses nothing to an offset.
@@ -126,10 +183,11 @@ class ErrorTally:
             "rmse": math.sqrt(self._squared.mean() / self.rows),
             "mae": self._absolute.mean() / self.rows,
             "r2": (1 - self._squared / self._scatter).mean() if varies else None,
+            **self.coverage.facts(),
         }
 
     def lines(self) -> list[str]:
         facts = self.facts()
         r2 = "undefined: the target is constant" if facts["r2"] is None else f"{facts['r2']:.4f}"
         errors = [(name.upper(), f"{facts[name]:.6g}") for name in ("rmse", "mae")]
-        return labelled([("rows", f"{self.rows:,}"), *errors, ("R2", r2)])
+        return labelled([("rows", f"{self.rows:,}"), *errors, ("R2", r2), *self.coverage.lines()])
