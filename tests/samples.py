@@ -47,3 +47,24 @@ def labelled(kind, n, d, classes=3, queries=25, seed=0):
     rng = np.random.default_rng(seed)
     by_place = X[:, 0].argsort().argsort() * classes // n
     return X, np.where(rng.random(n) < 0.4, rng.integers(classes, size=n), by_place), Q
+
+
+def shifted_classes(n, d=4, *, share=0.5, shift=1.5, seed=0):
+    """Two normal classes that differ in the first column. No rule errs less than 22.7% by default."""
+    rng = np.random.default_rng([seed, n])
+    y = (rng.random(n) < share).astype(int)
+    return rng.normal(size=(n, d)) + shift * np.outer(y, np.eye(d)[0]), y
+
+
+def noisy_wave(n, seed=0):
+    """A smooth target whose noise grows along the second column."""
+    rng = np.random.default_rng([seed, n])
+    X = rng.uniform(-2, 2, (n, 2))
+    return X, np.sin(2 * X[:, 0]) + (0.05 + 0.15 * (X[:, 1] + 2)) * rng.normal(size=n)
+
+
+def visits(subjects, each=5, d=8, seed=0):
+    """Several close rows per subject, with the subjects' numbers."""
+    X, y = shifted_classes(subjects, d, seed=seed)
+    who = np.random.default_rng(seed).permutation(np.arange(subjects).repeat(each))
+    return X[who] + 0.1 * np.random.default_rng(seed).normal(size=(len(who), d)), y[who], who

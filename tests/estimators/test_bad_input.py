@@ -144,3 +144,17 @@ def test_a_failed_refit_leaves_the_old_model():
     with pytest.raises(ValueError, match="infinity"):
         model.fit(np.full((5, 2), np.inf), list("abcde"))
     assert_array_equal(model.predict_proba(Q), before)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fault"), [(np.exp, "an infinite weight"), (lambda d: np.exp(-d), "no weight but 0")]
+)
+def test_a_kernel_that_leaves_the_range_of_floats_names_the_row(kernel, fault):
+    model = Classifier(3, weights=kernel).fit(X, y)
+    with pytest.raises(ValueError, match=f"{fault}.* for row 1, whose distances"):
+        model.predict([[0, 0, 0], [1000, 0, 0]])
+
+
+def test_candidates_that_contradict_an_array_of_weights():
+    with pytest.raises(ValueError, match=r"3 rank weights, but n_neighbors = \[5, 7\]"):
+        Classifier([5, 7], weights=np.array([3, 2, 1])).fit(X, y)

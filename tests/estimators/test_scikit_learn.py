@@ -110,3 +110,14 @@ def test_verbose_draws_a_bar_on_standard_error(capsys):
     assert output == ""
     assert "tuning" in errors
     assert errors.endswith(f"predicting [{'#' * 30}] 100%\n")
+
+
+def test_k_and_weights_set_after_a_fit_take_effect():
+    X, y, Q = labelled("normal", 200, 3)
+    ours, theirs = (kind(1, weights="uniform").fit(X, y) for kind in (Classifier, KNeighborsClassifier))
+    for change in [{"n_neighbors": 7}, {"weights": "distance"}]:
+        shares = [model.set_params(**change).predict_proba(Q) for model in (ours, theirs)]
+        assert_allclose(*shares, atol=1e-12)
+    assert ours.kneighbors(Q)[1].shape[1] == ours.n_neighbors_ == 7
+    with pytest.raises(ValueError, match="n_neighbors = 500"):
+        ours.set_params(n_neighbors=500).predict(Q)

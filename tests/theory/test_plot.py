@@ -6,7 +6,10 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.calibration import calibration_curve
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 pytest.importorskip("matplotlib")
 
@@ -110,3 +113,33 @@ def test_only_plot_needs_matplotlib():
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "theory works" in done.stdout
     assert "pip install 'nearvote[plot]'" in done.stderr
+
+
+def test_the_legend_of_the_tuning_plot_covers_no_curve():
+    pyplot.switch_backend("agg")
+    ax = plot.leave_one_out_curves(make_pipeline(StandardScaler(), WeightedNeighborsClassifier()).fit(X, Y))
+    ax.figure.canvas.draw()
+    legend = ax.get_legend().get_window_extent()
+    assert ax.get_window_extent().x1 <= legend.x0 < legend.x1 <= ax.figure.bbox.x1
+    pyplot.close(ax.figure)
+
+
+@pytest.mark.parametrize("estimator", [WeightedNeighborsClassifier, WeightedNeighborsRegressor])
+def test_neighbours_lie_at_their_true_distances(ax, estimator):
+    pipeline = make_pipeline(StandardScaler(), estimator(7, weights="optimal")).fit(X, Y)
+    assert plot.neighbors(pipeline, X[:1] + 0.1, ax=ax) is ax
+    drawn = np.concatenate([dots.get_offsets() for dots in ax.collections])
+    distances, rows = pipeline[-1].kneighbors(pipeline[0].transform(X[:1] + 0.1))
+    assert_allclose(np.sort(np.hypot(*drawn.T)), distances[0])
+    assert [text.get_text() for text in ax.texts] == [str(row) for row in rows[0, :5]]
+    with pytest.raises(ValueError, match="one row"):
+        plot.neighbors(pipeline, X)
+
+
+def test_reliability_is_scikit_learns_calibration_curve(ax):
+    Q, truth = GaussianModel(2).sample(500, random_state=1)
+    model = WeightedNeighborsClassifier([11, 21], weights="distance").fit(X, Y)
+    for given, queries, labels in [((Q, truth), Q, truth), ((), None, Y)]:
+        plot.reliability(model, *given, bins=5, ax=ax)
+        rates, means = calibration_curve(labels, model.predict_proba(queries)[:, 1], n_bins=5)
+        assert_allclose(ax.containers[-1].lines[0].get_xydata(), np.c_[means, rates])

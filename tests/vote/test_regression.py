@@ -75,3 +75,9 @@ def test_the_output_has_the_shape_of_the_targets(shape):
         for output in [model.predict(queries), *model.predict(queries, return_std=True)]:
             assert output.shape == (len(queries), *shape[1:])
             assert output.dtype == np.float64
+
+
+@pytest.mark.parametrize("weights", ["distance", "optimal", "bagged"])
+def test_a_mean_stays_within_its_targets(weights):
+    X, Q = rows_and_queries("normal", 300, 3, queries=300)
+    assert (Regressor(7, weights=weights).fit(X, np.full(300, 0.1)).predict(Q) == 0.1).all()
