@@ -13,7 +13,17 @@ import nearvote
 PACKAGE = Path(nearvote.__file__).parent
 CORE = Path(__file__).parents[1] / "cpp" / "src"
 #: From the bottom up. All other modules are the public faces, which lie above these.
-LAYERS = ["_core", "_base", "weights", "_space", "_vote", "_search", "_tuning", "_model", "_storage"]
+LAYERS = [
+    "_core",
+    "_base",
+    "weights",
+    "_space",
+    "_vote",
+    "_search",
+    "_tuning",
+    "_model",
+    "_storage",
+]
 EXTRAS = ["cli", "dask", "theory", "plot", "neighbors", "__main__"]
 TREES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): tree
@@ -47,7 +57,9 @@ def test_imports_run_down_the_layers():
 
 
 def test_imports_make_no_circle():
-    assert len([*TopologicalSorter({name: own_imports(name) for name in TREES}).static_order()]) > 50
+    assert (
+        len([*TopologicalSorter({name: own_imports(name) for name in TREES}).static_order()]) > 50
+    )
 
 
 def test_the_model_and_the_command_need_no_scikit_learn():

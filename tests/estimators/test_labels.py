@@ -25,7 +25,9 @@ def test_long_labels_of_numpys_string_type(tmp_path):
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 def test_several_label_columns_get_scikit_learns_answers(weights):
-    ours, theirs = (kind(6, weights=weights).fit(X, Y) for kind in (Classifier, KNeighborsClassifier))
+    ours, theirs = (
+        kind(6, weights=weights).fit(X, Y) for kind in (Classifier, KNeighborsClassifier)
+    )
     np.testing.assert_equal(ours.classes_, theirs.classes_)
     for queries in [Q, None]:
         assert_array_equal(ours.predict(queries), theirs.predict(queries))

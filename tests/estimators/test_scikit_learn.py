@@ -114,7 +114,9 @@ def test_verbose_draws_a_bar_on_standard_error(capsys):
 
 def test_k_and_weights_set_after_a_fit_take_effect():
     X, y, Q = labelled("normal", 200, 3)
-    ours, theirs = (kind(1, weights="uniform").fit(X, y) for kind in (Classifier, KNeighborsClassifier))
+    ours, theirs = (
+        kind(1, weights="uniform").fit(X, y) for kind in (Classifier, KNeighborsClassifier)
+    )
     for change in [{"n_neighbors": 7}, {"weights": "distance"}]:
         shares = [model.set_params(**change).predict_proba(Q) for model in (ours, theirs)]
         assert_allclose(*shares, atol=1e-12)

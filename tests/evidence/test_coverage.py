@@ -56,7 +56,10 @@ def test_intervals_cover_and_follow_the_noise(kind):
 
 def test_small_tables_cover_on_average():
     Q, truth = noisy_wave(300)
-    ends = [Regressor(3, weights="uniform").fit(*noisy_wave(19, s)).predict_interval(Q) for s in range(150)]
+    ends = [
+        Regressor(3, weights="uniform").fit(*noisy_wave(19, s)).predict_interval(Q)
+        for s in range(150)
+    ]
     assert 0.89 < np.mean([(low <= truth) & (truth <= high) for low, high in ends]) < 0.94
 
 
@@ -77,7 +80,9 @@ def test_an_interval_has_a_width_where_neighbours_agree_by_chance(k):
 
 def test_too_few_rows_for_the_coverage():
     X, y = shifted_classes(60, share=0.1)
-    with pytest.raises(ValueError, match=r"too few rows .* needs 99 held-out rows, and there are 60"):
+    with pytest.raises(
+        ValueError, match=r"too few rows .* needs 99 held-out rows, and there are 60"
+    ):
         Regressor(3).fit(X, y).predict_interval(X, 0.99)
     with pytest.raises(ValueError, match="needs 9 held-out rows of class 1"):
         Classifier(3).fit(X, y).predict_set(X, per_class=True)
@@ -99,7 +104,9 @@ def test_typicality_is_a_p_value_that_notices_any_column(kind):
 
 def test_a_new_kind_of_cell_is_not_typical():
     X, y = shifted_classes(600)
-    frame = pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "colour": np.where(X[:, 2] > 0, "red", "tan")})
+    frame = pd.DataFrame(
+        {"x": X[:, 0], "z": X[:, 1], "colour": np.where(X[:, 2] > 0, "red", "tan")}
+    )
     model = Classifier().fit(frame, y)
     assert np.median(model.typicality(frame)) > 0.3
     for change in [{"colour": "mauve"}, {"z": np.nan}]:

@@ -28,7 +28,10 @@ def customers(n, seed=0):
         "member": (rng.random(n) < 0.3).tolist(),
         "city": rng.choice(["Oslo", "Köln", "Lyon"], n).tolist(),
         "size": rng.choice(SIZES, n).tolist(),
-        "joined": [datetime.datetime(2020, 1, 1) + datetime.timedelta(hours=int(h)) for h in rng.integers(9000, size=n)],
+        "joined": [
+            datetime.datetime(2020, 1, 1) + datetime.timedelta(hours=int(h))
+            for h in rng.integers(9000, size=n)
+        ],
         "waited": [datetime.timedelta(seconds=int(s)) for s in rng.integers(600, size=n)],
     }
     y = np.equal(columns["city"], "Oslo") ^ np.greater(columns["income"], 22_000)
@@ -52,7 +55,9 @@ def pandas(columns):
 FORMS = {
     "pandas": pandas,
     "pandas-nullable": lambda columns: pandas(columns).convert_dtypes(),
-    "pandas-category": lambda columns: pandas(columns).astype({"city": "category", "children": object}),
+    "pandas-category": lambda columns: pandas(columns).astype(
+        {"city": "category", "children": object}
+    ),
     "pandas-arrow": lambda columns: arrow(columns).to_pandas(types_mapper=pd.ArrowDtype),
     "pandas-zone": lambda columns: pandas(columns).assign(
         joined=lambda frame: frame.joined.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
@@ -72,32 +77,44 @@ def model():
 def test_a_mixed_table_gives_a_good_model_of_every_row(model):
     assert (model.metric_, model.n_samples_fit_) == ("learned", 500)
     assert model.score(pandas(TEST), TRUTH) > 0.9
-    assert set(model.feature_names_in_[model.feature_importances_.argsort()[-2:]]) == {"city", "income"}
+    assert set(model.feature_names_in_[model.feature_importances_.argsort()[-2:]]) == {
+        "city",
+        "income",
+    }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_library_gives_the_same_model(model, form):
     expected = model.predict_proba(pandas(TEST))
     assert_array_equal(model.predict_proba(FORMS[form](TEST)), expected)
-    assert_array_equal(Classifier().fit(FORMS[form](TRAIN), Y).predict_proba(pandas(TEST)), expected)
+    assert_array_equal(
+        Classifier().fit(FORMS[form](TRAIN), Y).predict_proba(pandas(TEST)), expected
+    )
 
 
 @pytest.mark.parametrize("dtype", [object, str])
 def test_an_array_of_numbers_and_text_is_a_table(dtype):
     frame = pandas(TRAIN)[["income", "city"]].dropna()
     y, array = Y[frame.index], frame.to_numpy().astype(dtype)
-    assert_array_equal(Classifier().fit(array, y).embed(array), Classifier().fit(frame, y).embed(frame))
+    assert_array_equal(
+        Classifier().fit(array, y).embed(array), Classifier().fit(frame, y).embed(frame)
+    )
 
 
 def test_row_order_and_threads_change_nothing(model):
     order = np.random.default_rng(0).permutation(500)
     other = Classifier(n_jobs=3).fit(pandas(TRAIN).iloc[order], Y[order])
-    np.testing.assert_allclose(other.predict_proba(pandas(TEST)), model.predict_proba(pandas(TEST)), atol=1e-12)
+    np.testing.assert_allclose(
+        other.predict_proba(pandas(TEST)), model.predict_proba(pandas(TEST)), atol=1e-12
+    )
 
 
 def test_all_unseen_categories_are_alike_and_none_is_a_known_one(model):
     row = pandas(TEST).dropna()[:1]
-    places = [tuple(model.embed(row.assign(city=city))[0]) for city in ["Rome", "Bern", "Köln", "Lyon", "Oslo"]]
+    places = [
+        tuple(model.embed(row.assign(city=city))[0])
+        for city in ["Rome", "Bern", "Köln", "Lyon", "Oslo"]
+    ]
     assert places[0] == places[1]
     assert len(set(places)) == 4
 
@@ -122,7 +139,11 @@ def test_decimals_dates_and_times_of_day():
         }
     )
     model = Regressor(metric="learned").fit(frame, np.arange(40))
-    for form in [pl.from_pandas(frame), pa.table(frame), frame.astype({"day": str, "price": float})]:
+    for form in [
+        pl.from_pandas(frame),
+        pa.table(frame),
+        frame.astype({"day": str, "price": float}),
+    ]:
         assert_array_equal(model.embed(form), model.embed(frame))
 
 
@@ -161,7 +182,9 @@ def test_infinity_names_its_cell(model):
             call(frame)
 
 
-@pytest.mark.parametrize(("change", "wanted"), [({"income": "high"}, "numbers"), ({"joined": 7}, "dates")])
+@pytest.mark.parametrize(
+    ("change", "wanted"), [({"income": "high"}, "numbers"), ({"joined": 7}, "dates")]
+)
 def test_a_column_of_another_kind_is_named(model, change, wanted):
     with pytest.raises(ValueError, match=f"'{next(iter(change))}' of X must hold {wanted}"):
         model.predict(pandas(TEST).assign(**change))

@@ -117,7 +117,9 @@ def test_only_plot_needs_matplotlib():
 
 def test_the_legend_of_the_tuning_plot_covers_no_curve():
     pyplot.switch_backend("agg")
-    ax = plot.leave_one_out_curves(make_pipeline(StandardScaler(), WeightedNeighborsClassifier()).fit(X, Y))
+    ax = plot.leave_one_out_curves(
+        make_pipeline(StandardScaler(), WeightedNeighborsClassifier()).fit(X, Y)
+    )
     ax.figure.canvas.draw()
     legend = ax.get_legend().get_window_extent()
     assert ax.get_window_extent().x1 <= legend.x0 < legend.x1 <= ax.figure.bbox.x1

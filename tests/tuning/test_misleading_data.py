@@ -113,4 +113,6 @@ def test_smoothing_keeps_the_winner_and_the_brier_score():
     assert votes.min() == 0 < shares.min()
     assert_array_equal(shares.argmax(axis=1), model.predict(Q))
     assert_allclose(shares, votes, atol=0.03)
-    assert brier_score_loss(truth, shares[:, 1]) < 1.02 * brier_score_loss(truth, votes[:, 1].clip(0, 1))
+    assert brier_score_loss(truth, shares[:, 1]) < 1.02 * brier_score_loss(
+        truth, votes[:, 1].clip(0, 1)
+    )

@@ -30,7 +30,9 @@ def test_the_unit_never_matters_to_tuning(metric, kind, weights):
 def test_survey_weights_cost_no_accuracy(is_whole, decimals):
     X, Q = TRAIN[0].round(decimals), TEST[0].round(decimals)
     weights = np.random.default_rng(0).lognormal(9, 0.5, len(X))
-    model = Classifier(metric="euclidean").fit(X, TRAIN[1], weights.round() if is_whole else weights)
+    model = Classifier(metric="euclidean").fit(
+        X, TRAIN[1], weights.round() if is_whole else weights
+    )
     assert model.score(Q, TEST[1]) > 0.745
     assert model.estimate_.error > 0.19
 
@@ -52,7 +54,12 @@ def test_adaboost_can_reweigh_the_rows():
     [
         {},
         {"metric": "learned"},
-        {"n_neighbors": 4, "class_weight": "balanced", "distance_ties": "random", "random_state": 0},
+        {
+            "n_neighbors": 4,
+            "class_weight": "balanced",
+            "distance_ties": "random",
+            "random_state": 0,
+        },
         {"metric": "mahalanobis", "metric_params": {"V": np.eye(3)}},
     ],
     ids=lambda parameters: " ".join(parameters),
