@@ -80,7 +80,7 @@ def test_private_attributes_stay_in_their_module(module):
         for node in uses
         if node.attr.startswith("_")
         and not node.attr.endswith("__")
-        and node.attr not in {*own, "_meta", "_exit"}  # documented by Dask and by Python
+        and node.attr not in {*own, "_meta", "_exit", "_replace"}  # documented by their owners
         and ast.unparse(node.value) not in ("self", "cls", "super()")
     ]
     assert foreign == []

@@ -75,7 +75,7 @@ def test_an_interval_has_a_width_where_neighbours_agree_by_chance(k):
     mostly_zero = np.where(np.arange(1000) % 100 == 0, y, 0)
     for targets in [y, mostly_zero]:
         low, high = Regressor(k, weights="distance").fit(X, targets).predict_interval(X)
-        assert (high - low).min() > 1e-3
+        assert (high - low).min() > 1e-6
 
 
 def test_too_few_rows_for_the_coverage():

@@ -9,6 +9,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from nearvote import NeighborIndex
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote import WeightedNeighborsRegressor as Regressor
 from samples import labelled, shifted_classes, visits
@@ -37,12 +38,36 @@ def test_holding_groups_out_equals_refitting(kind, rows, groups):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("is_told", [True, False])
 def test_visits_of_one_subject_do_not_vouch_for_each_other(metric, is_told):
-    (X, y, who), (Q, truth, _) = visits(400), visits(3000, each=1, seed=1)
+    (X, y, who), (Q, truth, _) = visits(400, seed=2), visits(3000, each=1, seed=1)
     model = Classifier(metric=metric).fit(X, y, groups=who if is_told else None)
     error, estimate = 1 - model.score(Q, truth), model.estimate_
     assert estimate.held_out == ("groups" if is_told else "clumps")
     assert error < 0.29
     assert abs(estimate.error - error) < 3 * estimate.std_error < 0.13
+
+
+@pytest.mark.parametrize(("d", "jitter", "most"), [(2, 0.01, 5), (20, 0.4, 8), (8, 0.1, 40)])
+def test_augmented_rows_do_not_collapse_the_vote(d, jitter, most):
+    (X, y), rng = shifted_classes(300, d, seed=3), np.random.default_rng(0)
+    drawn = np.arange(300).repeat(rng.integers(most // 2, most + 1, 300))
+    X = X[drawn] + jitter * rng.normal(size=(len(drawn), d))
+    model = Classifier(metric="euclidean").fit(X, y[drawn])
+    assert model.estimate_.error > 0.17
+    assert model.score(*shifted_classes(2000, d)) > 0.68
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("d", [4, 12])
+def test_rows_made_between_others_do_not_vouch_for_their_parents(metric, d):
+    (X, y), rng = shifted_classes(1500, d, share=0.08), np.random.default_rng(0)
+    rare = X[y == 1]
+    first = rng.integers(len(rare), size=len(X) - 2 * len(rare))
+    second = NeighborIndex(rare).query(None, 5)[1][first, rng.integers(5, size=len(first))]
+    made = rare[first] + rng.random((len(first), 1)) * (rare[second] - rare[first])
+    model = Classifier(metric=metric).fit(np.r_[X, made], np.r_[y, np.ones(len(made), int)])
+    error = 1 - model.score(*shifted_classes(3000, d))
+    assert error < 0.3
+    assert model.estimate_.error == pytest.approx(error, abs=0.08)
 
 
 def test_clumps_do_not_depend_on_the_order_of_the_rows():

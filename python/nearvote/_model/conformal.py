@@ -10,6 +10,7 @@ from nearvote import _core
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Mask
 from nearvote._base.validation import require_share
+from nearvote._model.error_sizes import ErrorSizes
 from nearvote._model.evidence import VALUES_PER_STEP
 from nearvote._model.model import Model
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration
@@ -18,8 +19,8 @@ from nearvote._vote.task import Classes, Targets
 #: Many votes are unanimous, so their shares alone cannot be cut at any coverage. A far query's are
 #: moved towards a half by at most this much, which orders equal shares and no others.
 _TIE_BREAK = 1e-9
-#: A spread of 0 proves little, so a floor is added: the best of these multiples of the mean error.
-_FLOORS = np.array([0.25, 0.5, 1, 2, 4, 16])
+#: The columns of wider rows are not read for signs of noise, as no single one says much.
+_MOST_COLUMNS = 256
 
 
 def predict_set(model: Model, X: Any, coverage: float, per_class: bool, run: Run) -> Mask:
@@ -59,34 +60,46 @@ def predict_interval(model: Model, X: Any, coverage: float, run: Run) -> tuple[F
     task, coverage = model.task, require_share("coverage", coverage)
     assert isinstance(task, Targets)
     calibration = model.calibration(run)
+    fitted = model.remembered("error sizes", lambda: _error_sizes(model, calibration))
 
-    def widths() -> Floats:
-        targets = range(calibration.errors.shape[1])
-        return np.array([_floor_and_factor(calibration, j, coverage) for j in targets]).T
+    def factor(target: int) -> float:
+        scores = fitted[target][1]
+        # Where most answers are exact, as with a target that is mostly 0, the others set the width.
+        found = _quantile(scores, calibration, slice(None), coverage)
+        return found if found or not scores.any() else np.quantile(scores[scores > 0], coverage)
 
-    floors, factors = model.remembered(f"intervals {coverage}", widths).reshape(2, *task.shape)
-    both = model.answer(X, run, task.means_and_spreads)
-    reach = (both[:, 1] + floors) * factors
-    return both[:, 0] - reach, both[:, 0] + reach
+    def summarise(source: _core.Source, rule: _core.Rule) -> Floats:
+        logged, distances = source.logging_distances(DISTANCE_RANKS)
+        return np.concatenate([*logged.means(rule, True), distances[:, None]], axis=1)
+
+    targets = range(len(fitted))
+    factors = model.remembered(f"intervals {coverage}", lambda: [*map(factor, targets)])
+    means, spreads, (distances,) = np.split(model.answer(X, run, summarise).T, [len(fitted), -1])
+    reads_cells = any(step.sign > 1 for sizes, _ in fitted for step in sizes.steps)
+    columns = [*(model.training_rows() if X is None else model.rows_of(X)).T] if reads_cells else []
+    reach = np.array(
+        [factors[j] * fitted[j][0].of(spreads[j], [means[j], distances, *columns]) for j in targets]
+    )
+    low, high = (means - reach).T, (means + reach).T
+    return (low, high) if task.shape else (low[:, 0], high[:, 0])
 
 
-def _floor_and_factor(
-    calibration: Calibration, target: int, coverage: float
-) -> tuple[float, float]:
-    """An interval reaches (spread + floor) x factor to each side."""
-    errors, spreads = calibration.errors[:, target], calibration.supports[:, target]
-    weights = calibration.weights / calibration.weights.sum()
-    if not errors.any():
-        return 0.0, _quantile(errors, calibration, slice(None), coverage)
-    floors = _FLOORS * (weights @ errors)
-    # The floor is the likeliest one for errors of a Laplace law. That asks nothing of the coverage,
-    # so the factor is not flattered by the choice.
-    scales = spreads + floors[:, None]
-    best = (np.log(scales) @ weights + np.log((errors / scales) @ weights)).argmin()
-    scores = errors / scales[best]
-    factor = _quantile(scores, calibration, slice(None), coverage)
-    # Where most answers are exact, as with a target that is mostly 0, the others set the width.
-    return floors[best], factor or float(np.quantile(scores[scores > 0], coverage))
+def _error_sizes(model: Model, held: Calibration) -> list[tuple[ErrorSizes, Floats]]:
+    """For each target, the sizes, and each held-out row's error as a multiple of its size.
+
+    The signs of noise are the prediction, the distance from the data, and then the columns.
+    """
+    rows, count = model.neighbors.index.rows(), held.observations()
+    has_columns = model.space.geometry.has_columns and isinstance(rows, np.ndarray)
+    columns = [*rows[held.rows].T] if has_columns and rows.shape[1] <= _MOST_COLUMNS else []
+    fitted = []
+    for errors, spreads, means in zip(held.errors.T, held.supports.T, held.answers.T, strict=True):
+        signs = [means, held.distances, *columns]
+        sizes = ErrorSizes(1.0, ())
+        if errors.any():
+            sizes = ErrorSizes.fit(errors, spreads, signs, held.weights, count)
+        fitted.append((sizes, errors / sizes.of(spreads, signs)))
+    return fitted
 
 
 def _quantile(

@@ -33,8 +33,7 @@ from nearvote._space.space import (
 )
 from nearvote._space.table import Table, read_training_table
 from nearvote._tuning.calibration import calibrate
-from nearvote._tuning.cases import MAX_JUDGES
-from nearvote._tuning.clumps import find_clumps
+from nearvote._tuning.clumps import with_clumps
 from nearvote._tuning.holdout import Fold, Holdout
 from nearvote._tuning.selection import Choice, choose, require_enough_mass
 from nearvote._vote.task import Targets, Task, with_smoothing
@@ -42,6 +41,8 @@ from nearvote._vote.weighting import Weighting, Weights
 
 #: With fewer cases than this, a metric cannot be both taught and judged.
 _FEWEST_TO_SPLIT = 10
+#: A column's middle and spread are read off this many cases.
+_SCALE_SAMPLE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,6 +180,7 @@ class _Fitting:
         if self.candidates.leaves_k_open:
             holdout, unit = holdout.in_typical_rows()
         holdout = self._with_clumps(holdout, next(iter(fixed.values()), (None, None))[1])
+        self.held_out = holdout.held_out
         fixed = {
             name: (space, replace(neighbors, facts=holdout.facts))
             for name, (space, neighbors) in fixed.items()
@@ -220,18 +222,13 @@ class _Fitting:
         return tuple(map(kind_of, columns)) if columns else ("number",) * self.space.width
 
     def _with_clumps(self, holdout: Holdout, fixed: Neighbors | None) -> Holdout:
-        facts, clumps = holdout.facts, None
-        if facts.groups is None and facts.times is None and not self._is_all_named():
-            if self.learns or fixed is None:
-                rows = rough_rows(self.cells, self._kinds(), holdout.cases.rows[:MAX_JUDGES])
-                fixed = self._neighbors(rows, Geometry(), facts)
-            clumps = find_clumps(holdout, fixed.index, fixed.index.rows())
-        if clumps is not None:
-            holdout = Holdout.of(
-                self.cells, self.task, replace(facts, groups=clumps), holdout.threads
-            )
-        self.held_out = holdout.held_out if clumps is None else "clumps"
-        return holdout
+        facts = holdout.facts
+        if facts.groups is not None or facts.times is not None or self._is_all_named():
+            return holdout
+        if self.learns or fixed is None:
+            rows = rough_rows(self.cells, self._kinds(), holdout.cases.rows[:_SCALE_SAMPLE])
+            fixed = self._neighbors(rows, Geometry(), facts)
+        return with_clumps(holdout, fixed.index) or holdout
 
     def _tuned(self, space: Space, neighbors: Neighbors, holdout: Holdout | None) -> _Trial:
         """The best vote under a metric that has not learned from the rows."""
@@ -248,7 +245,9 @@ class _Fitting:
     def _learned_or_plain(self, holdout: Holdout, plain: tuple[Space, Neighbors] | None) -> _Trial:
         run, kinds, candidates = self.run, self._kinds(), self.candidates
         if plain:
-            middles = np.quantile(self.cells[holdout.cases.rows[:1000]], 0.5, 0, method="lower")
+            middles = np.quantile(
+                self.cells[holdout.cases.rows[:_SCALE_SAMPLE]], 0.5, 0, method="lower"
+            )
             plain = replace(plain[0], fills=middles.astype(float)), plain[1]
         unlearned = self._neighbors(self.cells, Geometry(), holdout.facts)
 

@@ -184,6 +184,13 @@ class Model:
             return found[0][0], rows
         return joined([(own, each) for own, (each, _) in zip(places, found, strict=True)]), rows
 
+    def training_rows(self) -> Rows:
+        """The rows that ``X=None`` stands for."""
+        rows = self.neighbors.index.rows()
+        if self.weightless is None:
+            return rows
+        return joined([*zip(self._places_in_output, [rows, self.weightless.rows], strict=True)])
+
     def training_outcomes(self) -> NDArray[Any]:
         """The label or target of each row by its number. It is masked where no row votes."""
         labels = self.task.labels(self.facts.outcomes).copy()

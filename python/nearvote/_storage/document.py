@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from nearvote._base.runtime import thread_count
 from nearvote._base.validation import require_choice, require_count
+from nearvote._core import MAX_COLUMNS
 from nearvote._model.model import Model, Origin, Weightless
 from nearvote._model.settings import DISTANCE_TIES, TASKS, Settings
 from nearvote._search.index import SearchIndex, SearchOptions
@@ -109,7 +110,7 @@ def model_of(document: Document) -> Model:
     )
     facts = _facts(data, rows.shape[0], row_count, tie_rule)
     dimension = require_count("dimension", vote["dimension"])
-    require(dimension <= max(rows.shape[1], space.geometry.dimension(rows[:1])), "dimension")
+    require(dimension <= (MAX_COLUMNS if space.geometry.is_learned else rows.shape[1]), "dimension")
     require(are_finite([data["weight_unit"]]) and data["weight_unit"] > 0, "weight_unit")
     require(are_finite(document["space"]["losses"].values()), "losses")
 

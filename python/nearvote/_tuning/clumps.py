@@ -4,92 +4,119 @@ A clump's rows would vote for each other and make the nearest row look perfect, 
 out together, as the user's groups are.
 """
 
-import numpy as np
+from dataclasses import replace
+from typing import Any
 
-from nearvote._base.types import Floats, Indices, Labels, Rows
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote._base.types import Floats, Indices, Rows
 from nearvote._search.index import SearchIndex
 from nearvote._tuning.cases import ranks_of
 from nearvote._tuning.holdout import Holdout
+from nearvote._tuning.interpolation import find_parents
 from nearvote._vote.task import Classes, Targets
 
-#: A clump has at most half this many other rows. The outer half shows how distances grow beyond it.
-_RANKS = 48
 _FEWEST_CASES = 100
 _SAMPLED_CASES = 200
-#: Among independent rows in d dimensions, j d log(distance j + 1 / distance j) is exponential with
-#: mean 1. A gap is a value that chance gives to one row in a hundred, at this ratio or more.
-_GAP_SURPRISE = 8
+#: The sample is searched this far, which finds clumps of up to a quarter as many rows.
+_RANKS = 256
+#: Clumps end in an octave of ranks whose gaps are this many times wider than those beyond it,
 _GAP_RATIO = 1.5
-#: Clumps matter if this share of the rows has one,
-_CLUMPED_SHARE = 0.3
-#: and if a clump's rows disagree at most this much, relative to the rows just beyond it.
-_DISAGREEMENT_RATIO = 0.2
-_QUERIES_PER_STEP = 2**16
+#: if the nearest row disagrees with a query at most this much, relative to the rows just beyond,
+_DISAGREEMENT_RATIO = 0.5
+#: and if those disagree at least this often, so that there is something to get wrong.
+_LEAST_DISAGREEMENT = 0.02
+#: Where only some rows come in clumps, the others have no gap of this share of theirs.
+_OWN_GAP_SHARE = 0.2
+_LINKS_PER_STEP = 2**22
 
 
-def find_clumps(holdout: Holdout, index: SearchIndex, rows: Rows) -> Labels | None:
-    """A group for each row, or None if the rows do not come in clumps. ``index`` holds ``rows``."""
-    cases, threads = holdout.cases, holdout.threads
-    if len(cases) < _FEWEST_CASES:
+def with_clumps(holdout: Holdout, index: SearchIndex) -> Holdout | None:
+    """The holdout with a group for each clump, or None if there are none.
+
+    ``index`` holds all the rows, in coordinates that owe nothing to their outcomes.
+    """
+    cases, threads, rows = holdout.cases, holdout.threads, index.rows()
+    if len(cases) < _FEWEST_CASES or not index.geometry.has_columns:
         return None
     # Repeats and the order of the rows must not matter, so only one row of each case is looked at.
-    numbers = np.arange(len(cases))
+    own, outcomes = cases.rows, holdout.facts.outcomes
     if len(cases) < rows.shape[0]:
-        rows = rows[cases.rows]
+        rows, outcomes, own = rows[cases.rows], outcomes[cases.rows], np.arange(len(cases))
         index = SearchIndex(rows, index.geometry, index.options, threads)
-        own, outcomes = numbers, holdout.facts.outcomes[cases.rows]
-    else:
-        own, outcomes = cases.rows, holdout.facts.outcomes
-
     sample = own[:_SAMPLED_CASES]
-    distances, near = index.nearest(rows[sample], _RANKS + 1, True, threads)
-    sizes = _clump_sizes(distances)
-    if np.mean(sizes > 1) < _CLUMPED_SHARE:
-        return None
-    values = outcomes.reshape(len(outcomes), -1)
-    gaps = values[near].astype(float) - values[sample, None]
-    is_regression = isinstance(holdout.task, Targets)
-    differences = (gaps / (values.std(axis=0) + 1e-300)) ** 2 if is_regression else gaps != 0
-    ranks, ends = np.arange(_RANKS + 1), sizes[:, None]
-    inside = differences[(ranks > 0) & (ranks < ends)].mean()
-    beyond = differences[(ends > 1) & (ranks >= ends) & (ranks < 2 * ends)].mean()
-    if inside >= _DISAGREEMENT_RATIO * beyond:
-        return None
+    distances, near = index.nearest(rows[sample], min(_RANKS, len(cases) // 2), True, threads)
 
-    clumps = _connect(index, rows, threads)[own]
-    # Where most classes are one clump each, as with a few photos per face, the clumps are the task.
-    if isinstance(holdout.task, Classes) and clumps.max() < 2 * len(holdout.task.classes):
+    # A row follows the cases that have its cells.
+    def by_row(values: Indices) -> Indices:
+        points = ranks_of(holdout.cell_hashes)
+        by_point = np.empty((points.max() + 1, *values.shape[1:]), np.int64)
+        by_point[points[cases.rows]] = values
+        return by_point[points]
+
+    task, second_groups = holdout.task, None
+    parents = None
+    if isinstance(task, Classes) and isinstance(rows, np.ndarray):
+        parents = find_parents(rows, outcomes, own, near, threads)
+    if parents is not None:
+        groups, second_groups = by_row(parents).T
+    elif reach := _reach(distances, _disagreements(outcomes, near, isinstance(task, Targets))):
+        wide_gap = float(np.quantile(_gaps(distances)[:, :reach].max(axis=1), 0.9))
+        clumps = _connect(index, rows, reach, _OWN_GAP_SHARE * wide_gap, threads)[own]
+        # Where classes are a clump each, as with a few photos per face, the clumps are the task.
+        if clumps.max() < (2 * len(task.classes) if isinstance(task, Classes) else 2):
+            return None
+        groups = by_row(np.unique(clumps, return_index=True)[1][clumps])  # named by the first case
+    else:
         return None
-    # A clump is named by its first case, and a row follows the cases that have its cells.
-    first_cases = np.unique(clumps, return_index=True)[1][clumps]
-    points = ranks_of(holdout.cell_hashes)
-    by_point = np.empty(points.max() + 1, np.int32)
-    by_point[points[cases.rows]] = first_cases
-    return by_point[points] if first_cases.any() else None
+    facts = replace(holdout.facts, groups=groups.astype(np.int32))
+    return replace(holdout, facts=facts, second_groups=second_groups, has_clumps=True)
 
 
-def _clump_sizes(distances: Floats) -> Indices:
-    """How many of each query's nearest rows, itself included, lie before its widest gap."""
-    half = _RANKS // 2
+def _gaps(distances: Floats) -> Floats:
+    """j log(distance j + 1 / distance j) from j = 1 on, where distance 0 is a row's to itself.
+
+    Among independent rows in d dimensions, these have the mean 1 / d at every j.
+    """
     with np.errstate(divide="ignore", invalid="ignore"):
         steps = np.nan_to_num(np.diff(np.log(distances[:, 1:])), nan=0, posinf=0)
-    terms = steps * np.arange(1, _RANKS)
-    inverse_dimension = terms[:, half:].mean()
-    steps, terms = steps[:, :half], terms[:, :half]
-    is_gap = (steps > np.log(_GAP_RATIO)) & (terms > _GAP_SURPRISE * inverse_dimension)
-    return np.where(is_gap.any(axis=1), (terms * is_gap).argmax(axis=1) + 2, 1)
+    return steps * np.arange(1, steps.shape[1] + 1)
 
 
-def _connect(index: SearchIndex, rows: Rows, threads: int) -> Indices:
-    """Numbers from 0 for the sets of rows that their clumps link."""
-    from scipy.sparse import coo_matrix, csgraph  # slow to import, and seldom needed
+def _disagreements(outcomes: NDArray[Any], near: Indices, are_targets: bool) -> Floats:
+    """By rank from 1 on: how often a row's class is not its query's, or how far off its target."""
+    values = outcomes.reshape(len(outcomes), -1)[near]
+    if not are_targets:
+        return (values[:, 1:] != values[:, :1]).mean(axis=(0, 2))
+    # As shares of the sample, outliers and units do not count.
+    shares = [np.searchsorted(np.sort(own[0]), own) / own.shape[1] for own in values.T]
+    return np.mean([np.abs(own[1:] - own[0]).mean(axis=1) for own in shares], axis=0)
 
-    count, links = rows.shape[0], []
-    for start in range(0, count, _QUERIES_PER_STEP):
-        queries = rows[start : start + _QUERIES_PER_STEP]
-        distances, near = index.nearest(queries, _RANKS + 1, True, threads)
-        is_linked = (np.arange(_RANKS + 1) < _clump_sizes(distances)[:, None]) | (distances == 0)
-        links.append(np.c_[start + is_linked.nonzero()[0], near[is_linked]])
+
+def _reach(distances: Floats, disagreements: Floats) -> int:
+    """The most rows that a clump has, roughly, or 0 if no clumps show."""
+    gaps, widest, reach = _gaps(distances).mean(axis=0), _GAP_RATIO, 0
+    for start in (2**octave for octave in range((len(gaps) // 3).bit_length())):
+        ratio = gaps[start - 1 : 2 * start - 1].mean() / (gaps[3 * start - 1 :].mean() or np.inf)
+        beyond = disagreements[2 * start - 1 : 4 * start - 1].mean()
+        is_leaky = beyond >= max(_LEAST_DISAGREEMENT, disagreements[0] / _DISAGREEMENT_RATIO)
+        if is_leaky and ratio >= widest:
+            widest, reach = ratio, 3 * start
+    return reach
+
+
+def _connect(index: SearchIndex, rows: Rows, reach: int, least_gap: float, threads: int) -> Indices:
+    """Numbers from 0 for the clumps. Two rows link if each is before the other's widest gap."""
+    from scipy.sparse import csgraph, csr_matrix  # slow to import, and seldom needed
+
+    count, step, links = rows.shape[0], _LINKS_PER_STEP // reach, []
+    for start in range(0, count, step):
+        distances, near = index.nearest(rows[start : start + step], reach + 2, True, threads)
+        gaps = _gaps(distances)
+        last = np.where(gaps.max(axis=1) >= least_gap, 1 + gaps.argmax(axis=1), 0)
+        is_inside = (np.arange(reach + 2) <= last[:, None]) | (distances == 0)
+        links.append(np.c_[start + is_inside.nonzero()[0], near[is_inside]])
     ends = np.concatenate(links).T
-    graph = coo_matrix((np.ones(ends.shape[1], bool), ends), (count, count))
-    return csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+    graph = csr_matrix((np.ones(ends.shape[1], bool), tuple(ends)), (count, count))
+    return csgraph.connected_components(graph.multiply(graph.T))[1].astype(np.int64)

@@ -96,6 +96,10 @@ class Holdout:
     cell_hashes: Hashes
     cases: Cases
     threads: int
+    #: Whether the groups were found in the rows, and not given.
+    has_clumps: bool = False
+    #: By row. A row that was made from two others is in both of their groups, and never judges.
+    second_groups: Indices | None = None
 
     @classmethod
     def of(cls, cells: Rows, task: Task, facts: RowFacts, threads: int) -> "Holdout":
@@ -122,7 +126,7 @@ class Holdout:
         if self.facts.times is not None:
             return "time"
         if self.facts.groups is not None:
-            return "groups"
+            return "clumps" if self.has_clumps else "groups"
         return "copies" if self._holds_copies_out else "rows"
 
     @cached_property
@@ -140,7 +144,7 @@ class Holdout:
     def is_apart(self) -> bool:
         """Whether the judged rows of a split are left out of its index, too."""
         groups = self.facts.groups
-        if self.facts.times is not None:
+        if self.facts.times is not None or self.second_groups is not None:
             return True
         return (
             groups is not None and np.bincount(groups[self.cases.rows]).max() > _MAX_GROUP_IN_INDEX
@@ -180,7 +184,7 @@ class Holdout:
         """Those of :meth:`splits` on which choices rest. With times, these are the latest."""
         splits = [split for split in self.splits(count) if split.taught.any()]
         if self.facts.times is None:
-            return splits
+            return [*map(self._without_made_rows, splits)]
         chosen: list[Split] = []
         judges, start = 0, 1.0
         for split in splits:
@@ -229,6 +233,13 @@ class Holdout:
         index = SearchIndex(whole.rows()[places], whole.geometry, whole.options, self.threads)
         return Neighbors(index, neighbors.task, neighbors.facts.take(places))
 
+    def _without_made_rows(self, split: Split) -> Split:
+        groups, others = self.facts.groups, self.second_groups
+        if groups is None or others is None:
+            return split
+        is_judged = np.bincount(groups, split.judged, len(self.cases)) > 0
+        return Split(split.taught & ~is_judged[others], split.judged & (groups == others))
+
     @cached_property
     def _holds_copies_out(self) -> bool:
         has_two_points = bool((self.cell_hashes != self.cell_hashes[0]).any())
@@ -270,6 +281,12 @@ class Holdout:
         chosen, weights = sample_cases(cases.hashes[pool], cases.masses[pool], boosts, size)
         places = pool[chosen]
         rows, counts = cases.rows[places], np.ones(len(places))
+        if self.second_groups is not None:  # the originals of a class count for its made rows too
+            masses, is_original = self.facts.row_masses(), self.facts.groups == self.second_groups
+            totals = [
+                np.bincount(outcomes, masses * each)[outcomes[rows]] for each in (1, is_original)
+            ]
+            weights = weights * totals[0] / totals[1]
         if self.facts.times is not None:
             # Rows close in time err alike, so a batch is a stretch of time.
             earlier = np.searchsorted(np.sort(self.periods[rows]), self.periods[rows])
