@@ -114,14 +114,15 @@ Trainer& changeable(Object<Trainer> trainer) {
 
 std::vector<double> train(Object<Trainer> trainer, const RowLists& rows, std::size_t batch_size,
                           const Array<float>& paces, float averaging, const RowLists& held,
-                          const RowLists& voters, std::size_t threads) {
+                          const RowLists& voters, std::size_t threads, const py::object& progress) {
   if (held.size() != voters.size()) throw py::value_error("Each trial needs its voters.");
   std::vector<Stint> stints;
   for (const auto& own : rows) stints.push_back({view(own), batch_size, view(paces), averaging});
   std::vector<Trainer::Trial> trials;
   for (std::size_t i = 0; i < held.size(); ++i) trials.push_back({view(held[i]), view(voters[i])});
   Trainer& networks = changeable(trainer);
-  return without_gil([&] { return networks.train(stints, trials, interruptible(threads)); });
+  return without_gil(
+      [&] { return networks.train(stints, trials, interruptible(threads, progress)); });
 }
 
 py::array copy_of(std::span<const float> values) {
@@ -175,7 +176,7 @@ void register_learning(py::module_& module) {
   py::class_<Trainer, std::shared_ptr<Trainer>>(module, "Trainer")
       .def(py::init(&make_trainer), "examples"_a, "recipes"_a)
       .def("train", &train, "rows"_a, "batch_size"_a, "paces"_a, "averaging"_a, "held"_a,
-           "voters"_a, "threads"_a)
+           "voters"_a, "threads"_a, "progress"_a = py::none())
       .def("parameters",
            [](Object<Trainer> self, std::size_t network) {
              return copy_of(live(self).parameters(network));

@@ -251,28 +251,32 @@ class _Fitting:
             plain = replace(plain[0], fills=middles.astype(float)), plain[1]
         unlearned = self._neighbors(self.cells, Geometry(), holdout.facts)
 
-        def on_all_rows() -> tuple[Space, Neighbors]:
-            final = learning.learned(holdout, unlearned, kinds, None, run)
+        def finished(training: learning.Learning) -> tuple[Space, Neighbors]:
+            final = training.finish()
             return replace(self.space, geometry=final.index.geometry, kinds=kinds), final
 
         is_too_small = len(holdout.cases) < _FEWEST_TO_SPLIT or not holdout.units.any()
-        if is_too_small or candidates.foregone_choice(self.task, holdout.facts, 1):
-            return self._tuned(*(plain or on_all_rows()), holdout)
+        is_foregone = is_too_small or candidates.foregone_choice(self.task, holdout.facts, 1)
+        if is_foregone and plain:
+            return self._tuned(*plain, holdout)
+        splits = [] if is_too_small else learning.tuning_splits(holdout)
+        training = learning.Learning(holdout, unlearned, kinds, splits, run)
+        if is_foregone:
+            return self._tuned(*finished(training), holdout)
 
-        splits = learning.tuning_splits(holdout)
-        trained = learning.cross_fitted(holdout, unlearned, kinds, splits, run)
+        trained = learning.with_enough_judges(holdout, training.cross_fitted())
         folds = learning.folds_of(holdout, trained)
         d = trained[0][1].index.geometry.dimension(self.cells)
         choice = choose(candidates, self.task, folds, d, run)
         losses = {"learned": choice.loss}
         if plain:
-            plain_folds = learning.folds_of(holdout, [(split, plain[1]) for split in splits])
+            plain_folds = learning.folds_of(holdout, [(split, plain[1]) for split, _ in trained])
             plain_d = plain[0].geometry.dimension(self.cells)
             plain_choice = choose(candidates, self.task, plain_folds, plain_d, run)
             losses["plain"] = plain_choice.loss
             if not learning.is_worth_keeping(choice, plain_choice):
                 return replace(self._tuned(*plain, holdout), losses=losses)
-        space, final = on_all_rows()
+        space, final = finished(training)
         folds = learning.on_scale_of(final, holdout, trained, folds)
         return _Trial(space, final, d, choice.scheme, choice.k, choice, folds, losses)
 

@@ -1,87 +1,200 @@
-"""Training the networks of a learned metric, and merging them into one space."""
+"""Training the networks of a learned metric, and merging them into one space.
 
+Each network learns from most of the rows and is judged on others. Together they show when to stop,
+and each alone gives a metric that its held rows may judge. Then all of them finish on all the rows,
+and their outputs side by side are the final metric.
+"""
+
+import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._base.progress import Progress
+from nearvote._base.progress import Progress, part_of
 from nearvote._base.types import Floats, Indices, Labels, Rows
 from nearvote._space.features import CYCLES, find_features, with_cycles
 from nearvote._space.learned import LearnedSpace
 from nearvote._space.recipe import Blueprint
 
-_NETWORKS = 4
-_BATCH = 256
-_EPOCHS, _LEAST_STEPS, _MOST_STEPS = 30, 60, 600
-_ROUNDS = 8
+NETWORKS = 4
+_BATCH_ROWS = 256
+#: Training takes at most this many passes over the rows, within these numbers of steps.
+_MOST_EPOCHS, _STEP_LIMITS = 200, (300, 700)
+#: The networks are judged after ever longer stints. Training stops when _PATIENCE of them in a row
+#: have each gained less than this share of the loss.
+_FIRST_STINT, _STINT_GROWTH, _PATIENCE, _LEAST_GAIN = 10, 1.5, 2, 0.002
+_JUDGED_ROWS, _VOTING_ROWS = 512, 768
+#: What is judged is a running average of the parameters, over this share of the steps so far.
+_AVERAGED_SHARE = 0.15
+_WARM_UP_STEPS = 10
+#: The finish is this share of the best number of steps, at a pace that falls from this one to 0.
+_FINISH_SHARE, _FINISH_PACE = 0.25, 0.5
+
+#: The trees that find the steps of the curves.
 _TREES, _TREE_ROWS = 12, 4096
-_AXIS_ROWS, _MOST_DIMENSIONS, _DROPPED_VARIANCE = 1000, 32, 0.1
+_AXIS_ROWS, _MOST_DIMENSIONS = 1000, 32
+#: The last principal axes are dropped while their variance is below this, and this share of all.
+_DROPPED_VARIANCE, _DROPPED_SHARE = 0.1, 0.02
+_SALIENCE_ROWS = 512
+#: A target is pulled in if it lies beyond all but this share at each end by more than their range.
+_TAIL_SHARE = 0.005
+
+Places = NDArray[np.uint32]
 
 
-def learn_metric(
-    cells: Rows,
-    kinds: Sequence[str],
-    rows: Indices,
-    outcomes: NDArray[Any],
-    class_count: int,
-    masses: Floats,
-    groups: Labels,
-    threads: int,
-    progress: Progress = None,
-) -> LearnedSpace:
-    """The metric that the `rows` teach. They come in random order, as do their facts."""
-    dates = np.flatnonzero([kind == "date" for kind in kinds])
-    table = with_cycles(cells, dates)
-    is_category = [kind == "category" for kind in kinds] + [False] * (len(dates) * len(CYCLES))
-    blueprint = Blueprint(find_features(table, is_category, rows), len(rows))
-    classes, targets = (outcomes, None) if class_count else (None, _standardised(outcomes))
-    examples = _core.Examples(
-        blueprint.architecture, table, rows, classes, targets, masses, groups, threads
-    )
-    everyone = np.arange(len(rows), dtype=np.uint32)
-    tried = np.arange(min(_TREES, outcomes.shape[1] if targets is not None else class_count))
-    gains = examples.split_gains([everyone[:_TREE_ROWS]], tried, _TREES // len(tried), threads)
-    trainer = _core.Trainer(examples, blueprint.recipes(gains.repeat(_NETWORKS, axis=0)))
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """A training set is some distinct `rows` of `cells` in random order, and a fact for each."""
 
-    steps = int(np.clip(_EPOCHS * len(rows) / _BATCH, _LEAST_STEPS, _MOST_STEPS))
-    paces = np.minimum(np.arange(1, steps + 1) / 10, np.linspace(1, 0, steps))
-    for done, part in enumerate(np.array_split(paces, _ROUNDS), 1):
-        trainer.train([everyone] * _NETWORKS, _BATCH, part, 1.0, [], [], threads)
-        if progress is not None:
-            progress(done / _ROUNDS)
+    cells: Rows
+    #: For each column "number", "date" or "category".
+    kinds: Sequence[str]
+    rows: Indices
+    #: Class numbers, or with a `class_count` of 0, a column for each target.
+    outcomes: NDArray[Any]
+    class_count: int
+    #: Positive, and about 1 for a typical row.
+    masses: Floats
+    #: Rows of one group do not vote for each other.
+    groups: Labels
 
-    saliences = sum(trainer.differentiate(n, everyone[:512])[2] for n in range(_NETWORKS))
-    sources = np.concatenate([np.arange(len(kinds)), dates.repeat(len(CYCLES))])
-    importances = np.bincount(sources[blueprint.columns], saliences**2 + 1e-30, len(kinds))
-    space = LearnedSpace(
-        importances / importances.sum(),
-        dates,
-        blueprint.columns,
-        blueprint.is_category,
-        blueprint.curve_counts,
-        blueprint.knot_counts,
-        blueprint.knots,
-        blueprint.layer_widths,
-        np.stack([trainer.weights(network) for network in range(_NETWORKS)]),
-        np.eye(_NETWORKS * blueprint.layer_widths[-1], dtype=np.float32),
-    )
-    variances, axes = _core.principal_axes(space.embed(cells[rows[:_AXIS_ROWS]], threads))
-    rest = np.cumsum(variances[::-1])[::-1] / _NETWORKS
-    kept = np.count_nonzero(rest > min(_DROPPED_VARIANCE, rest[0] / 50))
-    projection = axes[:, : np.clip(kept, 1, _MOST_DIMENSIONS)] / np.sqrt(_NETWORKS)
-    return replace(space, projection=projection.astype(np.float32))
+
+class Learner:
+    """A learner is the networks of one metric, in training."""
+
+    def __init__(
+        self, data: TrainingSet, splits: Sequence[tuple[Indices, Indices]], threads: int
+    ) -> None:
+        """Each split is the places in `data.rows` of some taught rows, and of some held ones."""
+        splits = splits or [(np.arange(len(data.rows)), np.arange(0))]
+        self._data, self._threads, self._split_count = data, threads, len(splits)
+        self._networks = range(max(NETWORKS, len(splits)))
+        dealt = [splits[network % len(splits)] for network in self._networks]
+        self._taught = [taught.astype(np.uint32) for taught, _ in dealt]
+        self._held = [held[:_JUDGED_ROWS].astype(np.uint32) for _, held in dealt]
+        self._steps = 0
+
+        self._dates = np.flatnonzero([kind == "date" for kind in data.kinds])
+        table = with_cycles(data.cells, self._dates)
+        is_category = [kind == "category" for kind in data.kinds]
+        is_category += [False] * (table.shape[1] - len(is_category))
+        self._blueprint = Blueprint(find_features(table, is_category, data.rows), len(data.rows))
+        classes = data.outcomes if data.class_count else None
+        targets = None if data.class_count else _standardised(data.outcomes)
+        facts = (classes, targets, data.masses, data.groups)
+        examples = _core.Examples(self._blueprint.architecture, table, data.rows, *facts, threads)
+        outcomes = _tree_outcomes(data)
+        samples = [taught[-_TREE_ROWS:] for taught in self._taught]
+        gains = examples.split_gains(samples, outcomes, math.ceil(_TREES / len(outcomes)), threads)
+        self._trainer = _core.Trainer(examples, self._blueprint.recipes(gains))
+
+    def space_of(self, split: int) -> LearnedSpace:
+        """A metric that the split's held rows have not taught, until :meth:`finish`."""
+        return self._merged(self._networks[split :: self._split_count])
+
+    def finish(self) -> LearnedSpace:
+        """Trains all networks a little further on all the rows, and merges them."""
+        everyone = np.arange(len(self._data.rows), dtype=np.uint32)
+        steps = max(_FIRST_STINT, int(_FINISH_SHARE * self._steps))
+        paces = _FINISH_PACE * _pace(self._steps + _WARM_UP_STEPS) * np.linspace(1, 0, steps)
+        taught = [everyone] * len(self._networks)
+        self._trainer.train(taught, _BATCH_ROWS, paces, 1.0, [], [], self._threads)
+        return replace(self._merged(self._networks), importances=self._importances(everyone))
+
+    def train(self, progress: Progress = None) -> None:
+        """Trains for as long as the held rows gain."""
+        if not all(len(held) for held in self._held):
+            return
+        trainer, voters = self._trainer, [taught[-_VOTING_ROWS:] for taught in self._taught]
+        ends = _stint_ends(max(map(len, self._taught)))
+        best_loss, idle_stints = math.inf, 0
+        best = [trainer.parameters(network) for network in self._networks]
+        for start, end in zip([0, *ends], ends, strict=False):
+            paces, averaging = _pace(np.arange(start, end) + 1), min(1, 1 / (_AVERAGED_SHARE * end))
+            shown = part_of(progress, start, end - start, ends[-1])
+            losses = trainer.train(
+                self._taught,
+                _BATCH_ROWS,
+                paces,
+                averaging,
+                self._held,
+                voters,
+                self._threads,
+                shown,
+            )
+            loss = float(np.average(losses, weights=[len(held) for held in self._held]))
+            idle_stints = 0 if loss < best_loss * (1 - _LEAST_GAIN) else idle_stints + 1
+            if loss < best_loss:
+                best_loss, self._steps = loss, end
+                best = [trainer.parameters(network) for network in self._networks]
+            if idle_stints == _PATIENCE:
+                break
+        for network, parameters in enumerate(best):
+            trainer.restore(network, parameters)
+
+    def _merged(self, networks: Sequence[int]) -> LearnedSpace:
+        """The networks' outputs on their principal axes, so that what they share is kept once."""
+        blueprint, data = self._blueprint, self._data
+        whole = LearnedSpace(
+            np.full(len(data.kinds), 1 / len(data.kinds)),
+            self._dates,
+            blueprint.columns,
+            blueprint.is_category,
+            blueprint.curve_counts,
+            blueprint.knot_counts,
+            blueprint.knots,
+            blueprint.layer_widths,
+            np.stack([self._trainer.weights(network) for network in networks]),
+            np.eye(len(networks) * blueprint.layer_widths[-1], dtype=np.float32),
+        )
+        points = whole.embed(data.cells[data.rows[:_AXIS_ROWS]], self._threads)
+        variances, axes = _core.principal_axes(points)
+        rest = np.cumsum(variances[::-1])[::-1] / len(networks)
+        kept = np.count_nonzero(rest > min(_DROPPED_VARIANCE, _DROPPED_SHARE * rest[0]))
+        projection = axes[:, : np.clip(kept, 1, _MOST_DIMENSIONS)] / math.sqrt(len(networks))
+        return replace(whole, projection=projection.astype(np.float32))
+
+    def _importances(self, rows: Places) -> Floats:
+        """Each column's share in the squares of how much the loss responds to it."""
+        sample = rows[:_SALIENCE_ROWS]
+        saliences = sum(self._trainer.differentiate(each, sample)[2] for each in self._networks)
+        count = len(self._data.kinds)
+        sources = np.concatenate([np.arange(count), self._dates.repeat(len(CYCLES))])
+        squares = np.square(saliences) + np.finfo(np.float32).tiny
+        totals = np.bincount(sources[self._blueprint.columns], squares, count)
+        return totals / totals.sum()
+
+
+def _pace(step: Any) -> Any:
+    return np.minimum(step / _WARM_UP_STEPS, 1) * (1 + step / 100) ** -0.15
+
+
+def _stint_ends(row_count: int) -> list[int]:
+    """The steps after which the networks are judged. The first follows a pass over the rows."""
+    epoch = max(1.0, row_count / _BATCH_ROWS)
+    ends = [float(np.clip(_MOST_EPOCHS * epoch, *_STEP_LIMITS))]
+    while ends[-1] / _STINT_GROWTH >= max(_FIRST_STINT, min(epoch, ends[0] / 8)):
+        ends.append(ends[-1] / _STINT_GROWTH)
+    return [int(end) for end in reversed(ends)]
+
+
+def _tree_outcomes(data: TrainingSet) -> Indices:
+    """The classes or targets that trees are grown for. Of two classes, one says it all."""
+    count = 1 if data.class_count == 2 else data.class_count or data.outcomes.shape[1]
+    return np.arange(min(count, _TREES))
 
 
 def _standardised(targets: Floats) -> Floats:
     """Each target with unit variance, after pulling in values far beyond all the others."""
-    low, high = np.quantile(targets, [0.005, 0.995], axis=0, method="nearest")
+    low, high = np.quantile(targets, [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0, method="nearest")
     reach = np.where(high > low, high - low, np.inf)
     targets = np.clip(targets, low - reach, high + reach)
     targets = targets - targets.mean(axis=0)
-    for spread in (lambda t: np.abs(t).max(axis=0)), (lambda t: t.std(axis=0)):
-        targets /= np.where(spread(targets) > 0, spread(targets), 1)
-    return targets
+    largest = np.abs(targets).max(axis=0)
+    targets /= np.where(largest > 0, largest, 1)  # so that the squares stay in range
+    spread = targets.std(axis=0)
+    return targets / np.where(spread > 0, spread, 1)
