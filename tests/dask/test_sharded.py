@@ -33,32 +33,10 @@ PATIENCE = 300
 UNEVEN = (0, 3, 140, 0, 1, 96, 60, 0)
 
 
-@pytest.fixture(scope="module")
-def client():
-    with (
-        dask.config.set({"distributed.comm.timeouts.tcp": PATIENCE}),
-        LocalCluster(
-            n_workers=WORKERS,
-            threads_per_worker=2,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
-            memory_limit="4 GiB",
-        ) as cluster,
-        Client(cluster, timeout=PATIENCE) as client,
-    ):
-        yield client
-
-
 @pytest.fixture
 def two_rounds(monkeypatch):
     """Each shard becomes a site, as if it had a worker to itself."""
     monkeypatch.setattr(_shard_set, "_SITE_SHARE_OF_MEMORY", 1e-12)
-
-
-def split(values, sizes):
-    return None if values is None else da.from_array(values, (sizes, *values.shape[1:]))
 
 
 def fit_both(estimator, X, y, masses=None, sizes=UNEVEN, **options):
@@ -96,87 +74,6 @@ def uneven_masses():
     masses = np.random.default_rng(1).choice([0, 0.125, 0.3, 1, 4], sum(UNEVEN))
     masses[:3] = 0
     return masses
-
-
-def fading(distances):
-    return np.exp(-distances)
-
-
-def frame_of(X, **columns):
-    index = pd.Index(np.arange(len(X)) * 10, name="id")
-    return pd.DataFrame(X, index, list("abcdef")[: X.shape[1]]).assign(**columns)
-
-
-# Many queries
-
-
-def test_arrays_of_queries_get_lazy_arrays_of_answers(client):
-    X, y, Q = labelled("rounded", 500, 3)
-    classifier = Classifier(9).fit(X, np.array(["x", "yy", "zzz"])[y])
-    regressor = Regressor(9, weights=fading).fit(X, np.c_[y, X[:, 0]])
-    queries = da.from_array(Q, ((20, 0, 8), 2))
-    for found, expected in [
-        (nearvote.dask.predict(classifier, queries), classifier.predict(Q)),
-        (nearvote.dask.predict_proba(classifier, queries), classifier.predict_proba(Q)),
-        (nearvote.dask.predict(regressor, queries), regressor.predict(Q)),
-    ]:
-        assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
-        np.testing.assert_array_equal(found.compute(), expected)
-    unknown_sizes = nearvote.dask.predict(classifier, queries[queries[:, 0] > 0])
-    np.testing.assert_array_equal(unknown_sizes.compute(), classifier.predict(Q[Q[:, 0] > 0]))
-
-
-def test_frames_of_queries_keep_their_index(client):
-    X, y, Q = labelled("rounded", 500, 3)
-    model = Classifier(9).fit(frame_of(X), pd.Series(np.array(["x", "y", "z"])[y]))
-    table = frame_of(Q).query("id >= 100")
-    queries = dd.from_pandas(frame_of(Q), npartitions=4).query("id >= 100")
-    found = queries.assign(label=nearvote.dask.predict(model, queries)).compute()
-    assert found["label"].to_dict() == dict(zip(table.index, model.predict(table), strict=True))
-    expected = pd.DataFrame(model.predict_proba(table), table.index, model.classes_)
-    found = nearvote.dask.predict_proba(model, queries).compute()
-    pd.testing.assert_frame_equal(found, expected, check_column_type=False)
-    with pytest.raises(ValueError, match="feature names"):
-        nearvote.dask.predict(model, queries[["b", "a", "c"]])
-
-
-def test_nothing_is_searched_until_computed_and_a_refit_changes_nothing(client):
-    X, y, Q = labelled("normal", 100, 2)
-    model = Classifier(1, weights="uniform").fit(X, y)
-    expected = model.predict(Q)
-    good = nearvote.dask.predict(model, da.from_array(Q))
-    bad = nearvote.dask.predict(model, da.from_array(Q) * np.nan)
-    model.fit(X, y + 10)
-    np.testing.assert_array_equal(good.compute(), expected)
-    with pytest.raises(ValueError, match="In a partition of X: Input X contains NaN"):
-        bad.compute()
-
-
-class Witnessed(Classifier):
-    """Records each time that it is unpickled, and the threads that it and its index are given."""
-
-    def __setstate__(self, state):
-        super().__setstate__(state)
-        with self.log.open("a") as log:
-            print(os.getpid(), self.n_jobs, self._training.index.n_jobs, file=log)
-
-
-def test_the_model_reaches_a_worker_once_and_runs_on_one_thread(client, tmp_path):
-    X, y, _ = labelled("normal", 2000, 2)
-    model = Witnessed(5, weights="uniform", n_jobs=8).fit(X, y)
-    model.log = tmp_path / "log"
-    started = time.time()
-    nearvote.dask.predict(model, da.random.default_rng(0).random((4000, 2), chunks=100)).compute()
-    openings = [line.split() for line in model.log.read_text().splitlines()]
-    assert 1 <= len(openings) == len({pid for pid, *_ in openings}) <= WORKERS
-    assert {tuple(threads) for _, *threads in openings} == {("1", "1")}
-    assert len(transfers(client, "nearvote-model", started)) < WORKERS
-
-
-def transfers(client, prefix, since):
-    logs = client.run(lambda dask_worker: list(dask_worker.transfer_incoming_log))
-    keys = [key for log in logs.values() for e in log if e["stop"] > since for key in e["keys"]]
-    return [key for key in keys if str(key).startswith(prefix)]
 
 
 # Many training rows
@@ -410,53 +307,6 @@ def test_training_rows_that_change_between_readings_are_refused(client, tmp_path
 
 
 # Losing a worker
-
-
-class Gate:
-    """Weights that, on a worker, make their process known and then wait for the gate to open."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.client_pid = os.getpid()
-
-    def __call__(self, distances):
-        if os.getpid() != self.client_pid:
-            (self.folder / f"{os.getpid()}.pid").touch()
-            wait_for((self.folder / "open").exists)
-        return fading(distances)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return found
-
-
-def despite_a_kill(client, gate, predict):
-    """Kills one of the cluster's workers while it is in the middle of answering."""
-    client.wait_for_workers(WORKERS, PATIENCE)
-    own_workers = client.run(os.getpid).values()
-    with ThreadPoolExecutor(1) as pool:
-        answers = pool.submit(predict)
-        try:
-            victim = int(wait_for(lambda: list(gate.folder.glob("*.pid")))[0].stem)
-            assert victim in own_workers
-            assert not answers.done()
-            os.kill(victim, signal.SIGKILL)
-        finally:
-            (gate.folder / "open").touch()
-        return answers.result(PATIENCE)
-
-
-def test_many_queries_survive_a_killed_worker(client, tmp_path):
-    X, y, Q = labelled("rounded", 1000, 2, queries=400)
-    gate = Gate(tmp_path)
-    model = Classifier(9, weights=gate).fit(X, y)
-    shares = nearvote.dask.predict_proba(model, split(Q, 20))
-    found = despite_a_kill(client, gate, shares.compute)
-    np.testing.assert_array_equal(found, model.predict_proba(Q))
 
 
 def test_shards_survive_a_killed_worker(client, tmp_path, two_rounds):

@@ -2,9 +2,10 @@
 
 # mypy: allow-untyped-calls
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -15,11 +16,46 @@ from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 from numpy.typing import NDArray
 
-Table: TypeAlias = da.Array | dd.DataFrame
+from nearvote._model.model import Model
+from nearvote._vote.task import label_columns
+
+DaskTable: TypeAlias = da.Array | dd.DataFrame
 Collection: TypeAlias = da.Array | dd.DataFrame | dd.Series
 
+#: Takes a partition that has rows, and whatever answers it. Gives an array for each result.
+Answerer = Callable[[Any, Any], Sequence[NDArray[Any]]]
 
-def as_table(X: Any) -> Table:
+
+@dataclass(frozen=True)
+class AnswerForm:
+    """An answer form gives a result its type, its width and the names of its columns."""
+
+    #: One possible answer, as an array of one row.
+    example: NDArray[Any]
+    columns: NDArray[Any] | None = None
+
+    @classmethod
+    def of_predictions(cls, model: Model) -> "AnswerForm":
+        return cls(model.task.labels(model.facts.outcomes[:1]).copy())
+
+    @classmethod
+    def of_probabilities(cls, model: Model) -> list["AnswerForm"]:
+        """One for each label column."""
+        by_column = [each.classes for each in label_columns(model.task)]
+        return [cls(np.zeros((1, len(classes))), classes) for classes in by_column]
+
+    def like(self, partition: Any, answers: NDArray[Any]) -> Any:
+        """An array for an array, and otherwise a series or data frame with the same index."""
+        answers = answers.reshape(len(answers), *self.example.shape[1:])
+        if not isinstance(partition, pd.DataFrame):
+            return answers
+        if answers.ndim == 2:
+            return pd.DataFrame(answers, partition.index, self.columns)
+        # Left to itself, pandas would give an empty partition of text another type.
+        return pd.Series(answers, partition.index, pd.Series(self.example).dtype, "prediction")
+
+
+def as_dask_table(X: Any) -> DaskTable:
     """X, with whole rows in each partition."""
     _require_collection("X", X)
     if X.ndim != 2:
@@ -27,10 +63,24 @@ def as_table(X: Any) -> Table:
     return _with_whole_rows("X", X)
 
 
-def stand_in(X: Table) -> Any:
-    """A table with the columns of X and no rows."""
-    rows = np.empty((0, len(X.columns) if isinstance(X, dd.DataFrame) else X.shape[1]))
-    return pd.DataFrame(rows, columns=X.columns) if isinstance(X, dd.DataFrame) else rows
+def without_rows(X: DaskTable) -> Any:
+    """A table in memory that has the columns of X."""
+    return make_meta(X) if isinstance(X, dd.DataFrame) else np.empty((0, X.shape[1]), X.dtype)
+
+
+def map_rows(
+    X: DaskTable, answerer: Answerer, held: Delayed, forms: Sequence[AnswerForm]
+) -> list[Collection]:
+    """A lazy collection for each form, partitioned like X. Several results must be numbers."""
+    if len(forms) == 1:
+        return [_map(X, forms[0], answerer, held)]
+    # A collection has one result for each partition, so several travel side by side.
+    ends = np.cumsum([form.example.size for form in forms])
+    joined = _map(X, AnswerForm(np.zeros((1, ends[-1]))), partial(_side_by_side, answerer), held)
+    return [
+        _map(joined, form, _take_columns, (slice(end - form.example.size, end), form.example.dtype))
+        for form, end in zip(forms, ends, strict=True)
+    ]
 
 
 def partitions_of(collection: Collection) -> list[Delayed]:
@@ -39,8 +89,10 @@ def partitions_of(collection: Collection) -> list[Delayed]:
     return list(partitions.flat) if isinstance(collection, da.Array) else partitions
 
 
-def partitions_beside(X: Table, name: str, column: Any) -> list[Delayed]:
+def partitions_beside(X: DaskTable, name: str, column: Any) -> list[Delayed] | list[None]:
     """The partitions of y or of the sample weights that go with those of X."""
+    if column is None and name != "y":
+        return [None] * X.npartitions
     _require_collection(name, column)
     column = _with_whole_rows(name, column)
     if isinstance(X, da.Array) and isinstance(column, da.Array):
@@ -68,35 +120,30 @@ def blaming(partition: str) -> Iterator[None]:
         raise ValueError(f"In {partition}: {error}") from error
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The form of a result: an array, a series or a data frame like the queries."""
-
-    #: One possible answer, as an array of one row.
-    example: NDArray[Any]
-    columns: NDArray[Any] | None = None
-
-    def arrange(self, answers: NDArray[Any], index: Any = None) -> Any:
-        """An array if there is no index."""
-        answers = answers.reshape(len(answers), *self.example.shape[1:])
-        if index is None:
-            return answers
-        if answers.ndim == 2:
-            return pd.DataFrame(answers, index, self.columns)
-        # Left to itself, pandas would give an empty partition of text another type.
-        return pd.Series(answers, index, pd.Series(self.example).dtype, "prediction")
-
-    def meta(self, X: Table) -> Any:
-        """Dask's description of the result for X: a partition with no rows."""
-        index = make_meta(X).index if isinstance(X, dd.DataFrame) else None
-        return self.arrange(self.example[:0], index)
-
-    def chunks(self, row_counts: tuple[float, ...]) -> tuple[tuple[float, ...], ...]:
-        return (row_counts, *((width,) for width in self.example.shape[1:]))
+def _map(X: DaskTable, form: AnswerForm, answerer: Answerer, argument: Any) -> Collection:
+    task = partial(_answer_partition, answerer, form)
+    meta = form.like(without_rows(X), form.example[:0])
+    if isinstance(X, dd.DataFrame):
+        return X.map_partitions(task, argument, meta=meta)
+    chunks = (X.chunks[0], *((width,) for width in meta.shape[1:]))
+    drop_axis = [1] if meta.ndim == 1 else []
+    return X.map_blocks(task, argument, chunks=chunks, drop_axis=drop_axis, meta=meta)
 
 
-def index_of(partition: Any) -> Any:
-    return partition.index if isinstance(partition, pd.DataFrame) else None
+def _answer_partition(answerer: Answerer, form: AnswerForm, partition: Any, argument: Any) -> Any:
+    if len(partition) == 0:
+        return form.like(partition, form.example[:0])
+    with blaming("a partition of X"):
+        return form.like(partition, *answerer(partition, argument))
+
+
+def _side_by_side(answerer: Answerer, partition: Any, held: Any) -> list[NDArray[Any]]:
+    return [np.column_stack(answerer(partition, held))]
+
+
+def _take_columns(partition: Any, wanted: tuple[slice, np.dtype[Any]]) -> list[NDArray[Any]]:
+    columns, dtype = wanted
+    return [np.asarray(partition)[:, columns].astype(dtype)]
 
 
 def _require_collection(name: str, value: Any) -> None:

@@ -2,71 +2,67 @@
 
 # mypy: allow-untyped-calls
 
-import copyreg
+import copy
 import hashlib
-import io
 import pickle
 import sys
 import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
-import dask
-import dask.array as da
-import numpy as np
 from dask.delayed import Delayed, delayed
 from distributed import get_client
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import NDArray
+from sklearn.pipeline import Pipeline
 
-from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._estimator import NeighborsEstimator
-from nearvote._index import NeighborIndex
-from nearvote._regressor import WeightedNeighborsRegressor
+import dask
+from nearvote._adapters import model_inside
+from nearvote._model.model import Model
+from nearvote._table_model import TableModel
 from nearvote.dask._collections import (
+    AnswerForm,
     Collection,
-    Layout,
-    Table,
-    as_table,
-    blaming,
-    index_of,
-    stand_in,
+    DaskTable,
+    as_dask_table,
+    map_rows,
+    without_rows,
 )
 
 
-def predict(
-    model: WeightedNeighborsClassifier | WeightedNeighborsRegressor, X: Table
-) -> Collection:
+def predict(model: Any, X: DaskTable) -> Collection:
     """``model.predict`` on each partition of X, lazily.
 
     Parameters
     ----------
-    model : fitted WeightedNeighborsClassifier or WeightedNeighborsRegressor
+    model : fitted estimator, TableModel, or Pipeline that ends in one
         Copied now, so a later refit changes nothing. Its ``n_jobs`` and ``verbose`` are ignored.
     X : Dask array or data frame of shape (n_queries, n_features)
 
     Returns
     -------
     An array for an array. For a data frame, a series named "prediction" with the same index, or a
-    data frame where there are several targets.
+    data frame where there are several targets or label columns.
     """
-    _require_fitted(model, WeightedNeighborsClassifier, WeightedNeighborsRegressor)
-    if isinstance(model, WeightedNeighborsClassifier):
-        return _map_partitions(model, "predict", X, Layout(model.classes_[:1]))
-    return _map_partitions(model, "predict", X, Layout(model._training.outcomes[:1].copy()))
+    return _map_method(model, "predict", X, [AnswerForm.of_predictions(_inside(model))])[0]
 
 
-def predict_proba(model: WeightedNeighborsClassifier, X: Table) -> Collection:
+def predict_proba(model: Any, X: DaskTable) -> Collection | list[Collection]:
     """``model.predict_proba`` on each partition of X, lazily, with the arguments of `predict`.
 
-    The columns of a data frame are ``model.classes_``.
+    The columns of a data frame are ``model.classes_``. With several label columns, the result is a
+    list with a collection for each.
     """
-    _require_fitted(model, WeightedNeighborsClassifier)
-    layout = Layout(np.zeros((1, len(model.classes_))), model.classes_)
-    return _map_partitions(model, "predict_proba", X, layout)
+    if not hasattr(model, "predict_proba"):
+        raise TypeError(f"model must be a classifier, but this {type(model).__name__} is not.")
+    results = _map_method(model, "predict_proba", X, AnswerForm.of_probabilities(_inside(model)))
+    return results if len(results) > 1 else results[0]
 
 
 class Parcel:
-    """A pickled model that travels as bytes, and is opened by the first task that needs it.
+    """A parcel is a pickled model that is opened by the first task that needs it.
 
     Opening builds the index, which would stall a worker's event loop if it happened on arrival.
     """
@@ -75,7 +71,7 @@ class Parcel:
         self._pickled = pickled
         self._opened_bytes = opened_bytes
         self._lock = threading.Lock()
-        self._model: NeighborsEstimator | None = None
+        self._model: Any = None
 
     def open(self) -> Any:
         with self._lock:
@@ -90,33 +86,51 @@ class Parcel:
         return len(self._pickled) + self._opened_bytes
 
 
-class _OneThreadPickler(cloudpickle.Pickler):
-    """The copy uses one thread, both to build its index and to predict."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if not isinstance(value, NeighborsEstimator | NeighborIndex):
-            return super().reducer_override(value)
-        state = value.__getstate__() | {"n_jobs": 1}
-        if isinstance(value, NeighborsEstimator):
-            state["verbose"] = False
-        return copyreg.__newobj__, (type(value),), state  # type: ignore[attr-defined]
-
-
-def _require_fitted(model: Any, *kinds: type) -> None:
-    if not isinstance(model, kinds):
+def _inside(holder: Any) -> Model:
+    last = holder
+    while isinstance(last, Pipeline):
+        last = last[-1]
+    if not hasattr(last, "fitted_model"):
         raise TypeError(
-            f"model must be a {' or a '.join(kind.__name__ for kind in kinds)}, not "
-            f"{type(model).__name__}. A sharded estimator has its own methods for predicting."
+            "model must be a nearvote estimator, a TableModel or a Pipeline that ends in one, not "
+            f"a {type(last).__name__}. A sharded estimator has its own methods for predicting."
         )
-    check_is_fitted(model, "_weighting")
+    return model_inside(holder)
 
 
-def _parcel_of(model: NeighborsEstimator) -> Delayed:
+def _map_method(
+    holder: Any, method: str, X: DaskTable, forms: Sequence[AnswerForm]
+) -> list[Collection]:
+    X, holder = as_dask_table(X), _on_one_thread(holder)
+    if not isinstance(holder, Pipeline):  # scikit-learn's transformers refuse a table without rows
+        holder.predict(without_rows(X))  # finds wrong columns now
+    return map_rows(X, partial(_call, method), _parcel_of(holder), forms)
+
+
+def _call(method: str, partition: Any, parcel: Parcel) -> list[NDArray[Any]]:
+    answers = getattr(parcel.open(), method)(partition)
+    return answers if isinstance(answers, list) else [answers]
+
+
+def _on_one_thread(holder: Any) -> Any:
+    """A twin that shares the rows. Unpickled, it builds its index and predicts on one thread."""
+    if isinstance(holder, Pipeline):
+        twin, (name, last) = copy.copy(holder), holder.steps[-1]
+        twin.steps = [*holder.steps[:-1], (name, _on_one_thread(last))]
+        return twin
+    if isinstance(holder, TableModel):
+        model = holder.fitted_model()
+        return TableModel(replace(model, settings=replace(model.settings, n_jobs=1, verbose=False)))
+    # copy.copy would go by way of the pickled state, and build a second index.
+    twin = object.__new__(type(holder))
+    vars(twin).update(vars(holder), n_jobs=1, verbose=False)
+    return twin
+
+
+def _parcel_of(holder: Any) -> Delayed:
     """A task rather than scattered data, so that the scheduler can replace a lost copy."""
-    stream = io.BytesIO()
-    _OneThreadPickler(stream, pickle.HIGHEST_PROTOCOL).dump(model)
-    pickled, training = stream.getvalue(), model._training
-    opened_bytes = training.index.nbytes + 2 * training.outcomes.nbytes
+    pickled, model = cloudpickle.dumps(holder), model_inside(holder)
+    opened_bytes = model.neighbors.index.nbytes + 2 * model.facts.outcomes.nbytes
     key = f"nearvote-model-{hashlib.sha256(pickled).hexdigest()}"
     try:
         client = get_client()
@@ -125,20 +139,3 @@ def _parcel_of(model: NeighborsEstimator) -> Delayed:
     # Sent now, the model stays out of the graph of every computation that uses it.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
         return delayed(client.submit(Parcel, pickled, opened_bytes, key=key))
-
-
-def _answer_partition(partition: Any, parcel: Parcel, method: str, layout: Layout) -> Any:
-    with blaming("a partition of X"):
-        return layout.arrange(getattr(parcel.open(), method)(partition), index_of(partition))
-
-
-def _map_partitions(model: NeighborsEstimator, method: str, X: Table, layout: Layout) -> Collection:
-    X = as_table(X)
-    model._as_queries(stand_in(X))
-    arguments = (_answer_partition, _parcel_of(model), method, layout)
-    if not isinstance(X, da.Array):
-        return X.map_partitions(*arguments, meta=layout.meta(X))
-    drop_axis = [1] if layout.example.ndim == 1 else []
-    return X.map_blocks(
-        *arguments, chunks=layout.chunks(X.chunks[0]), drop_axis=drop_axis, meta=layout.meta(X)
-    )
