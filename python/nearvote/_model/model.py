@@ -94,8 +94,11 @@ class Model:
         return geometry.space.importances if isinstance(geometry, LearnedGeometry) else None
 
     def rows_of(self, X: Any) -> Rows:
+        table = read_table(X)
+        if (rows := self.space.as_they_are(table)) is not None:
+            return rows
         with _core.DefaultArithmetic():
-            return self.space.rows(read_table(X))
+            return self.space.rows(table)
 
     def embed(self, X: Any, run: Run) -> Rows:
         """The coordinates in which neighbours are found."""
@@ -126,6 +129,15 @@ class Model:
         step: int | None = None,
     ) -> NDArray[Any]:
         """What ``compute`` gives for each row of X, in order."""
+        rule = self.weighting.rule
+        if X is not None and rule is not None and step is None and not run.verbose:
+            # The usual call takes the shortest way, since one row is answered in microseconds.
+            rows = self.rows_of(X)
+            try:
+                return compute(self.neighbors.source(rows, run.threads), rule)
+            except ValueError:
+                self.space.name_bad_cell(read_table(X))
+                raise
         parts = self.consume(X, run, lambda source, rule, _: compute(source, rule), step)
         return parts[0][1] if len(parts) == 1 else joined(parts)
 

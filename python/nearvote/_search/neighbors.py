@@ -80,8 +80,12 @@ class Neighbors:
             return self
         return replace(self, facts=replace(self.facts, **changes))
 
+    def source(self, queries: Rows, threads: int) -> _core.Source:
+        """The neighbourhoods of new rows, all in one."""
+        return self.electorate.query_batch(self.index.coordinates(queries, threads), threads, None)
+
     def near(self, queries: Rows, threads: int, progress: Progress = None) -> SourceOf:
-        """The neighbourhoods of new rows."""
+        """The same, for any part of them."""
         coordinates, total = self.index.coordinates(queries, threads), queries.shape[0]
 
         def source_of(part: slice) -> _core.Source:

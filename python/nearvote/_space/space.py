@@ -47,6 +47,12 @@ class Space:
                 "as input."
             )
 
+    def as_they_are(self, table: Table) -> Rows | None:
+        """The table's matrix, if :meth:`rows` would have nothing to change or to check."""
+        is_plain = self.columns is None and self.fills is None and self.kinds is None
+        fits = table.shape[1] == self.width and table.names is None
+        return table.matrix if is_plain and fits else None
+
     def rows(self, table: Table) -> Rows:
         """What the geometry takes. The core checks that a fixed metric's rows are finite."""
         self.require_width(table)

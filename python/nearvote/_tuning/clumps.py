@@ -24,7 +24,7 @@ _RANKS = 256
 #: Clumps end in an octave of ranks whose gaps are this many times wider than those beyond it,
 _GAP_RATIO = 1.5
 #: if the nearest row disagrees with a query at most this much, relative to the rows just beyond,
-_DISAGREEMENT_RATIO = 0.5
+_DISAGREEMENT_RATIO = 0.4
 #: and if those disagree at least this often, so that there is something to get wrong.
 _LEAST_DISAGREEMENT = 0.02
 #: Where only some rows come in clumps, the others have no gap of this share of theirs.

@@ -31,6 +31,8 @@ SPLITS = 5
 _MAX_GROUP_IN_INDEX = 512
 #: With times, earlier periods are judged too until there are this many judges.
 _ENOUGH_LATE_JUDGES = 300
+#: A row that may join a clump is far easier than one that is new, so it only breaks near ties.
+_EMPHASIS_OF_JOINING = 0.15
 #: A target is an outlier if it lies beyond the middle 98% by more than their whole range.
 _TAIL_SHARE = 0.01
 _FEWEST_TO_TAME = 20
@@ -65,6 +67,8 @@ class Reading:
 
     source_of: Callable[[Progress], SourceOf]
     outcomes: NDArray[Any]
+    #: How much it counts in a choice.
+    emphasis: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,11 +225,14 @@ class Holdout:
             ways = self._ways_to_leave_out(places, judges.rows)
 
         reported = Reading(partial(ways[0], neighbors), judges.outcomes)
-        if self._tamed_outcomes is self.facts.outcomes:
-            others = [Reading(partial(way, neighbors), judges.outcomes) for way in ways[1:]]
-            return Fold(judges, mass, reported, [reported, *others])
         voters, truth = neighbors.with_facts(outcomes=tamed), self._tamed_outcomes[judges.rows]
-        return Fold(judges, mass, reported, [Reading(partial(way, voters), truth) for way in ways])
+        emphases = [1.0, _EMPHASIS_OF_JOINING if self.has_clumps else 1.0]
+        is_tamed = self._tamed_outcomes is not self.facts.outcomes
+        deciding = [
+            Reading(partial(way, voters), truth, emphasis)
+            for way, emphasis in zip(ways, emphases, strict=False)
+        ]
+        return Fold(judges, mass, reported, deciding if is_tamed else [reported, *deciding[1:]])
 
     def among(self, neighbors: Neighbors, places: Indices) -> Neighbors:
         """Some of the rows, in an index of their own."""
@@ -248,7 +255,7 @@ class Holdout:
     def _ways_to_leave_out(
         self, places: Indices, rows: Indices
     ) -> list[Callable[[Neighbors, Progress], SourceOf]]:
-        """Repeats that may be copies are read both ways, since new rows may be copies too."""
+        """Copies and clumps are read both ways, since a new row may belong to one too."""
 
         def together(voters: Neighbors, shown: Progress) -> SourceOf:
             return voters.without_group(rows, self.keys, self.threads, shown)
@@ -257,9 +264,9 @@ class Holdout:
             removed = self.repeats.observation_masses[places]
             return voters.without_mass(rows, removed, self.threads, shown)
 
-        if self.facts.groups is not None:
+        if self.facts.groups is not None and not self.has_clumps:
             return [together]
-        return [together, alone] if self._holds_copies_out else [alone]
+        return [together, alone] if self._holds_copies_out or self.has_clumps else [alone]
 
     def _least_remaining_mass(self) -> float:
         if self.facts.groups is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,11 @@ SCORINGS = {
 }
 
 #: In the default's log loss, a class's share is raised by this much of its frequency. A share of 0
-#: then costs about what it will after smoothing.
-_LOG_FLOOR = 0.01
+#: then costs much, but one such judge cannot decide.
+_LOG_FLOOR = 0.002
+#: Classes count as even up to this unevenness, which two reach at about 30% and 70%.
+_EVEN = 0.2
+_MOST_LOG_EMPHASIS = 4
 _VOTES_PER_CALL = 2**23
 
 
@@ -38,8 +42,8 @@ _VOTES_PER_CALL = 2**23
 class Scoring:
     """A scoring is a loss, and how much each judge counts in it.
 
-    It may take several measures. Those of the default must all be good: the Brier score and a log
-    loss, which notices a rare class, or the squared error of each target in its own unit.
+    It may take several measures. Those of the default must all be good: the Brier score and, for a
+    rare class, a log loss; or the squared error of each target in its own unit.
     """
 
     task: Task
@@ -72,6 +76,18 @@ class Scoring:
     def deciding(self, measures: Floats) -> Floats:
         return measures if self.loss is None else self.reported(measures)[None]
 
+    @cached_property
+    def emphases(self) -> Floats:
+        """How much each deciding measure counts.
+
+        The Brier score notices even classes well, so the log loss counts only as they are uneven.
+        """
+        if self.loss is not None or not isinstance(self.task, Classes):
+            return np.ones(1)
+        shares = self._weighted_shares()
+        unevenness = np.mean(1 / shares[shares > 0]) / np.count_nonzero(shares) - 1
+        return np.array([1, min(unevenness, _MOST_LOG_EMPHASIS)] if unevenness > _EVEN else [1.0])
+
     def sums(
         self,
         candidates: Sequence[Weighting],
@@ -101,6 +117,10 @@ class Scoring:
             by_candidate[i] = sum(sums_of(part, near, [rule])[..., 0] for part, near, rule in parts)
         return np.stack([by_candidate[i] for i in range(len(candidates))], axis=-1)
 
+    def _weighted_shares(self) -> Floats:
+        shares = self.frequencies[0] * self._class_factors(0)
+        return shares / shares.sum()
+
     def _class_factors(self, place: int) -> Floats:
         frequencies, given = self.frequencies[place], label_columns(self.task)[place].class_weights
         if self.loss in ("balanced_error", "rank_error"):
@@ -123,9 +143,8 @@ class Scoring:
                 rules, loss, None, outcomes, weights, batches, BATCHES, ties, None, None
             )
         floors = None
-        if self.loss is None:
-            weighted = self.frequencies[0] * self._class_factors(0) + np.finfo(float).tiny
-            floors = _LOG_FLOOR * weighted / weighted.sum()
+        if len(self.emphases) > 1:
+            floors = _LOG_FLOOR * self._weighted_shares() + np.finfo(float).tiny
         loss = _core.Loss[(self.loss or "brier").removeprefix("balanced_")]
         judged = (weights * self._class_factors(0)[outcomes], batches, BATCHES)
         options = (task.core_ties, task.class_weights, floors)

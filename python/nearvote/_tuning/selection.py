@@ -102,6 +102,7 @@ class Choice:
     #: The chosen candidate's deciding losses, as sums of measures x batches, and their weights.
     sums: Floats
     batch_weights: Floats
+    emphases: Floats
 
     @property
     def loss(self) -> float:
@@ -109,7 +110,7 @@ class Choice:
 
     def gain_over(self, other: "Choice") -> tuple[float, float]:
         """By what share the loss is below that of a choice on the same judges; and its noise."""
-        both = _combined(np.stack([self.sums, other.sums], axis=-1))
+        both = _combined(np.stack([self.sums, other.sums], axis=-1), self.emphases)
         gains, base = both[:, [1]] - both[:, [0]], max(both[:, 1].sum(), np.finfo(float).tiny)
         noise = standard_errors(gains, self.batch_weights)[0] * self.batch_weights.sum()
         return float(gains.sum() / base), float(noise / base)
@@ -142,7 +143,7 @@ def choose(candidates: Candidates, task: Task, folds: Sequence[Fold], d: float, 
             entries += new
             scored.append(_score(new, scoring, folds, run))
         reported, measures = (np.concatenate(parts, axis=-1) for parts in zip(*scored, strict=True))
-        sums = _combined(measures)
+        sums = _combined(measures, scoring.emphases)
         chosen = _cheapest_of_the_flat(entries, sums, batch_weights)
         schemes = [each for each in schemes if _may_win_further(each, entries, sums.sum(0), reach)]
         is_flat = entries[chosen].k <= tried  # this whole range gained nothing beyond noise
@@ -158,7 +159,9 @@ def choose(candidates: Candidates, task: Task, folds: Sequence[Fold], d: float, 
         "chosen": np.arange(len(entries)) == chosen,
     }
     best = entries[chosen]
-    return Choice(best.weights, best.k, results, measures[..., chosen], batch_weights)
+    return Choice(
+        best.weights, best.k, results, measures[..., chosen], batch_weights, scoring.emphases
+    )
 
 
 def _score(
@@ -174,15 +177,15 @@ def _score(
                 source_of = reading.source_of(progress)
                 sums = scoring.sums(entries, source_of, fold.judges, reading.outcomes)
             reported += [scoring.reported(sums)] if reading is fold.reported else []
-            deciding += [scoring.deciding(sums)] if reading in deciders else []
+            deciding += [reading.emphasis * scoring.deciding(sums)] if reading in deciders else []
     return np.sum(reported, axis=0), np.sum(deciding, axis=0)
 
 
-def _combined(measures: Floats) -> Floats:
+def _combined(measures: Floats, emphases: Floats) -> Floats:
     """One loss from several, each relative to its best, so that no unit outweighs another."""
     totals = measures.sum(axis=1)
     units = totals.min(axis=1) + _LEAST_UNIT * totals.max(axis=1)
-    return (measures / np.where(units > 0, units, 1)[:, None, None]).sum(axis=0)
+    return np.tensordot(emphases / np.where(units > 0, units, 1), measures, 1)
 
 
 def _entries(
