@@ -80,6 +80,10 @@ WAYS = {
     "accounting": lambda rows: numbers_as(rows, accounting),
     "exponents": lambda rows: numbers_as(rows, lambda number: f"{float(number):.6E}"),
     "typographic minus": lambda rows: text_of(rows).replace("-", "\N{MINUS SIGN}"),
+    "minus at the end": lambda rows: numbers_as(rows, lambda n: n[1:] + "-" if "-" in n else n),
+    "full-width digits": lambda rows: numbers_as(
+        rows, lambda number: "".join(chr(ord(sign) + 0xFEE0) for sign in number)
+    ),
     "all quoted": lambda rows: text_of(rows, quoting=csv.QUOTE_ALL),
     "spaces": lambda rows: text_of(rows).replace(",", " , "),
     "spaces before quotes": lambda rows: text_of(rows, quoting=csv.QUOTE_ALL).replace(",", ", "),

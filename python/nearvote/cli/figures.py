@@ -86,6 +86,7 @@ def _predictions(tally: ErrorTally, ax: Any) -> None:
 def _errors(tally: ErrorTally, ax: Any) -> None:
     ax.hist(tally.sample[:, 1] - tally.sample[:, 0], bins=40)
     ax.set(title=f"MAE {tally.facts()['mae']:.4g}", xlabel="predicted - true", yticks=[])
+    ax.locator_params("x", nbins=5)
 
 
 def _short(label: str) -> str:

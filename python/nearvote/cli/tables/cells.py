@@ -70,7 +70,7 @@ class CellReader:
         self._remedy = remedy
         self._first_fault = ""
         self._empty_row_count = 0
-        self._first_empty_row = 0
+        self._first_empty_row = ""
 
     def where(self, place: int) -> str:
         return f"{self.table.name}, column {quoted(self.table.header[place])}"
@@ -210,14 +210,18 @@ class CellReader:
 
     def good_rows(self, block: Block) -> Mask:
         """The rows without a fault. Unless bad rows are allowed, the first of them is an error."""
-        if not block.faults:
-            return np.ones(len(block), bool)
-        is_faulty = is_bad = np.any([fault.rows for fault in block.faults], axis=0)
-        if block.empty_rows is not None:
-            is_bad, empty = is_faulty & ~block.empty_rows, is_faulty & block.empty_rows
-            if empty.any():
-                self._empty_row_count += int(empty.sum())
-                self._first_empty_row = self._first_empty_row or block.row_numbers[empty.argmax()]
+        is_faulty = np.zeros(len(block), bool)
+        for fault in block.faults:
+            is_faulty |= fault.rows
+        is_bad = is_faulty
+        if block.empty_rows is not None and (empty := block.empty_rows).any():
+            is_bad = is_faulty & ~empty
+            self._empty_row_count += int(empty.sum())
+            if not self._first_empty_row:
+                row = int(empty.argmax())
+                fate = self._remedy if is_faulty[row] else "are answered like any other"
+                where = self.table.locate(block.row_numbers[row])
+                self._first_empty_row = f"such rows {fate}. The first is {where}."
         if is_bad.any() and not self._first_fault:
             row = int(is_bad.argmax())
             fault = next(fault for fault in block.faults if fault.rows[row])
@@ -226,14 +230,12 @@ class CellReader:
                 raise ValueError(
                     f"{self._first_fault} With --allow-bad-rows, such rows {self._remedy}."
                 )
-        self.bad_row_count += int(is_bad.sum())
+        self.bad_row_count += int(np.count_nonzero(is_bad))
         return ~is_faulty
 
     def report_bad_rows(self) -> None:
         if self._empty_row_count:
-            count = counted(self._empty_row_count, "empty row")
-            first = self.table.locate(self._first_empty_row)
-            tell(f"{count}; such rows {self._remedy}. The first is {first}.")
+            tell(f"{counted(self._empty_row_count, 'empty row')}; {self._first_empty_row}")
         if self.bad_row_count:
             count = counted(self.bad_row_count, "bad row")
             tell(f"{count}; such rows {self._remedy}. For one, {self._first_fault}")

@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from nearvote._base.spelling import column_key
 from nearvote.cli.limits import MAX_COLUMNS, MAX_HEADER_ROW
@@ -19,7 +18,8 @@ _WITNESSES = 20
 _NUMBER = re.compile(r"(?i)\W*\d[\W\d]*(e[-+]?\d+)?|true|false")
 
 
-class Expectation(NamedTuple):
+@dataclass(frozen=True)
+class Expectation:
     """What the options and the model say of a table before it is opened."""
 
     names: Sequence[str]

@@ -18,13 +18,17 @@ _NUMBER = {
     for mark, gap in _GROUPING.items()
 }
 _CURRENCY = rf"[{_SPACES}]*\p{{Sc}}[{_SPACES}]*"
-#: Rewritten in this order: the typographic minus, currency signs, and accountants' brackets.
+#: Rewritten in this order: the typographic minus, currency signs, accountants' brackets and
+#: their minus at the end (though not in the grade 2-), and a space before a per cent sign.
 _DECORATIONS = [
     (r"\x{2212}", "-"),
     (rf"^([-(]?){_CURRENCY}|{_CURRENCY}(\)?)$", r"\1\2"),
     (r"^\((.*)\)$", r"-\1"),
+    (r"^(.*\d[.,]\d+)-$", r"-\1"),
     (rf"[{_SPACES}]%$", "%"),
 ]
+#: Digits and signs as East Asian keyboards type them. Normalising other cells would make 2² 22.
+_FULL_WIDTH = r"^[-+.,]*[\x{ff01}-\x{ff19}][-+.,\x{ff01}-\x{ff19}]*$"
 #: So many of a column's cells have a say on the decimal mark.
 _WITNESSES = 2_000
 
@@ -108,6 +112,9 @@ def as_floats(cells: pa.ChunkedArray) -> Floats:
 
 
 def _undecorated(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_wide = pc.match_substring_regex(texts, _FULL_WIDTH)
+    if pc.any(is_wide).as_py():
+        texts = pc.if_else(is_wide, pc.utf8_normalize(texts, "NFKC"), texts)
     for pattern, replacement in _DECORATIONS:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     return texts

@@ -4,6 +4,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
 from itertools import islice
 from typing import IO, Any
@@ -53,7 +54,7 @@ def sheet_table(
     table = DelimitedTable(
         f"{name}, sheet {quoted(chosen.name)}",
         iter(text),
-        expected._replace(separator=","),
+        replace(expected, separator=","),
         lambda: text.share_done,
     )
     # Numbers that were typed as text cannot outvote those that the workbook holds as numbers.
