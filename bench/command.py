@@ -1,4 +1,4 @@
-"""Speed and memory of ``nearvote predict``, as the Markdown table of docs/command.md.
+"""Speed and memory of the command, as the Markdown tables of docs/command.md.
 
 Every figure but the in-memory one is of a whole process: it starts, loads the model, reads the file
 and writes the predictions.
@@ -29,6 +29,7 @@ from workloads import Array, two_gaussians
 
 COLUMNS = ["x", "y", "z"]
 TRAINING_ROWS = 10**6
+SMALL_ROWS = 500
 K = 15
 IN_MEMORY = "`model.predict(X)`, in memory"
 
@@ -82,10 +83,9 @@ def measure(
     }
     if fits:
         lines["nearvote, CSV to CSV"] = [*command, csv, "-o", folder / "out2.csv"]
-    peaks: dict[str, float] = {}
 
     def run(name: str) -> None:
-        peaks[name] = max(peaks.get(name, 0), peak_megabytes(*lines[name]))
+        subprocess.run([sys.executable, *lines[name]], check=True)
 
     def in_memory() -> None:
         for start in range(0, count, len(queries)):
@@ -101,11 +101,30 @@ def measure(
         peer = "pandas and scikit-learn, Parquet to CSV"
         lines[peer] = ["-c", PEER, folder / "model.joblib", parquet, folder / "peer.csv"]
         times |= race({peer: partial(run, peer)}, rounds=1)
+    peaks = {name: peak_megabytes(*line) for name, line in lines.items()}
     return [
         f"| {count:,} | {name} | {time:.2f} | {times[IN_MEMORY] / time:.2f} | "
         + (f"{peaks[name]:,.0f} |" if name in peaks else "|")
         for name, time in times.items()
     ]
+
+
+def start_up(folder: Path, rounds: int) -> list[str]:
+    """Whole runs on a small table, against what scikit-learn takes before it can begin."""
+    work = two_gaussians(SMALL_ROWS, len(COLUMNS), 1, K, "float64")
+    table, model = folder / "small.csv", folder / "small.nv"
+    pd.DataFrame(work.X, columns=COLUMNS).assign(label=work.y).to_csv(table, index=False)
+    command = [sys.executable, "-m", "nearvote"]
+    lines = {
+        "`import sklearn.neighbors`": [sys.executable, "-c", "import sklearn.neighbors"],
+        "`nearvote fit`": [*command, "fit", table, "--target", "label", "-o", model],
+        "`nearvote predict`": [*command, "predict", model, table],
+        "`nearvote evaluate`": [*command, "evaluate", model, table],
+    }
+    run = partial(subprocess.run, check=True, capture_output=True)
+    times = race({name: partial(run, line) for name, line in lines.items()}, rounds)
+    rows = (f"| {name} | {time:.2f} |" for name, time in times.items())
+    return [f"| Run, on {SMALL_ROWS} rows | Seconds |", "| --- | ---: |", *rows, ""]
 
 
 def main() -> None:
@@ -120,12 +139,13 @@ def main() -> None:
     packages = ["nearvote", "pyarrow", "pandas", "scikit-learn"]
     print(
         f"{os.cpu_count()} cores, {platform.machine()} ({nearvote.build_info()['simd']}); "
-        f"{', '.join(f'{name} {version(name)}' for name in packages)}.\n\n"
-        "| Rows | Run | Seconds | Speed, against in memory | Peak MB |\n"
-        "| ---: | --- | ---: | ---: | ---: |"
+        f"{', '.join(f'{name} {version(name)}' for name in packages)}.\n"
     )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        print(*start_up(folder, options.rounds), sep="\n")
+        print("| Rows | Run | Seconds | Speed, against in memory | Peak MB |")
+        print("| ---: | --- | ---: | ---: | ---: |")
         named = pd.DataFrame(work.X, columns=COLUMNS)
         type(model)(**model.get_params()).fit(named, work.y).save(folder / "model.nv")
         joblib.dump(KNeighborsClassifier(K, n_jobs=-1).fit(work.X, work.y), folder / "model.joblib")

@@ -1,24 +1,29 @@
 """The ``nearvote`` command.
 
-A file becomes a ``Table`` (``reading``), whose blocks of cells become numbers and category places
-(``cells``), and these the rows that an estimator takes. Each subcommand is a module with a ``run``.
-Whatever the user can mend is raised as a ValueError or an OSError, and reported here.
+A file becomes a ``Table`` of blocks of cells (``tables``). ``examples`` turns these into what a
+model is fitted on, and ``queries`` into what it is asked. Each subcommand is a module with a
+``run``. Whatever the user can mend is raised as a ValueError or an OSError, and reported here.
 """
 
 import gc
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
 from nearvote.cli.arguments import make_parser
+from nearvote.cli.background import Job
 from nearvote.cli.messages import tell
 
 _EXTRA = ["pyarrow", "webencodings", "python_calamine"]
 _FAILURE = 1
+#: Python's own 5 ms would stall the thread that loads a model at each piece that it reads.
+_SWITCH_SECONDS = 1e-4
 # A shell reports death by a signal as this plus the signal's number.
 _SIGNALLED = 128
 
@@ -34,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for number in fatal:
         signal.signal(number, lambda number, _: sys.exit(_SIGNALLED + number))
     try:
-        _subcommand(options.command).run(options)
+        _run(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _SIGNALLED + signal.SIGINT
@@ -51,7 +56,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _subcommand(name: str) -> ModuleType:
+def _run(options: Namespace) -> None:
+    if options.command in ("fit", "info"):
+        _imported(options.command).run(options)
+        return
+    if options.model == options.table == "-":
+        raise ValueError("the model and the table cannot both come from standard input.")
+    load = partial(_imported("streams").load_model, options.model)
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    try:
+        # The model loads while pyarrow is imported. But a thread that waits on standard input
+        # would make Python fail on leaving.
+        loaded = load if options.model == "-" else Job(load).result
+        _imported(options.command).run(options, loaded())
+    finally:
+        sys.setswitchinterval(usual)
+
+
+def _imported(name: str) -> ModuleType:
     """Imports make many objects and no garbage, so the collector is spared looking through them."""
     name = f"nearvote.cli.{name}"
     if name not in sys.modules:

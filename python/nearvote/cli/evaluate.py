@@ -18,18 +18,18 @@ from nearvote.cli.figures import draw, figure_format
 from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import counted, show, show_json, tell
 from nearvote.cli.models import label_texts
-from nearvote.cli.queries import Batch, Queries, open_model, open_queries
+from nearvote.cli.queries import Batch, Queries, open_queries
 from nearvote.cli.streams import open_output
 from nearvote.cli.tallies import ClassTally, ErrorTally
 
 _USUAL_COVERAGE = 0.9
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, model: Model) -> None:
     form = options.plot and figure_format(options.plot)
     inputs = [options.model, options.table]
     with open_output(options.plot, inputs) if form else nullcontext() as picture:
-        tally, bad_rows = _evaluated(open_model(options), options)
+        tally, bad_rows = _evaluated(model, options)
         if form:
             draw(tally, picture, form)
     if options.json:

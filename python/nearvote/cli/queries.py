@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +21,10 @@ from nearvote._space.columns import (
 )
 from nearvote._space.table import Table as ModelInput
 from nearvote._vote.task import label_columns
+from nearvote.cli.background import one_ahead
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
 from nearvote.cli.models import check_latitudes, label_texts, model_input
-from nearvote.cli.streams import load_model
 from nearvote.cli.tables.cells import CellReader, Texts, Values, only
 from nearvote.cli.tables.kinds import holds_vectors
 from nearvote.cli.tables.layout import Expectation
@@ -50,6 +50,8 @@ class Batch:
 
     block: Block
     features: list[Values]
+    #: Of the table, up to these rows. None if its length is not known.
+    share_read: float | None
 
     def queries(self, rows: Mask) -> ModelInput:
         return model_input([only(values, rows) for values in self.features])
@@ -71,6 +73,7 @@ class Queries:
             if isinstance(column, TextColumn)
         }
         self._allows_new: bool = options.allow_new_categories
+        self._has_threads: bool = options.threads != 1
         #: By place: how many cells had a new category, and the first of those.
         self._new_categories: dict[int, tuple[int, str]] = {}
 
@@ -78,6 +81,20 @@ class Queries:
         self, answer_width: int, shows_progress: bool, number_places: Sequence[int] = ()
     ) -> Generator[Batch, None, None]:
         """``number_places`` are those of the other columns that will be read as numbers."""
+        table, done = self.reader.table, 0
+        batches = self._read(answer_width, number_places)
+        if self._has_threads and table.share_read() is not None:
+            batches = one_ahead(batches)
+        shown = shows_progress and sys.stderr.isatty()
+        with row_progress("predicting", shown) as draw, closing(batches):
+            for batch in batches:
+                yield batch
+                done += len(batch.block)
+                draw(done, batch.share_read)
+
+    def _read(
+        self, answer_width: int, number_places: Sequence[int]
+    ) -> Generator[Batch, None, None]:
         table, space = self.reader.table, self._space
         numbers, dates = (
             [*self._places_of(NumberColumn), *number_places],
@@ -87,19 +104,15 @@ class Queries:
         as_typed = {*self.other_places, *self._places_of(TextColumn)} - {*number_places}
         is_one_hot = space.columns and not space.geometry.is_learned
         width = encoded_width(space.columns or ()) if is_one_hot else space.width
-        done = 0
-        with row_progress("predicting", shows_progress and sys.stderr.isatty()) as draw:
-            for whole in table.blocks(places, set(numbers) - as_typed):
-                self.reader.settle_decimal_mark(whole, numbers)
-                self.reader.settle_date_order(whole, dates)
-                for block in whole.parts(max(1, _BATCH_CELLS // (width + answer_width))):
-                    features = [self._values(block, source) for source in self._sources]
-                    if space.geometry.name == "haversine":
-                        factor = getattr(self._sources[0].columns[0], "factor", 1)
-                        check_latitudes(block, places[0], features[0], factor)
-                    yield Batch(block, features)
-                done += len(whole)
-                draw(done, table.share_read())
+        for whole in table.blocks(places, set(numbers) - as_typed):
+            self.reader.settle_decimal_mark(whole, numbers)
+            self.reader.settle_date_order(whole, dates)
+            for block in whole.parts(max(1, _BATCH_CELLS // (width + answer_width))):
+                features = [self._values(block, source) for source in self._sources]
+                if space.geometry.name == "haversine":
+                    factor = getattr(self._sources[0].columns[0], "factor", 1)
+                    check_latitudes(block, places[0], features[0], factor)
+                yield Batch(block, features, table.share_read())
 
     def report(self) -> None:
         for place, (count, first) in self._new_categories.items():
@@ -154,12 +167,6 @@ class Queries:
                 block.flag(is_new, place, describe)
         pairs = zip(places, cells.values, strict=True)
         return Texts(cells.codes, [known.texts[at] if at >= 0 else text for at, text in pairs])
-
-
-def open_model(options: Namespace) -> Model:
-    if options.model == options.table == "-":
-        raise ValueError("the model and the table cannot both come from standard input.")
-    return load_model(options.model)
 
 
 @contextmanager

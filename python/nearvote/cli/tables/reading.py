@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from nearvote._base.runtime import thread_count
 from nearvote.cli.streams import name_of, open_input, size_of, spooled
 from nearvote.cli.tables.columnar import ArrowTable, NumpyTable, ParquetFolder, ParquetTable
 from nearvote.cli.tables.decoding import text_pieces
@@ -36,6 +37,7 @@ _COMPRESSIONS = ["gzip", "bz2", "zstd", "lz4", "brotli"]
 
 @contextmanager
 def open_table(options: Namespace, expected: Expectation) -> Iterator[Table]:
+    pa.set_cpu_count(thread_count(options.threads))
     with ExitStack() as stack:
         if options.table != "-" and Path(options.table).is_dir():
             table: Table = ParquetFolder(options.table)
