@@ -1,5 +1,7 @@
 """Writing a model's document to a file, and reading it back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import BinaryIO
 
@@ -8,7 +10,7 @@ from nearvote._model.model import Model
 from nearvote._storage.archive import Archive, write_archive
 from nearvote._storage.document import document_of, model_of
 from nearvote._storage.entries import Document
-from nearvote._storage.migration import require_known_version
+from nearvote._storage.migration import FORMAT, VERSION, require_known_version
 from nearvote._storage.values import ValueWriter, read_value
 
 #: These entries of a document are plain JSON, and the others are sections of values.
@@ -22,7 +24,11 @@ def save(model: Model, path: str | PathLike[str]) -> None:
 
 
 def write_model(model: Model, file: BinaryIO) -> None:
-    values, document = ValueWriter(), document_of(model)
+    write_document(document_of(model), file)
+
+
+def write_document(document: Document, file: BinaryIO) -> None:
+    values, document = ValueWriter(), dict(document)
     for title, section in document.items():
         if section and title not in _HEADING:
             document[title] = {
@@ -33,11 +39,18 @@ def write_model(model: Model, file: BinaryIO) -> None:
 
 def read_model(file: BinaryIO, name: str, *, builds_index: bool = True) -> Model:
     """Without ``builds_index``, the first search builds it, and the rows are checked only then."""
-    try:
-        model = model_of(_document(Archive(file)))
+    with loading(name):
+        model = model_of(read_document(file))
         if builds_index:
             model.neighbors.built()
         return model
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turns whatever a bad file raises into a ValueError that names it."""
+    try:
+        yield
     except MemoryError:
         raise
     # Given malformed input, zipfile, json and NumPy raise a dozen kinds of error between them.
@@ -46,9 +59,12 @@ def read_model(file: BinaryIO, name: str, *, builds_index: bool = True) -> Model
         raise ValueError(f"Cannot load {name}: {cause.rstrip('.')}.") from error
 
 
-def _document(archive: Archive) -> Document:
+def read_document(file: BinaryIO, kind: str = FORMAT, newest: int = VERSION) -> Document:
+    """``kind`` and ``newest`` are the format that is expected, and its last known version."""
+    archive = Archive(file)
     document = archive.document()
-    plain = (*_HEADING, "table") if require_known_version(document) == 1 else _HEADING
+    version = require_known_version(document, kind, newest)
+    plain = (*_HEADING, "table") if (kind, version) == (FORMAT, 1) else _HEADING
     for title, section in document.items():
         if section is not None and title not in plain:
             document[title] = {

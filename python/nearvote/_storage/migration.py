@@ -12,12 +12,12 @@ FORMAT = "nearvote model"
 VERSION = 2
 
 
-def require_known_version(document: Document) -> int:
-    require(document["format"] == FORMAT, "format")
-    if (version := require_count("version", document["version"])) > VERSION:
+def require_known_version(document: Document, kind: str = FORMAT, newest: int = VERSION) -> int:
+    require(document["format"] == kind, "format")
+    if (version := require_count("version", document["version"])) > newest:
         raise ValueError(
             f"it is in version {version} of the format, and this nearvote reads up to version "
-            f"{VERSION}. Install a newer nearvote."
+            f"{newest}. Install a newer nearvote."
         )
     return version
 

@@ -281,10 +281,8 @@ class Holdout:
         pool = np.arange(len(cases)) if split is None else np.flatnonzero(split.judged[cases.rows])
         boosts: Floats | float = 1.0
         if isinstance(self.task, Classes) and len(pool) > size:
-            # Half of the sample is spread evenly over the classes, so that a rare one is seen.
             labels = outcomes[cases.rows[pool]]
-            class_masses = np.bincount(labels, cases.masses[pool])
-            boosts = 1 + class_masses.sum() / np.count_nonzero(class_masses) / class_masses[labels]
+            boosts = class_boosts(np.bincount(labels, cases.masses[pool]), labels)
         chosen, weights = sample_cases(cases.hashes[pool], cases.masses[pool], boosts, size)
         places = pool[chosen]
         rows, counts = cases.rows[places], np.ones(len(places))
@@ -311,9 +309,19 @@ class Holdout:
         outcomes, count = self.facts.outcomes, len(self.cases)
         if not isinstance(self.task, Targets) or count < _FEWEST_TO_TAME:
             return outcomes
-        rank = max(1, int(_TAIL_SHARE * count))
-        ends = [rank, count - 1 - rank]
-        low, high = np.partition(outcomes[self.cases.rows], ends, axis=0)[ends]
-        reach = np.where(high > low, high - low, np.inf)
-        tamed = outcomes.clip(low - reach, high + reach)
+        tamed = outcomes.clip(*target_limits(outcomes[self.cases.rows]))
         return outcomes if np.array_equal(tamed, outcomes) else tamed
+
+
+def class_boosts(class_masses: NDArray[Any], labels: NDArray[Any]) -> Floats:
+    """Half of a sample is spread evenly over the classes, so that a rare one is seen."""
+    return 1 + class_masses.sum() / np.count_nonzero(class_masses) / class_masses[labels]
+
+
+def target_limits(targets: Floats) -> Floats:
+    """The least and the greatest value of each target that would not be an outlier."""
+    rank = max(1, int(_TAIL_SHARE * len(targets)))
+    ends = [rank, len(targets) - 1 - rank]
+    low, high = np.partition(targets, ends, axis=0)[ends]
+    reach = np.where(high > low, high - low, np.inf)
+    return np.array([low - reach, high + reach])

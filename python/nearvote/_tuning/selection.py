@@ -1,6 +1,6 @@
 """Choosing k and the weights on held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -122,8 +122,35 @@ def k_grid(limit: int) -> list[int]:
     return sorted({k for k in [*range(1, 10), *steps.tolist()] if k < limit} | {limit})
 
 
-def choose(candidates: Candidates, task: Task, folds: Sequence[Fold], d: float, run: Run) -> Choice:
-    """Scores ever longer ranges of k, until the best lies inside one."""
+def score_folds(
+    entries: Sequence[Weighting], scoring: Scoring, folds: Sequence[Fold], run: Run
+) -> tuple[Floats, Floats]:
+    """The reported losses as batches x entries, and the deciding ones with measures in front."""
+    reported, deciding = [], []
+    for fold in folds:
+        # A loss that the user has named is taken at its word.
+        deciders = [fold.reported] if scoring.loss and fold.has_outliers else fold.deciding
+        for reading in dict.fromkeys([fold.reported, *deciders]):
+            with run.progress(f"tuning to k = {entries[-1].k}") as progress:
+                source_of = reading.source_of(progress)
+                sums = scoring.sums(entries, source_of, fold.judges, reading.outcomes)
+            reported += [scoring.reported(sums)] if reading is fold.reported else []
+            deciding += [reading.emphasis * scoring.deciding(sums)] if reading in deciders else []
+    return np.sum(reported, axis=0), np.sum(deciding, axis=0)
+
+
+def choose(
+    candidates: Candidates,
+    task: Task,
+    folds: Sequence[Fold],
+    d: float,
+    run: Run,
+    score: Callable[..., tuple[Floats, Floats]] = score_folds,
+) -> Choice:
+    """Scores ever longer ranges of k, until the best lies inside one.
+
+    A cluster gives a ``score`` of its own, which shares the work of the usual one among workers.
+    """
     scoring = Scoring.of(task, candidates.loss, [fold.judges for fold in folds])
     batch_weights = np.sum([scoring.batch_weights(fold.judges) for fold in folds], axis=0)
     if not batch_weights.any():
@@ -141,7 +168,7 @@ def choose(candidates: Candidates, task: Task, folds: Sequence[Fold], d: float, 
     while True:
         if new := _entries(schemes, ks, n, d, tried, reach):
             entries += new
-            scored.append(_score(new, scoring, folds, run))
+            scored.append(score(new, scoring, folds, run))
         reported, measures = (np.concatenate(parts, axis=-1) for parts in zip(*scored, strict=True))
         sums = _combined(measures, scoring.emphases)
         chosen = _cheapest_of_the_flat(entries, sums, batch_weights)
@@ -162,23 +189,6 @@ def choose(candidates: Candidates, task: Task, folds: Sequence[Fold], d: float, 
     return Choice(
         best.weights, best.k, results, measures[..., chosen], batch_weights, scoring.emphases
     )
-
-
-def _score(
-    entries: Sequence[Weighting], scoring: Scoring, folds: Sequence[Fold], run: Run
-) -> tuple[Floats, Floats]:
-    """The reported losses as batches x entries, and the deciding ones with measures in front."""
-    reported, deciding = [], []
-    for fold in folds:
-        # A loss that the user has named is taken at its word.
-        deciders = [fold.reported] if scoring.loss and fold.has_outliers else fold.deciding
-        for reading in dict.fromkeys([fold.reported, *deciders]):
-            with run.progress(f"tuning to k = {entries[-1].k}") as progress:
-                source_of = reading.source_of(progress)
-                sums = scoring.sums(entries, source_of, fold.judges, reading.outcomes)
-            reported += [scoring.reported(sums)] if reading is fold.reported else []
-            deciding += [reading.emphasis * scoring.deciding(sums)] if reading in deciders else []
-    return np.sum(reported, axis=0), np.sum(deciding, axis=0)
 
 
 def _combined(measures: Floats, emphases: Floats) -> Floats:

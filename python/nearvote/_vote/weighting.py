@@ -84,6 +84,10 @@ class Weighting:
             raise ValueError(f"{weights!r} must give a 1-D array of at most n = {n} rank weights.")
         return cls(weights, k, values)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The core's rule cannot be pickled, so it is made again."""
+        return Weighting, (self.weights, self.k, self.rank_weights)
+
     @property
     def ranks(self) -> int:
         """How far a search must go."""
