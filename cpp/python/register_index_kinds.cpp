@@ -6,6 +6,7 @@
 
 #include "nearvote/bit_index.hpp"
 #include "nearvote/distance_index.hpp"
+#include "nearvote/revised_index.hpp"
 #include "nearvote/sparse_index.hpp"
 #include "query_argument.hpp"
 
@@ -24,6 +25,13 @@ std::unique_ptr<Kind> make_index(Object<Rows> rows, KindOfMetric metric, std::si
   const auto& matrix = live(rows).matrix();
   return without_gil(
       [&] { return std::make_unique<Kind>(matrix, metric, interruptible(threads)); });
+}
+
+py::array sparse_hashes(Object<SparseRows> self, std::size_t threads) {
+  const SparseMatrix& matrix = live(self).matrix();
+  const Output<std::uint64_t> hashes({matrix.rows()});
+  without_gil([&] { hash_rows(matrix, hashes.values, interruptible(threads)); });
+  return hashes.array;
 }
 
 py::tuple copy_sparse_rows(Object<SparseIndex> self) {
@@ -71,6 +79,13 @@ DistanceRows make_distance_rows(std::size_t rows, std::size_t columns, std::size
           }};
 }
 
+std::unique_ptr<RevisedIndex> revise(Object<PointIndex> base,
+                                     const Array<std::size_t>& removed_rows,
+                                     Object<PointIndex> added) {
+  const std::vector<std::size_t> removed = to_vector(view(removed_rows));
+  return without_gil([&] { return std::make_unique<RevisedIndex>(base, removed, added); });
+}
+
 }  // namespace
 
 void register_index_kinds(py::module_& module) {
@@ -82,7 +97,8 @@ void register_index_kinds(py::module_& module) {
   py::classh<SparseRows>(module, "SparseRows")
       .def(py::init<const Array<std::size_t>&, const Array<std::uint32_t>&, const Array<double>&,
                     std::size_t>(),
-           "starts"_a, "columns"_a, "values"_a, "width"_a);
+           "starts"_a, "columns"_a, "values"_a, "width"_a)
+      .def("hashes", &sparse_hashes, "threads"_a);
   py::classh<SparseIndex, PointIndex>(module, "SparseIndex")
       .def(py::init(&make_index<SparseIndex, SparseRows, SparseMetric>), "rows"_a, "metric"_a,
            "threads"_a)
@@ -104,6 +120,9 @@ void register_index_kinds(py::module_& module) {
       .def(py::init(
                [](Object<DistanceRows> own) { return std::make_unique<DistanceIndex>(live(own)); }),
            "own"_a);
+
+  py::classh<RevisedIndex, PointIndex>(module, "RevisedIndex")
+      .def(py::init(&revise), "base"_a, "removed_rows"_a, "added"_a);
 }
 
 }  // namespace nearvote::python

@@ -27,12 +27,12 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         A scheme from :mod:`nearvote.weights`; one of "uniform", "distance", "optimal", "bagged",
         "geometric" and "higher_order"; a list of candidates; a 1-D array of rank weights; or a
         function from an array of distances to an array of weights.
-    metric : str, default="auto"
+    metric : str or callable, default="auto"
         "auto" learns a metric from the table, and keeps it unless the plain one does as well. It is
         the Minkowski distance if k, rank weights, ``p`` or ``metric_params`` are given. "learned"
         always learns. "euclidean", "manhattan", "cosine" and the other names fix the metric.
     p : float, default=2
-        The Minkowski exponent, from 1 to ``numpy.inf``.
+        The Minkowski exponent, above 0 and up to ``numpy.inf``.
     metric_params : dict, default=None
         ``{"w": feature_weights}``, or for Mahalanobis ``{"V": covariance}`` or ``{"VI": inverse}``.
     algorithm : {"auto", "kd_tree", "brute"}, default="auto"
@@ -127,7 +127,7 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
 
         Parameters
         ----------
-        X : data frame or array-like of shape (n_samples, n_features)
+        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
             Under a learned metric it may hold text, categories, dates and missing cells.
         y : array-like of shape (n_samples,) or (n_samples, n_label_columns)
         sample_weight : array-like of shape (n_samples,), default=None
@@ -147,6 +147,21 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
                 stacklevel=2,
             )
         self._fit(X, y, sample_weight, groups, time)
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> "WeightedNeighborsClassifier":
+        """Adds rows, numbered on from the last. On an estimator that is not fitted, it fits.
+
+        The metric, k and the weights stay, and the answers are those of a new fit with them. y may
+        bring new classes, and ``classes`` adds some to ``classes_`` before any row has them.
+        """
+        self._partial_fit(X, y, classes, sample_weight)
         return self
 
     def predict(self, X: ArrayLike | None = None) -> NDArray[Any]:

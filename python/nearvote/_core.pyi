@@ -69,6 +69,7 @@ class SparseRows:
     def __init__(
         self, starts: NDArray[Any], columns: NDArray[Any], values: Rows, width: int
     ) -> None: ...
+    def hashes(self, threads: int) -> NDArray[np.uint64]: ...
 
 class SparseIndex(PointIndex):
     def __init__(self, rows: SparseRows, metric: SparseMetric, threads: int) -> None: ...
@@ -96,6 +97,11 @@ class DistanceRows:
 
 class DistanceIndex(PointIndex):
     def __init__(self, own: DistanceRows) -> None: ...
+
+class RevisedIndex(PointIndex):
+    def __init__(
+        self, base: PointIndex, removed_rows: Indices, added: PointIndex | None
+    ) -> None: ...
 
 class Index(PointIndex):
     def __init__(

@@ -1,9 +1,10 @@
 """What the classifier and the regressor share: scikit-learn's conventions around a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
 from os import PathLike
+from threading import Lock
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ from nearvote._model import evidence
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
+from nearvote._model.update import with_classes, with_rows, without_rows
+from nearvote._search.index import by_query
 from nearvote._space.table import read_table
 from nearvote._storage.document import document_of, model_of
 from nearvote._storage.file import save
@@ -29,6 +32,7 @@ _Self = TypeVar("_Self", bound="NeighborsEstimator")
 
 #: These parameters take effect without a new fit. The last two bear only on how a call runs.
 _LIVE = ("n_neighbors", "weights", "vote_ties", "n_jobs", "verbose")
+_UPDATING = Lock()
 
 
 class NeighborsEstimator(BaseEstimator):
@@ -166,11 +170,72 @@ class NeighborsEstimator(BaseEstimator):
         Its entries are ones, or distances with ``mode="distance"``.
         """
         require_choice("mode", mode, ["connectivity", "distance"])
-        found = self.kneighbors(X, n_neighbors, return_distance=mode == "distance")
-        values, rows = found if isinstance(found, tuple) else (np.ones(found.shape), found)
+        model, table, run = self._ready(X)
+        distances, rows = model.kneighbors(table, n_neighbors, mode == "distance", run)
+        values = distances if mode == "distance" else np.ones(rows.shape)
         starts = np.arange(len(rows) + 1) * rows.shape[1]
-        shape = (len(rows), self._model.row_count)
+        shape = (len(rows), model.row_count)
         return csr_matrix((values.ravel(), rows.ravel(), starts), shape=shape)
+
+    def radius_neighbors(
+        self,
+        X: ArrayLike | None = None,
+        radius: Any = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> tuple[NDArray[Any], NDArray[Any]] | NDArray[Any]:
+        """The training rows at a distance of at most ``radius`` from each query.
+
+        ``radius`` is one number, or one per query. The results are arrays of objects, with an array
+        for each query. Those are ordered by (distance, row) whatever ``sort_results`` is. The rest
+        is as for :meth:`kneighbors`.
+        """
+        model, table, run = self._ready(X)
+        distances, rows, starts = model.radius_neighbors(table, radius, bool(return_distance), run)
+        if not return_distance:
+            return by_query(rows, starts)
+        return by_query(distances, starts), by_query(rows, starts)
+
+    def radius_neighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        radius: Any = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> csr_matrix:
+        """:meth:`radius_neighbors` as a sparse matrix, like that of :meth:`kneighbors_graph`."""
+        require_choice("mode", mode, ["connectivity", "distance"])
+        model, table, run = self._ready(X)
+        distances, rows, starts = model.radius_neighbors(table, radius, mode == "distance", run)
+        values = distances if mode == "distance" else np.ones(len(rows))
+        return csr_matrix((values, rows, starts), shape=(len(starts) - 1, model.row_count))
+
+    def remove(self: _Self, rows: ArrayLike) -> _Self:
+        """Deletes the training rows with these numbers. The other rows keep theirs.
+
+        The metric, k and the weights stay, and the answers are those of a new fit with them.
+        """
+        run = Run(self.n_jobs)
+        self._update(lambda model: without_rows(model, rows, run))
+        return self
+
+    def _partial_fit(self, X: Any, y: Any, classes: Any, sample_weight: Any) -> None:
+        if "_model" not in vars(self):
+            model = fit_model(self.settings(), X, y, sample_weight)
+            self._adopt(model if classes is None else with_classes(model, classes))
+            return
+        _, table, run = self._ready(X)
+        self._update(lambda model: with_rows(model, table, y, sample_weight, classes, run))
+
+    def _update(self, change: Callable[[Model], Model]) -> None:
+        """If another thread's update lands meanwhile, this one is made again on top of it."""
+        while True:
+            old = self.fitted_model()
+            new = change(old)
+            with _UPDATING:
+                if self._model is old:
+                    self._adopt(new)
+                    return
 
     def vote_shares(self, X: ArrayLike | None = None) -> csr_matrix:
         """Each training row's exact part in each answer, of shape (n_queries, n_samples_fit_).
@@ -208,8 +273,12 @@ class NeighborsEstimator(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = self.metric != "learned"
         with suppress(ValueError):  # it is for fit to refuse a bad parameter
-            tags.input_tags.allow_nan = self.settings().may_learn()
+            tags.input_tags.allow_nan = (
+                self.settings().may_learn() or self.metric == "nan_euclidean"
+            )
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from nearvote._base.runtime import thread_count
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._search.index import SearchIndex, SearchOptions
+from nearvote._search.index import SearchIndex, SearchOptions, by_query
 from nearvote._space.geometry import Metric, make_geometry
-from nearvote._space.space import numeric_rows
+from nearvote._space.space import numeric_rows, require_true_zeros
 from nearvote._space.table import read_table, read_training_table
 
 
@@ -18,7 +18,7 @@ class NeighborIndex:
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
     metric, p, metric_params, algorithm, n_jobs
         As for :class:`WeightedNeighborsClassifier`.
     expected_k : int, default=16
@@ -34,7 +34,7 @@ class NeighborIndex:
         self,
         X: ArrayLike,
         *,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
         algorithm: str = "auto",
@@ -44,6 +44,7 @@ class NeighborIndex:
         table = read_training_table(X)
         rows = numeric_rows(table)
         geometry = make_geometry(Metric(metric, p, metric_params), rows)
+        require_true_zeros(table, geometry)
         options = SearchOptions(algorithm, expected_k)
         self.n_jobs = n_jobs
         self.shape = rows.shape
@@ -53,7 +54,7 @@ class NeighborIndex:
 
     @property
     def algorithm(self) -> str:
-        """``"kd_tree"`` or ``"brute"``: the one in use."""
+        """``"kd_tree"``, ``"brute"`` or, for sparse rows, ``"inverted"``: the one in use."""
         return self._index.algorithm
 
     @property
@@ -63,28 +64,41 @@ class NeighborIndex:
 
     def rows(self) -> Rows:
         """A copy of the rows, in the order given."""
-        rows = self._index.rows()
-        return rows.copy() if self._index.geometry.embeds else rows
+        store = self._index.store
+        return store.rows() if store.kept is None else store.kept.copy()
 
     def query(self, queries: ArrayLike | None, k: int = 1) -> tuple[Floats, Indices]:
         """The distances and row numbers of each query's k nearest, ordered by (distance, row).
 
         With ``queries=None`` each row of the index is a query, and is not its own neighbour.
         """
-        rows = None
-        if queries is not None:
-            table = read_table(queries)
-            if self._names and table.names and table.names != self._names:
-                raise ValueError(
-                    f"The queries have the columns {table.names}, but X had {self._names}."
-                )
-            if table.shape[1] != self.shape[1]:
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but the index is expecting "
-                    f"{self.shape[1]} features as input."
-                )
-            rows = numeric_rows(table)
-        return self._index.nearest(rows, k, True, thread_count(self.n_jobs))
+        return self._index.nearest(self._rows_of(queries), k, True, thread_count(self.n_jobs))
+
+    def query_radius(
+        self, queries: ArrayLike | None, radius: ArrayLike
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For each query, an array of distances and one of rows: all at most ``radius`` away.
+
+        ``radius`` is one number, or one per query. The rest is as for :meth:`query`.
+        """
+        found = self._index.within(self._rows_of(queries), radius, True, thread_count(self.n_jobs))
+        return by_query(found[0], found[2]), by_query(found[1], found[2])
+
+    def _rows_of(self, queries: ArrayLike | None) -> Rows | None:
+        if queries is None:
+            return None
+        table = read_table(queries)
+        if self._names and table.names and table.names != self._names:
+            raise ValueError(
+                f"The queries have the columns {table.names}, but X had {self._names}."
+            )
+        if table.shape[1] != self.shape[1]:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but the index is expecting "
+                f"{self.shape[1]} features as input."
+            )
+        require_true_zeros(table, self._index.geometry)
+        return numeric_rows(table)
 
     def __getstate__(self) -> dict[str, Any]:
         """Released pickles have these keys, which the migration of an estimator's reads too."""

@@ -77,6 +77,13 @@ class WeightedNeighborsRegressor(RegressorMixin, NeighborsEstimator):
         self._fit(X, y, sample_weight, groups, time)
         return self
 
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "WeightedNeighborsRegressor":
+        """Adds rows, as :meth:`WeightedNeighborsClassifier.partial_fit` does."""
+        self._partial_fit(X, y, None, sample_weight)
+        return self
+
     def predict(
         self, X: ArrayLike | None = None, return_std: bool = False
     ) -> Floats | tuple[Floats, Floats]:

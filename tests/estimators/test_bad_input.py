@@ -47,8 +47,8 @@ def test_the_first_bad_cell_is_named(value, metric, weights):
         ({"weights": np.ones(3), "n_neighbors": 4}, "3 rank weights, but n_neighbors = 4"),
         ({"weights": np.negative}, "negative"),
         ({"weights": np.sum}, "returned shape"),
-        ({"metric": "hamming"}, "metric must be one of"),
-        ({"p": 0.5}, "at least 1"),
+        ({"metric": "nearness"}, "metric must be one of"),
+        ({"p": 0}, "above 0"),
         ({"metric_params": {"w": [1, 2]}}, "3 weights"),
         ({"metric_params": {"w": [1, 2, -1]}}, "between 0 and"),
         ({"metric": "mahalanobis"}, "needs metric_params"),
@@ -98,7 +98,7 @@ def test_training_data(arguments, message):
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
 def test_sparse_input(estimator):
     with pytest.raises((TypeError, ValueError), match=r"[Ss]parse"):
-        estimator().fit(csr_matrix(X), y)
+        estimator(metric="chebyshev").fit(csr_matrix(X), y)
 
 
 def test_queries():

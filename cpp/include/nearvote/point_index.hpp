@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "nearvote/buffer.hpp"
@@ -36,7 +37,7 @@ struct Demand {
 };
 
 // A remainder is a last tie that is too large to list, such as the texts that share no word with a
-// query: every point that is not `outside`. It holds at least one.
+// query: every point that is not `outside`.
 struct Remainder {
   double distance = 0;
   std::span<const std::uint32_t> outside =
@@ -68,6 +69,12 @@ using RankingSinkFactory = std::function<RankingSink()>;
 // is its place in this list.
 using Subset = std::optional<std::span<const std::size_t>>;
 
+// A row table lists the training rows point by point.
+struct RowTable {
+  Buffer<std::uint32_t> rows;
+  Buffer<std::uint32_t> starts;  // by point, and one past the last; empty where each has one row
+};
+
 // A point index is an exact search structure over training rows. It holds them as "points": each
 // row belongs to one point, and the rows of a point are equal, so they cost one distance. It never
 // changes after construction, so threads may share it.
@@ -77,17 +84,17 @@ class PointIndex {
   PointIndex& operator=(const PointIndex&) = delete;
   virtual ~PointIndex() = default;
 
-  std::size_t row_count() const { return rows_by_point_.size(); }
+  std::size_t row_count() const { return table_.rows.size(); }
   std::size_t point_count() const {
-    return has_duplicates() ? first_of_point_.size() - 1 : row_count();
+    return has_duplicates() ? table_.starts.size() - 1 : row_count();
   }
-  bool has_duplicates() const { return !first_of_point_.empty(); }
+  bool has_duplicates() const { return !table_.starts.empty(); }
   // The rows ascend, and there is at least one.
   std::span<const std::uint32_t> rows_of(std::size_t point) const {
-    if (!has_duplicates()) return {&rows_by_point_[point], 1};
-    return {&rows_by_point_[first_of_point_[point]],
-            first_of_point_[point + 1] - first_of_point_[point]};
+    if (!has_duplicates()) return {&table_.rows[point], 1};
+    return {&table_.rows[table_.starts[point]], table_.starts[point + 1] - table_.starts[point]};
   }
+  const RowTable& row_table() const { return table_; }
   std::vector<std::size_t> point_of_each_row() const;
 
   virtual std::size_t memory_bytes() const = 0;
@@ -109,7 +116,8 @@ class PointIndex {
 
   // Point i holds the row `first_rows[i]` and every row whose `first_equal` is that row.
   void assign_rows(Buffer<std::uint32_t> first_rows, std::span<const std::uint32_t> first_equal);
-  std::size_t row_table_bytes() const { return bytes_of(rows_by_point_, first_of_point_); }
+  void assign_rows(RowTable table) { table_ = std::move(table); }
+  std::size_t row_table_bytes() const { return bytes_of(table_.rows, table_.starts); }
 
  private:
   // These two get a valid demand, whose count is at most point_count().
@@ -118,8 +126,7 @@ class PointIndex {
   virtual void rank_own(std::span<const std::size_t> points, const Demand& demand,
                         const RankingSinkFactory& make_sink, const Execution& execution) const = 0;
 
-  Buffer<std::uint32_t> rows_by_point_;
-  Buffer<std::uint32_t> first_of_point_;  // empty where each point has one row
+  RowTable table_;
 };
 
 }  // namespace nearvote

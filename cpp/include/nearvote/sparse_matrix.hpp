@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "nearvote/execution.hpp"
+
 namespace nearvote {
 
 inline constexpr std::size_t kMaxSparseColumns = UINT32_MAX;
@@ -41,5 +43,9 @@ class SparseMatrix {
   SparseRow cells_;
   std::size_t width_ = 0;
 };
+
+// Each row gets the hash that it would have as a row of a Matrix.
+void hash_rows(const SparseMatrix& matrix, std::span<std::uint64_t> hashes,
+               const Execution& execution);
 
 }  // namespace nearvote

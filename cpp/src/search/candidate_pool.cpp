@@ -13,6 +13,18 @@ void sort_candidates(std::span<CandidatePool::Candidate> candidates) {
 
 }  // namespace
 
+void CandidatePool::offer_all_but(std::span<const std::uint32_t> excluded, std::size_t points,
+                                  double key) {
+  auto next = excluded.begin();
+  for (std::uint32_t point = 0; point < points; ++point) {
+    if (next != excluded.end() && *next == point) {
+      ++next;
+    } else {
+      offer(key, point);
+    }
+  }
+}
+
 void CandidatePool::tighten() {
   if (demand_->has_radius()) return;
   if (!demand_->masses.empty()) {

@@ -68,6 +68,9 @@ class CandidatePool {
     if (candidates_.size() >= trigger_) tighten();
   }
 
+  // Offers each of the first `points` points with one key, except the `excluded`, which ascend.
+  void offer_all_but(std::span<const std::uint32_t> excluded, std::size_t points, double key);
+
   // Lowers the bound as far as the candidates allow, and drops those beyond it.
   void tighten();
 

@@ -33,17 +33,11 @@ class TableWriter {
   }
 
  private:
-  // An index with remainders numbers its points in the order of their first rows, so the lowest
-  // rows belong to the lowest points.
   void write_remainder(std::size_t query, const Remainder& remainder, std::size_t place,
                        std::size_t stop) {
-    const std::size_t count = stop - place + 1;
-    std::vector<std::uint32_t> points;
-    for (std::uint32_t point = 0; point < index_->point_count() && points.size() < count; ++point) {
-      if (!std::ranges::binary_search(remainder.outside, point)) points.push_back(point);
-    }
-    for (const std::uint32_t row : lowest_rows(points, count)) {
-      if (place == stop) break;
+    if (point_of_row_.empty()) point_of_row_ = index_->point_of_each_row();
+    for (std::uint32_t row = 0; place < stop; ++row) {
+      if (std::ranges::binary_search(remainder.outside, point_of_row_[row])) continue;
       if (skips_own_row_ && row == query) continue;
       if (!out_.distances.empty()) out_.distances[place] = remainder.distance;
       out_.rows[place++] = row;
@@ -67,6 +61,7 @@ class TableWriter {
   NeighborTable out_;
   bool skips_own_row_;
   std::vector<std::uint32_t> merged_;
+  std::vector<std::size_t> point_of_row_;  // made for the first remainder
 };
 
 Demand demand_for(const NeighborTable& out, std::size_t queries, std::size_t available) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "measured/given_distances.hpp"
+#include "search/given_distances.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
@@ -28,18 +28,18 @@ void PointIndex::assign_rows(Buffer<std::uint32_t> first_rows,
   const std::size_t points = first_rows.size();
   const std::size_t rows = first_equal.size();
   if (points == rows) {
-    rows_by_point_ = std::move(first_rows);
+    table_.rows = std::move(first_rows);
     return;
   }
   Buffer<std::uint32_t> cursors(rows, 0);  // by first row: a count, then the next place
   for (const std::uint32_t first : first_equal) ++cursors[first];
-  first_of_point_.assign(points + 1, 0);
+  table_.starts.assign(points + 1, 0);
   for (std::size_t point = 0; point < points; ++point) {
-    const std::uint32_t start = first_of_point_[point];
-    first_of_point_[point + 1] = start + std::exchange(cursors[first_rows[point]], start);
+    const std::uint32_t start = table_.starts[point];
+    table_.starts[point + 1] = start + std::exchange(cursors[first_rows[point]], start);
   }
-  rows_by_point_.resize(rows);
-  for (std::uint32_t row = 0; row < rows; ++row) rows_by_point_[cursors[first_equal[row]]++] = row;
+  table_.rows.resize(rows);
+  for (std::uint32_t row = 0; row < rows; ++row) table_.rows[cursors[first_equal[row]]++] = row;
 }
 
 std::vector<std::size_t> PointIndex::point_of_each_row() const {

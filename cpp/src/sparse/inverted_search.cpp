@@ -152,14 +152,7 @@ class CosineRanker {
       ranking.remainder = &scratch.remainder;
       return ranking;
     }
-    auto next = sharing.begin();
-    for (std::uint32_t point = 0; point < points_->rows(); ++point) {
-      if (next != sharing.end() && *next == point) {
-        ++next;
-      } else {
-        pool.offer(kRightAngle, point);
-      }
-    }
+    pool.offer_all_but(sharing, points_->rows(), kRightAngle);
     for (const auto& [chord, point] : scratch.farther) pool.offer(chord, point);
     return pool.rank();
   }

@@ -6,6 +6,8 @@
 #include <string>
 
 #include "nearvote/matrix.hpp"
+#include "support/cell_hash.hpp"
+#include "support/parallel.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
@@ -40,6 +42,24 @@ SparseMatrix::SparseMatrix(std::span<const std::size_t> starts,
         refuse(cells.values[j], i, cells.columns[j]);
     }
   }
+}
+
+void hash_rows(const SparseMatrix& matrix, std::span<std::uint64_t> hashes,
+               const Execution& execution) {
+  require(hashes.size() == matrix.rows(), "There must be room for one hash per row.");
+  std::uint64_t of_zeros = 0;  // no Matrix is wider than this loop goes
+  for (std::size_t j = 0; j < std::min(matrix.columns(), kMaxColumns); ++j)
+    of_zeros += cell_hash(0, j);
+  const std::size_t row_size = matrix.cells().size() / (matrix.rows() + 1);
+  parallel_ranges(matrix.rows(), row_size, execution, [&](std::size_t begin, std::size_t end) {
+    for (std::size_t i = begin; i < end; ++i) {
+      const SparseRow row = matrix.row(i);
+      hashes[i] = of_zeros;
+      for (std::size_t j = 0; j < row.size(); ++j) {
+        hashes[i] += cell_hash(row.values[j], row.columns[j]) - cell_hash(0, row.columns[j]);
+      }
+    }
+  });
 }
 
 }  // namespace nearvote

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 
+#include "support/cell_hash.hpp"
 #include "support/parallel.hpp"
 #include "support/require.hpp"
 
@@ -35,21 +36,10 @@ const char* describe(double value) {
   return std::isinf(value) ? "infinity" : "a value beyond the supported range of +-1e150";
 }
 
-// Multiplies into 128 bits and folds them, which spreads every input bit over the result.
-std::uint64_t mix(std::uint64_t bits) {
-  const auto product = static_cast<__uint128_t>(bits) * 0xD6E8FEB86659FD93;
-  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
-}
-
 template <class T>
 std::uint64_t hash_row(const T* row, std::size_t columns) {
   std::uint64_t hash = 0;
-  std::uint64_t column_salt = 0;
-  for (std::size_t j = 0; j < columns; ++j) {
-    column_salt += 0x9E3779B97F4A7C15;
-    const double value = static_cast<double>(row[j]) + 0.0;  // turns -0 into 0
-    hash += mix(mix(std::bit_cast<std::uint64_t>(value) ^ column_salt));
-  }
+  for (std::size_t j = 0; j < columns; ++j) hash += cell_hash(static_cast<double>(row[j]), j);
   return hash;
 }
 

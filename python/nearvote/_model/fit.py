@@ -27,6 +27,7 @@ from nearvote._space.geometry import Geometry, Metric, make_geometry
 from nearvote._space.space import (
     Space,
     require_numbers,
+    require_true_zeros,
     require_valid_cells,
     rough_rows,
     text_names,
@@ -124,6 +125,9 @@ class _Fitting:
         self.settings, self.table, self.task, self.facts = settings, table, task, facts
         self.scalings, self.run, self.candidates = scalings, run, settings.candidates()
         self.learns = settings.may_learn() and not table.is_sparse
+        self.takes_missing = self.learns or settings.metric == "nan_euclidean"
+        if table.is_sparse and settings.metric == "learned":
+            raise ValueError('metric="learned" takes dense rows. Use "cosine" for sparse ones.')
         if not self.learns:
             require_numbers(table, takes_text=scalings is not None)
         columns = None
@@ -132,7 +136,7 @@ class _Fitting:
         self.space = Space(table.shape[1], Geometry(), text_names(table), columns)
         self.all_cells = cells_of(table, columns)
         if self.learns or columns or facts.numbers is not None:
-            require_valid_cells(self.all_cells, table, takes_missing=self.learns)
+            require_valid_cells(self.all_cells, table, self.takes_missing)
         self.cells = self.all_cells if facts.numbers is None else self.all_cells[facts.numbers]
         self.held_out = ""
 
@@ -141,7 +145,7 @@ class _Fitting:
             trial, unit = self._best_trial()
             neighbors = trial.neighbors.built()
         except ValueError:
-            require_valid_cells(self.all_cells, self.table, takes_missing=self.learns)
+            require_valid_cells(self.all_cells, self.table, self.takes_missing)
             raise
         task, facts, calibration = self.task, neighbors.facts, None
         require_enough_mass(trial.k, facts.total_mass, facts)
@@ -208,7 +212,10 @@ class _Fitting:
         spaces = {}
         for title, own in by_scaling.items():
             rows = encode(own, self.cells) if own else self.cells
-            geometry = make_geometry(Metric(name, settings.p, settings.metric_params), rows)
+            geometry = make_geometry(
+                Metric(name, settings.p, settings.metric_params), rows, self.facts.numbers
+            )
+            require_true_zeros(self.table, geometry)
             space = replace(self.space, geometry=geometry, columns=own)
             spaces[title] = space, self._neighbors(rows, geometry, self.facts)
         return spaces

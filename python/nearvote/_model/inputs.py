@@ -16,7 +16,9 @@ from nearvote._vote.task import Classes, LabelColumns
 _LABELS_PER_STEP = 2**17
 
 
-def as_sample_weights(sample_weight: Any, row_count: int) -> Floats | None:
+def as_sample_weights(
+    sample_weight: Any, row_count: int, may_all_be_zero: bool = False
+) -> Floats | None:
     """A copy of the sample weights, or None where they are all 1."""
     if sample_weight is None:
         return None
@@ -30,7 +32,7 @@ def as_sample_weights(sample_weight: Any, row_count: int) -> Floats | None:
         raise ValueError(
             f"sample_weight must be finite and not negative, but row {row} has {weights[row]}."
         )
-    if not weights.any():
+    if not (weights.any() or may_all_be_zero):
         raise ValueError("sample_weight is zero for every row; at least one must be positive.")
     return None if (weights == 1).all() else weights
 

@@ -15,10 +15,11 @@ from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_count
 from nearvote._model.learning import cross_fitted, folds_of, on_scale_of
 from nearvote._model.settings import Settings
-from nearvote._search.index import SearchIndex
+from nearvote._search.index import SearchIndex, Within, as_radii
 from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
 from nearvote._space.geometry import Geometry, LearnedGeometry
 from nearvote._space.space import Space
+from nearvote._space.sparse import stacked
 from nearvote._space.table import read_table
 from nearvote._tuning.calibration import Calibration, Estimate, calibrate
 from nearvote._tuning.holdout import Holdout, Split
@@ -196,12 +197,41 @@ class Model:
             return found[0][0], rows
         return joined([(own, each) for own, (each, _) in zip(places, found, strict=True)]), rows
 
+    def radius_neighbors(self, X: Any, radius: Any, with_distances: bool, run: Run) -> Within:
+        """The rows at most ``radius`` from each query, by number, ordered by (distance, row)."""
+
+        def search(queries: Rows | None, radii: Any) -> Within:
+            found = self.neighbors.index.within(queries, radii, with_distances, run.threads)
+            return found[0], self.facts.numbers_of(found[1]), found[2]
+
+        if X is not None:
+            table = read_table(X)
+            queries = self.rows_of(table)
+            try:
+                return search(queries, radius)
+            except ValueError:
+                self.space.name_bad_cell(table)
+                raise
+        if self.weightless is None:
+            return search(None, radius)
+        places = self._places_in_output
+        count = sum(map(len, places))
+        radii = np.broadcast_to(as_radii(radius, count), count)
+        found = [search(None, radii[places[0]]), search(self.weightless.rows, radii[places[1]])]
+        queries = np.concatenate(
+            [own.repeat(np.diff(each[2])) for own, each in zip(places, found, strict=True)]
+        )
+        order = np.argsort(queries, kind="stable")
+        distances, rows = np.r_[found[0][0], found[1][0]], np.r_[found[0][1], found[1][1]]
+        starts = np.searchsorted(queries[order], np.arange(count + 1))
+        return distances[order] if with_distances else distances, rows[order], starts
+
     def training_rows(self) -> Rows:
         """The rows that ``X=None`` stands for."""
         rows = self.neighbors.index.rows()
         if self.weightless is None:
             return rows
-        return joined([*zip(self._places_in_output, [rows, self.weightless.rows], strict=True)])
+        return stacked(rows, self.weightless.rows)[np.argsort(np.r_[self._places_in_output])]
 
     def training_outcomes(self) -> NDArray[Any]:
         """The label or target of each row by its number. It is masked where no row votes."""

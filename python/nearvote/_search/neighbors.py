@@ -70,6 +70,12 @@ class Neighbors:
         outcomes = self.task.for_core(facts.outcomes)
         return _core.Electorate(self.index.core, *outcomes, facts.masses, facts.priorities)
 
+    @cached_property
+    def _settled(self) -> _core.Electorate:
+        """The electorate of an index that can search for its own rows."""
+        index = self.index.settled()
+        return (self if index is self.index else replace(self, index=index)).electorate
+
     def built(self) -> "Neighbors":
         """Builds what the first search would, and so checks the rows and takes a copy of them."""
         self.electorate  # noqa: B018
@@ -82,7 +88,8 @@ class Neighbors:
 
     def source(self, queries: Rows, threads: int) -> _core.Source:
         """The neighbourhoods of new rows, all in one."""
-        return self.electorate.query_batch(self.index.coordinates(queries, threads), threads, None)
+        given = self.index.for_core(self.index.coordinates(queries, threads), threads)
+        return self.electorate.query_batch(given, threads, None)
 
     def near(self, queries: Rows, threads: int, progress: Progress = None) -> SourceOf:
         """The same, for any part of them."""
@@ -90,7 +97,8 @@ class Neighbors:
 
         def source_of(part: slice) -> _core.Source:
             shown = part_of(progress, part.start, part.stop - part.start, max(total, 1))
-            return self.electorate.query_batch(coordinates[part], threads, shown)
+            given = self.index.for_core(coordinates[part], threads)
+            return self.electorate.query_batch(given, threads, shown)
 
         return source_of
 
@@ -101,7 +109,7 @@ class Neighbors:
 
         def source_of(part: slice) -> _core.Source:
             shown = part_of(progress, part.start, part.stop - part.start, len(rows))
-            return self.electorate.leave_one_out(rows[part], removed_masses[part], threads, shown)
+            return self._settled.leave_one_out(rows[part], removed_masses[part], threads, shown)
 
         return source_of
 
@@ -112,7 +120,7 @@ class Neighbors:
 
         def source_of(part: slice) -> _core.Source:
             shown = part_of(progress, part.start, part.stop - part.start, len(rows))
-            return self.electorate.leave_groups_out(rows[part], keys, threads, shown)
+            return self._settled.leave_groups_out(rows[part], keys, threads, shown)
 
         return source_of
 

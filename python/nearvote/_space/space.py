@@ -7,7 +7,8 @@ from numbers import Real
 import numpy as np
 
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._base.validation import MAX_MAGNITUDE
+from nearvote._base.validation import MAX_MAGNITUDE, is_sparse
+from nearvote._space import sparse
 from nearvote._space.columns import Column, NumberColumn, cells_of, encode, encoded_width
 from nearvote._space.frames import Numbers
 from nearvote._space.geometry import Geometry
@@ -35,7 +36,7 @@ class Space:
 
     @property
     def takes_missing_cells(self) -> bool:
-        return self.geometry.is_learned or self.fills is not None
+        return self.geometry.takes_missing_cells or self.fills is not None
 
     def described_columns(self) -> tuple[Column, ...]:
         return self.columns or tuple(map(NumberColumn, self.names or map(str, range(self.width))))
@@ -50,7 +51,7 @@ class Space:
     def as_they_are(self, table: Table) -> Rows | None:
         """The table's matrix, if :meth:`rows` would have nothing to change or to check."""
         is_plain = self.columns is None and self.fills is None and self.kinds is None
-        fits = table.shape[1] == self.width and table.names is None
+        fits = table.shape[1] == self.width and table.names is None and not table.sparse_format
         return table.matrix if is_plain and fits else None
 
     def rows(self, table: Table) -> Rows:
@@ -58,6 +59,9 @@ class Space:
         self.require_width(table)
         if self.names and table.names and text_names(table) not in (None, self.names):
             raise ValueError(f"X has the columns {table.names}, not {[*self.names]}.")
+        if table.is_sparse and (self.columns or self.takes_missing_cells):
+            table = replace(table, matrix=table.matrix.toarray())  # type: ignore[union-attr]
+        require_true_zeros(table, self.geometry)
         cells = cells_of(table, self.columns)
         if self.geometry.is_learned or self.columns:  # the embedding or encoding would hide them
             require_valid_cells(cells, table, self.takes_missing_cells)
@@ -82,6 +86,9 @@ class Space:
 
 
 def require_valid_cells(cells: Rows, table: Table, takes_missing: bool) -> None:
+    if is_sparse(cells):
+        sparse.for_core(cells)  # the core names the cell
+        return
     if cells.size == 0:
         return
     least, greatest = (np.fmin, np.fmax) if takes_missing else (np.minimum, np.maximum)
@@ -102,6 +109,15 @@ def require_valid_cells(cells: Rows, table: Table, takes_missing: bool) -> None:
 
 def _is_bad(values: Floats, takes_missing: bool) -> np.ndarray:
     return np.abs(values) > MAX_MAGNITUDE if takes_missing else ~(np.abs(values) <= MAX_MAGNITUDE)
+
+
+def require_true_zeros(table: Table, geometry: Geometry) -> None:
+    """In a graph a stored zero is a distance, and some formats drop zeros or pad with them."""
+    if not geometry.has_columns and table.sparse_format in ("bsr", "dia", "dok"):
+        raise TypeError(
+            f"Sparse matrix in {table.sparse_format!r} format is not supported due to its handling "
+            "of explicit zeros. Pass precomputed distances as CSR."
+        )
 
 
 def require_numbers(table: Table, takes_text: bool = False) -> None:

@@ -11,6 +11,7 @@ from nearvote import _core
 from nearvote._base.types import Rows
 from nearvote._base.validation import is_sparse
 from nearvote._space.frames import Cells, Numbers, from_numpy, library_of, read_column
+from nearvote._space.sparse import as_sparse_rows
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -24,6 +25,8 @@ class Table:
     columns: Sequence[Cells] = ()
     names: list[Any] | None = None
     is_masked: bool = False
+    #: SciPy's name for the format in which a sparse matrix came.
+    sparse_format: str | None = None
 
     @property
     def is_sparse(self) -> bool:
@@ -41,7 +44,7 @@ def read_training_table(X: Any) -> Table:
     """Refuses a table past the limits before any of it is read or copied."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
     rows, columns, *_ = (*shape, 0, 0)
-    if rows > _core.MAX_ROWS or columns > _core.MAX_COLUMNS:
+    if rows > _core.MAX_ROWS or (columns > _core.MAX_COLUMNS and not is_sparse(X)):
         raise ValueError(
             f"X has shape {X.shape}, but at most {_core.MAX_ROWS:,} training rows and "
             f"{_core.MAX_COLUMNS:,} columns are supported."
@@ -62,7 +65,9 @@ def read_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if is_sparse(X):
-        raise TypeError("Sparse data was passed for X, but dense data is required.")
+        if X.ndim != 2:
+            raise ValueError(f"Expected 2D array, got a sparse {X.ndim}D array instead.")
+        return Table(X.shape, as_sparse_rows(X), sparse_format=X.format)
     names = column_names(X)
     if names is None:
         return _of_array(X)

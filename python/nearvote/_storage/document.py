@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearvote import _core
 from nearvote._base.runtime import thread_count
-from nearvote._base.validation import require_choice, require_count
-from nearvote._core import MAX_COLUMNS
+from nearvote._base.validation import is_sparse, require_choice, require_count
 from nearvote._model.model import Model, Origin, Weightless
 from nearvote._model.settings import DISTANCE_TIES, TASKS, Settings
 from nearvote._search.index import SearchIndex, SearchOptions
 from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
+from nearvote._space import sparse
 from nearvote._space.columns import Column, DateColumn, NumberColumn, TextColumn
 from nearvote._space.geometry import Geometry, LearnedGeometry, Metric, make_geometry
 from nearvote._space.learned import LearnedSpace
@@ -47,7 +48,7 @@ def document_of(model: Model) -> Document:
         "task": model.settings.task,
         "parameters": parameters,
         "data": {
-            "rows": index.rows(),
+            "rows": _entry_of_rows(index.rows()),
             "outcomes": facts.outcomes,
             "sample_weights": facts.masses,
             "weight_unit": model.weight_unit,
@@ -58,7 +59,7 @@ def document_of(model: Model) -> Document:
             "groups": facts.groups,
             "times": facts.times,
             "weightless_numbers": weightless and weightless.numbers,
-            "weightless_rows": weightless and weightless.rows,
+            "weightless_rows": weightless and _entry_of_rows(weightless.rows),
         },
         "space": {
             "columns": space.columns and [*map(_entry_of, space.columns)],
@@ -97,8 +98,8 @@ def model_of(document: Document) -> Model:
     settings = Settings(require_choice("task", document["task"], TASKS), **document["parameters"])
     require(settings.parameters().keys() >= document["parameters"].keys(), "parameters")
     data, search, vote = document["data"], document["search"], document["vote"]
-    rows = data["rows"]
-    require(is_array(rows, _ROW_TYPES, (None, None)), "rows")
+    rows = _rows(data["rows"], "rows")
+    data = data | {"rows": rows}
     space = _space(document, rows)
     task = _task(settings, data, vote)
 
@@ -110,7 +111,10 @@ def model_of(document: Document) -> Model:
     )
     facts = _facts(data, rows.shape[0], row_count, tie_rule)
     dimension = require_count("dimension", vote["dimension"])
-    require(dimension <= (MAX_COLUMNS if space.geometry.is_learned else rows.shape[1]), "dimension")
+    require(
+        dimension <= (_core.MAX_COLUMNS if space.geometry.is_learned else rows.shape[1]),
+        "dimension",
+    )
     require(are_finite([data["weight_unit"]]) and data["weight_unit"] > 0, "weight_unit")
     require(are_finite(document["space"]["losses"].values()), "losses")
 
@@ -137,6 +141,25 @@ def model_of(document: Document) -> Model:
 
 def _fields_of(value: Any) -> Section:
     return {each.name: getattr(value, each.name) for each in fields(value)}
+
+
+def _entry_of_rows(rows: Any) -> Any:
+    if not is_sparse(rows):
+        return rows
+    starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
+    return {"starts": starts, "columns": columns, "values": rows.data, "width": rows.shape[1]}
+
+
+def _rows(entry: Any, name: str) -> Any:
+    if not isinstance(entry, dict):
+        require(is_array(entry, _ROW_TYPES, (None, None)), name)
+        return entry
+    starts, columns, values = entry["starts"], entry["columns"], entry["values"]
+    require(is_array(starts, [np.int64], (None,)) and is_array(columns, [np.uint32], (None,)), name)
+    require(is_array(values, _ROW_TYPES, (None,)), name)
+    width = require_count("width", entry["width"])
+    _core.SparseRows(starts, columns, values, width)  # checks them before SciPy relies on them
+    return sparse.csr((values, columns, starts), shape=(len(starts) - 1, width))
 
 
 def _entry_of(column: Column) -> Section:
@@ -180,9 +203,11 @@ def _geometry(document: Document, rows: Any) -> Geometry:
     search = document["search"]
     if search["metric"] == "learned":
         return LearnedGeometry(LearnedSpace(**document["learned"]))
-    for value in (search["metric_params"] or {}).values():
-        require(is_array(value, [float], (None,), (None, None)), "metric_params")
-    return make_geometry(Metric(search["metric"], search["p"], search["metric_params"]), rows)
+    if isinstance(search["metric"], str):  # a pickle may hold the user's own function
+        for value in (search["metric_params"] or {}).values():
+            require(is_array(value, [float], (None,), (None, None)), "metric_params")
+    metric = Metric(search["metric"], search["p"], search["metric_params"])
+    return make_geometry(metric, rows, document["data"]["row_numbers"])
 
 
 def _space(document: Document, rows: Any) -> Space:
@@ -265,7 +290,8 @@ def _weightless(data: Section, width: int, row_count: int) -> Weightless | None:
     if numbers is None:
         return None
     require(_are_row_numbers(numbers, None, row_count), "weightless_numbers")
-    require(is_array(rows, _ROW_TYPES, (len(numbers), width)), "weightless_rows")
+    rows = _rows(rows, "weightless_rows")
+    require(rows.shape == (len(numbers), width), "weightless_rows")
     return Weightless(numbers, rows)
 
 

@@ -66,6 +66,11 @@ class ValueWriter:
             return {"mapping": [self.write([*pair], name) for pair in value.items()]}
         if hasattr(value, "__array__"):
             return self._array(np.asarray(value), name)
+        if name.endswith("/metric") and (callable(value) or hasattr(value, "pairwise")):
+            raise ValueError(
+                f"A model file holds no code, so it cannot hold the metric "
+                f"{value!r}. Pickle the model."
+            )
         if hasattr(value, "rank_weights") or callable(value):
             return self._scheme(value, name)
         if type(value).__name__ == "Interval" and type(value).__module__.startswith("pandas"):

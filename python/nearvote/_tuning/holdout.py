@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearvote._base.progress import Progress
 from nearvote._base.types import Floats, Hashes, Indices, Mask, Rows
-from nearvote._search.index import SearchIndex, hash_rows
+from nearvote._search.index import hash_rows
 from nearvote._search.neighbors import Neighbors, RowFacts
 from nearvote._tuning.cases import (
     MAX_JUDGES,
@@ -224,6 +224,7 @@ class Holdout:
             mass, tamed = self._least_remaining_mass(), self._tamed_outcomes
             ways = self._ways_to_leave_out(places, judges.rows)
 
+        mass = min(mass, neighbors.index.deepest_k)
         reported = Reading(partial(ways[0], neighbors), judges.outcomes)
         voters, truth = neighbors.with_facts(outcomes=tamed), self._tamed_outcomes[judges.rows]
         emphases = [1.0, _EMPHASIS_OF_JOINING if self.has_clumps else 1.0]
@@ -236,9 +237,9 @@ class Holdout:
 
     def among(self, neighbors: Neighbors, places: Indices) -> Neighbors:
         """Some of the rows, in an index of their own."""
-        whole = neighbors.index
-        index = SearchIndex(whole.rows()[places], whole.geometry, whole.options, self.threads)
-        return Neighbors(index, neighbors.task, neighbors.facts.take(places))
+        return Neighbors(
+            neighbors.index.among(places), neighbors.task, neighbors.facts.take(places)
+        )
 
     def _without_made_rows(self, split: Split) -> Split:
         groups, others = self.facts.groups, self.second_groups
