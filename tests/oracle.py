@@ -3,7 +3,20 @@
 import numpy as np
 
 
-def distances(X, query, p=2.0, w=1.0):
+def cosine_distances(X, query):
+    """Half the squared chord, but exactly 1 for a right angle and where no column is shared."""
+    rows = np.vstack([query, X]).astype(float)
+    is_zero = ~rows.any(axis=1, keepdims=True)
+    rows /= np.abs(rows).max(axis=1, keepdims=True) + is_zero
+    rows /= np.sqrt(np.square(rows).sum(axis=1, keepdims=True)) + is_zero
+    chords = distances(rows[1:], rows[0])
+    shares_a_column = rows[1:, rows[0] != 0].any(axis=1)
+    return np.where(shares_a_column & (chords != np.sqrt(2)), chords * chords / 2, 1)
+
+
+def distances(X, query, p=2.0, w=1.0, metric="minkowski"):
+    if metric == "cosine":
+        return cosine_distances(X, query)
     gaps = np.abs(np.ascontiguousarray(X, float) - np.asarray(query, float))
     if p == np.inf:
         return (gaps * (np.asarray(w) > 0)).max(axis=1)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from nearvote import _core
+
 
 def _surface(rng, n, d):
     t = rng.uniform(0, 6, (n, 2))
@@ -68,3 +70,16 @@ def visits(subjects, each=5, d=8, seed=0):
     X, y = shifted_classes(subjects, d, seed=seed)
     who = np.random.default_rng(seed).permutation(np.arange(subjects).repeat(each))
     return X[who] + 0.1 * np.random.default_rng(seed).normal(size=(len(who), d)), y[who], who
+
+
+def falling_spectrum(n, d, queries=25):
+    """Rows and queries whose variance falls off along directions that are not the columns."""
+    rng = np.random.default_rng([n, d])
+    rotation = np.linalg.qr(rng.normal(size=(d, d)))[0]
+    rows = (rng.normal(size=(n + queries, d)) / np.arange(1, d + 1) ** 1.2) @ rotation
+    return rows[:n], rows[n:]
+
+
+def core_index(X, algorithm, p=2.0, w=None, metric="plain"):
+    """The core's own index, which can say whether it has axes."""
+    return _core.Index(X, p, w, _core.DistanceForm[metric], _core.Algorithm[algorithm], 10, 2)

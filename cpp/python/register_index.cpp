@@ -26,8 +26,9 @@ std::unique_ptr<Index> make_index(const py::array& rows, double p,
 
 py::array copy_rows(Object<Index> self) {
   const Index& index = live(self);
-  const auto type = index.points().is_float() ? py::dtype::of<float>() : py::dtype::of<double>();
-  py::array rows(type, std::vector{index.row_count(), index.points().columns()});
+  const bool is_float = index.given_value_bytes() == sizeof(float);
+  py::array rows(is_float ? py::dtype::of<float>() : py::dtype::of<double>(),
+                 std::vector{index.row_count(), index.points().columns()});
   index.copy_rows(static_cast<std::byte*>(rows.mutable_data()));
   return rows;
 }
@@ -109,6 +110,7 @@ void register_index(py::module_& module) {
            "expected_k"_a, "threads"_a)
       .def("algorithm", [](Object<Index> self) { return live(self).algorithm(); })
       .def("simd_level", [](Object<Index> self) { return name_of(live(self).simd_level()); })
+      .def("axis_count", [](Object<Index> self) { return live(self).axis_count(); })
       .def("rows", &copy_rows);
 
   module.def("require_finite", &check_rows, "rows"_a, "threads"_a);

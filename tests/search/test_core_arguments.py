@@ -54,6 +54,7 @@ def valid_calls():
         (Index, np.tile(ROWS, 4), 2, None, PLAIN, AUTO, 3, 1),
         (Index.algorithm, index),
         (Index.simd_level, index),
+        (Index.axis_count, index),
         (Index.memory_bytes, index),
         (Index.rows, index),
         (Index.neighbors, index, ROWS, 3, True, 1, None),

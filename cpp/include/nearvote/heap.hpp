@@ -27,6 +27,7 @@ class NearestHeap {
     held_ = 0;
   }
 
+  std::size_t size() const { return entries_.size(); }
   bool full() const { return held_ >= target_ && !entries_.empty(); }
 
   // The largest key kept. Only a full heap has one that later keys must beat.

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <numbers>
 #include <optional>
 #include <span>
 #include <vector>
@@ -18,11 +19,16 @@ namespace nearvote {
 
 enum class Algorithm : std::uint8_t { automatic, kd_tree, brute };
 
-// For rows of unit length, the Euclidean distance (a chord) can be reported in two other ways.
+// Between rows of length 1, the Euclidean distance (a chord) can be reported in two other ways. For
+// `cosine` the index scales the rows itself, and for `arc` the caller does.
 enum class DistanceForm : std::uint8_t { plain, cosine, arc };
 
+// The chord of a right angle. Under cosine distance it is also that of any two rows with no column
+// in which both are non-zero, whatever the rounding, and so of a row of zeros.
+inline constexpr double kRightAngleChord = std::numbers::sqrt2;
+
 inline double in_form(double chord, DistanceForm form) {
-  if (form == DistanceForm::cosine) return chord * chord / 2;
+  if (form == DistanceForm::cosine) return chord == kRightAngleChord ? 1 : chord * chord / 2;
   return form == DistanceForm::arc ? 2 * std::asin(std::min(chord / 2, 1.0)) : chord;
 }
 
@@ -52,12 +58,16 @@ class Index final : public PointIndex {
                  const Execution& execution = {});
   ~Index() override;
 
+  // The distinct rows, which may be stored in a narrower type than they were given in.
   const Matrix& points() const;
   Algorithm algorithm() const { return algorithm_; }
   SimdLevel simd_level() const { return simd_level_; }
+  // Along how many principal axes the filters look, or 0 if they look along the columns.
+  std::size_t axis_count() const;
   std::size_t memory_bytes() const override;
 
-  // Writes the rows as they were given, in the type of points().
+  // Writes the rows as they were given, in the type whose size is given_value_bytes().
+  std::size_t given_value_bytes() const { return given_value_bytes_; }
   void copy_rows(std::byte* out) const;
 
  private:
@@ -65,13 +75,14 @@ class Index final : public PointIndex {
             const RankingSinkFactory& make_sink, const Execution& execution) const override;
   void rank_own(std::span<const std::size_t> points, const Demand& demand,
                 const RankingSinkFactory& make_sink, const Execution& execution) const override;
-  void run_engine(const Queries& queries, const Demand& demand, const RankingSinkFactory& make_sink,
+  void run_engine(Queries queries, const Demand& demand, const RankingSinkFactory& make_sink,
                   const Execution& execution) const;
 
   std::unique_ptr<PointSet> point_set_;
   std::unique_ptr<Engine> engine_;
   Algorithm algorithm_;
   SimdLevel simd_level_;
+  std::size_t given_value_bytes_;
 };
 
 }  // namespace nearvote

@@ -2,17 +2,59 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "support/parallel.hpp"
 
 namespace nearvote {
+namespace {
+
+// Multiplies into 128 bits and folds them, which spreads every input bit over the result.
+std::uint64_t mix(std::uint64_t bits) {
+  const auto product = static_cast<__uint128_t>(bits) * 0xA0761D6478BD642F;
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64);
+}
+
+// Turns each -0 among the values of type T in a word into 0.
+template <class T>
+std::uint64_t without_negative_zeros(std::uint64_t word) {
+  if constexpr (sizeof(T) == 1) return word;
+  constexpr std::size_t kBits = 8 * sizeof(T);
+  constexpr std::uint64_t kSigns = ~0ULL / (~0ULL >> (64 - kBits)) << (kBits - 1);
+  // The sum carries into a value's sign unless all its other bits are 0.
+  return word & (((word & ~kSigns) + ~kSigns) | ~kSigns);
+}
+
+// Unlike hash_rows, this depends on the type, and so can take eight bytes at a time.
+template <class T>
+std::uint64_t hash_of(const T* row, std::size_t columns) {
+  constexpr std::size_t kPerWord = sizeof(std::uint64_t) / sizeof(T);
+  std::uint64_t hash = 0;
+  std::uint64_t salt = 0;
+  const auto add = [&](const T* values, std::size_t bytes) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, values, bytes);
+    salt += 0x9E3779B97F4A7C15;
+    hash += mix(mix(without_negative_zeros<T>(word) ^ salt));
+  };
+  std::size_t j = 0;
+  for (; j + kPerWord <= columns; j += kPerWord) add(row + j, sizeof(std::uint64_t));
+  for (; j < columns; ++j) add(row + j, sizeof(T));
+  return hash;
+}
+
+}  // namespace
 
 Buffer<std::uint32_t> first_equal_rows(const Matrix& rows, const Execution& execution) {
   constexpr std::size_t kPrefetchAhead = 16;
   const std::size_t count = rows.rows();
   const std::size_t columns = rows.columns();
   Buffer<std::uint64_t> hashes(count);
-  hash_rows(rows, hashes, execution);
+  rows.visit_any([&](const auto* values) {
+    parallel_ranges(count, columns, execution, [&](std::size_t begin, std::size_t end) {
+      for (std::size_t i = begin; i < end; ++i) hashes[i] = hash_of(values + i * columns, columns);
+    });
+  });
 
   // Open addressing. A slot holds row + 1 in its low bits, and bits of the row's hash in the rest,
   // which settles most collisions without reading the other row.
@@ -24,7 +66,7 @@ Buffer<std::uint32_t> first_equal_rows(const Matrix& rows, const Execution& exec
   const auto row_bits = static_cast<std::uint32_t>(std::bit_ceil(count + 1) - 1);
 
   Buffer<std::uint32_t> first(count);
-  rows.visit([&](const auto* values) {
+  rows.visit_any([&](const auto* values) {
     const auto find_or_add = [&](std::uint32_t row) {
       const auto* own = values + row * columns;
       const auto tag = static_cast<std::uint32_t>(hashes[row] >> 32) & ~row_bits;

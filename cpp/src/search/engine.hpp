@@ -1,24 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "nearvote/index.hpp"
-#include "search/frame.hpp"
-#include "search/partition.hpp"
+#include "search/point_set.hpp"
 #include "support/parallel.hpp"
 
 namespace nearvote {
-
-// The distinct rows in leaf order, and all else that does not depend on the instruction set.
-struct PointSet {
-  Metric metric;
-  Frame frame;
-  Partition partition;
-  Buffer<std::byte> storage = {};
-  Matrix points = {};
-  bool outgrows_float32 = false;
-};
 
 // One thread's part in a batch.
 struct SearchJob {
@@ -60,24 +50,40 @@ class Engine {
   virtual std::size_t memory_bytes() const = 0;
 };
 
-using EngineFactory = std::unique_ptr<Engine>(const PointSet&, Algorithm, const Execution&);
+// The kernels are the steps that are compiled once per instruction set.
+struct Kernels {
+  void (*read_image)(const PointSet& set, const Matrix& rows, std::size_t row, double* image);
+  Buffer<float> (*inverse_lengths)(const Matrix& rows, const Execution& execution);
+  // Gives nothing unless axes would make searching these distinct rows faster.
+  std::optional<Axes> (*find_axes)(const PointSet& set, const Matrix& rows,
+                                   std::span<const std::uint32_t> distinct,
+                                   const IndexOptions& options, const Execution& execution);
+  // Fills `out` with the filters' coordinates of the rows from `first` on, and returns the greatest
+  // length among them.
+  float (*project)(const PointSet& set, const Queries& rows, std::size_t first,
+                   std::span<float> out, const Execution& execution);
+  std::unique_ptr<Engine> (*make_engine)(const PointSet& set, Algorithm algorithm,
+                                         const Execution& execution);
+};
 
 namespace baseline {
-EngineFactory make_engine;
+const Kernels& kernels();
 }
 namespace avx2 {
-EngineFactory make_engine;
+const Kernels& kernels();
 }
 namespace avx512 {
-EngineFactory make_engine;
+const Kernels& kernels();
 }
+
+const Kernels& kernels_for(SimdLevel level);
 
 struct ChosenEngine {
   std::unique_ptr<Engine> engine;
   Algorithm algorithm;
 };
 
-ChosenEngine choose_engine(const PointSet& set, const IndexOptions& options, SimdLevel level,
+ChosenEngine choose_engine(const PointSet& set, const IndexOptions& options, const Kernels& kernels,
                            const Execution& execution);
 
 }  // namespace nearvote

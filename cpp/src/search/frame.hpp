@@ -1,8 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <span>
+#include <cstddef>
 #include <vector>
 
 #include "nearvote/index.hpp"
@@ -15,15 +14,15 @@ struct Frame {
   // Coordinates are clamped here, so that no sum of squares overflows.
   static constexpr double kEdge = 0x1p50;
 
-  Frame(const Matrix& rows, std::span<const std::uint32_t> distinct, const Metric& metric);
+  static constexpr std::size_t kSampleSize = 63;
+
+  Frame() = default;
+  // `sample` holds the images of a few points, in float64.
+  Frame(const Matrix& sample, const Metric& metric);
 
   double place(double value, std::size_t column) const {
     return std::min(std::max((value - centers[column]) * scales[column], -kEdge), kEdge);
   }
-
-  // Whether float32 coordinates would blur points that lie close together, as they do in clusters
-  // that are very far apart. `points` must be in leaf order.
-  bool blurs(const Matrix& points) const;
 
   std::vector<double> stretches;  // weight^(1/p)
   std::vector<double> centers;

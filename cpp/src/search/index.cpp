@@ -1,13 +1,13 @@
 #include "nearvote/index.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
 #include "nearvote/arithmetic.hpp"
 #include "search/duplicates.hpp"
 #include "search/engine.hpp"
+#include "search/narrowing.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
@@ -16,12 +16,15 @@ namespace {
 constexpr double kMaxFeatureWeight = 1e100;
 // Queries are put in leaf order this many at a time, which bounds the memory for it.
 constexpr std::size_t kQueriesPerRound = std::size_t{1} << 20;
+constexpr std::size_t kProjectedValuesPerRound = std::size_t{1} << 21;
 
 void require_valid(const Matrix& rows, const Metric& metric) {
   require(rows.rows() > 0 && rows.columns() > 0, "The training data is empty.");
   require(rows.rows() <= kMaxRows, "At most 2,147,483,647 training rows are supported.");
   require(rows.columns() <= kMaxColumns, "At most 1,048,576 columns are supported.");
   require(metric.p >= 1, "The Minkowski exponent p must be at least 1.");
+  require(metric.form == DistanceForm::plain || (metric.p == 2 && metric.weights.empty()),
+          "A chord is a Euclidean distance without feature weights.");
   require(metric.weights.empty() || metric.weights.size() == rows.columns(),
           "There must be one feature weight per column.");
   for (const double weight : metric.weights) {
@@ -30,30 +33,15 @@ void require_valid(const Matrix& rows, const Metric& metric) {
   }
 }
 
-void store_points(PointSet& set, const Matrix& rows, std::span<const std::uint32_t> order,
-                  const Execution& execution) {
-  const std::size_t columns = rows.columns();
-  set.storage.resize(order.size() * rows.row_bytes());
-  rows.visit([&]<class T>(const T* values) {
-    T* stored = reinterpret_cast<T*>(set.storage.data());
-    parallel_ranges(order.size(), columns, execution, [&](std::size_t begin, std::size_t end) {
-      constexpr std::size_t kPrefetchAhead = 16;
-      for (std::size_t i = begin; i < end; ++i) {
-        __builtin_prefetch(values + order[std::min(i + kPrefetchAhead, end - 1)] * columns);
-        std::copy_n(values + order[i] * columns, columns, stored + i * columns);
-      }
-    });
-    set.points = Matrix(stored, order.size(), columns);
-  });
-  set.outgrows_float32 = set.frame.blurs(set.points);
-}
-
 }  // namespace
 
-Index::Index(const Matrix& rows, const IndexOptions& options, const Execution& execution)
-    : simd_level_(std::min(options.simd.value_or(SimdLevel::avx512), best_simd_level())) {
+Index::Index(const Matrix& given, const IndexOptions& options, const Execution& execution)
+    : simd_level_(std::min(options.simd.value_or(SimdLevel::avx512), best_simd_level())),
+      given_value_bytes_(given.value_bytes()) {
   const DefaultArithmetic arithmetic;
-  require_valid(rows, options.metric);
+  require_valid(given, options.metric);
+  const NarrowedRows narrowed(given, execution);
+  const Matrix& rows = narrowed.matrix();
   require_finite(rows, execution);
 
   const Buffer<std::uint32_t> first_equal = first_equal_rows(rows, execution);
@@ -65,32 +53,31 @@ Index::Index(const Matrix& rows, const IndexOptions& options, const Execution& e
   }
   order.resize(distinct);
 
-  const Frame frame(rows, order, options.metric);
-  point_set_ = std::make_unique<PointSet>(
-      PointSet{options.metric, frame, Partition(rows, frame, order, execution)});
-  store_points(*point_set_, rows, order, execution);
-
-  assign_rows(std::move(order), first_equal);
-
-  ChosenEngine chosen = choose_engine(*point_set_, options, simd_level_, execution);
+  const Kernels& kernels = kernels_for(simd_level_);
+  point_set_ = std::make_unique<PointSet>(rows, order, options, kernels, execution);
+  ChosenEngine chosen = choose_engine(*point_set_, options, kernels, execution);
   engine_ = std::move(chosen.engine);
   algorithm_ = chosen.algorithm;
+  point_set_->projected_rows = Buffer<float>();
+  point_set_->row_of_point = {};
+  assign_rows(std::move(order), first_equal);
 }
 
 Index::~Index() = default;
 
 const Matrix& Index::points() const { return point_set_->points; }
 
+std::size_t Index::axis_count() const { return point_set_->axes ? point_set_->axes->count : 0; }
+
 std::size_t Index::memory_bytes() const {
-  return row_table_bytes() + bytes_of(point_set_->storage) + point_set_->partition.memory_bytes() +
-         engine_->memory_bytes();
+  return row_table_bytes() + point_set_->memory_bytes() + engine_->memory_bytes();
 }
 
 void Index::copy_rows(std::byte* out) const {
-  const std::size_t row_bytes = points().row_bytes();
+  const std::size_t row_bytes = points().columns() * given_value_bytes_;
   for (std::size_t point = 0; point < points().rows(); ++point) {
     for (const std::uint32_t row : rows_of(point)) {
-      std::memcpy(out + row * row_bytes, points().bytes(point), row_bytes);
+      widen_row(points(), point, given_value_bytes_, out + row * row_bytes);
     }
   }
 }
@@ -107,12 +94,16 @@ void Index::rank_own(std::span<const std::size_t> points, const Demand& demand,
   run_engine({point_set_->points, points, true}, demand, make_sink, execution);
 }
 
-void Index::run_engine(const Queries& queries, const Demand& demand,
-                       const RankingSinkFactory& make_sink, const Execution& execution) const {
+void Index::run_engine(Queries queries, const Demand& demand, const RankingSinkFactory& make_sink,
+                       const Execution& execution) const {
   const DefaultArithmetic arithmetic;
   const std::size_t total = queries.size();
-  for (std::size_t first = 0; first < total; first += kQueriesPerRound) {
-    const std::size_t count = std::min(kQueriesPerRound, total - first);
+  const PointSet& set = *point_set_;
+  const std::size_t round =
+      set.is_projected() ? kProjectedValuesPerRound / set.width() : kQueriesPerRound;
+  Buffer<float> projected;
+  for (std::size_t first = 0; first < total; first += round) {
+    const std::size_t count = std::min(round, total - first);
     const auto monitored_from = [&](double weight) {
       Execution part{execution.threads};
       if (!execution.monitor) return part;
@@ -122,8 +113,13 @@ void Index::run_engine(const Queries& queries, const Demand& demand,
       };
       return part;
     };
-    const Buffer<Ticket> tickets =
-        point_set_->partition.route(queries, first, count, monitored_from(0));
+    if (set.is_projected()) {
+      projected.resize(count * set.width());
+      kernels_for(simd_level_).project(set, queries, first, projected, monitored_from(0));
+      queries.projected = {projected.data(), count, set.width()};
+      queries.first_projected = first;
+    }
+    const Buffer<Ticket> tickets = set.partition.route(queries, first, count, monitored_from(0));
     const std::size_t share = count == 1 ? 1 : ceil_div(count, thread_count(execution));
     const std::size_t batch = engine_->batch_size(share, demand);
     const auto search_batches = [&](Worker& worker) {

@@ -5,7 +5,6 @@
 
 #include "nearvote/buffer.hpp"
 #include "nearvote/index.hpp"
-#include "search/frame.hpp"
 
 namespace nearvote {
 
@@ -17,6 +16,9 @@ struct Queries {
   Subset rows = {};
   // The matrix is Index::points(), and a query's own point does not count towards the demand.
   bool own_points = false;
+  // Where the point set is projected: the coordinates of the queries from `first_projected` on.
+  Matrix projected = {};
+  std::size_t first_projected = 0;
 
   std::size_t size() const { return rows ? rows->size() : matrix.rows(); }
   std::size_t row(std::size_t query) const { return rows ? (*rows)[query] : query; }
@@ -32,8 +34,9 @@ struct Ticket {
 // leaf but the last is full and every aligned run of 2^i leaves is a cell: no pointers are needed.
 class Partition {
  public:
-  // Puts `order`, a list of distinct rows, into leaf order.
-  Partition(const Matrix& rows, const Frame& frame, std::span<std::uint32_t> order,
+  Partition() = default;
+  // Puts `order`, a list of distinct rows, into leaf order. A column counts by its stretch.
+  Partition(const Matrix& rows, std::span<const double> stretches, std::span<std::uint32_t> order,
             const Execution& execution);
 
   // Tickets for `count` queries from `first` on, with nearby queries next to each other.
@@ -48,7 +51,7 @@ class Partition {
   };
 
  private:
-  int depth_;
+  int depth_ = 0;
   Buffer<Split> splits_;  // the root is 1, and the children of i are 2i and 2i + 1
 };
 

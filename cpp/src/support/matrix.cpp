@@ -6,6 +6,7 @@
 #include <limits>
 #include <mutex>
 #include <string>
+#include <type_traits>
 
 #include "support/cell_hash.hpp"
 #include "support/parallel.hpp"
@@ -21,14 +22,18 @@ bool is_allowed(T value) {
   return std::abs(value) <= kLimit;
 }
 
+// The type in which a stored value is checked.
+template <class T>
+using Wide = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
 // The place of the first value that is not allowed, or `end`.
 template <class T>
 std::size_t find_refused(const T* values, std::size_t begin, std::size_t end) {
-  T refused = 0;  // a select in the values' own type is a form that compilers vectorise
-  for (std::size_t i = begin; i < end; ++i) refused = is_allowed(values[i]) ? refused : T{1};
+  Wide<T> refused = 0;  // a select in the values' own type is a form that compilers vectorise
+  for (std::size_t i = begin; i < end; ++i) refused = is_allowed<Wide<T>>(values[i]) ? refused : 1;
   if (refused == 0) return end;
-  return static_cast<std::size_t>(std::find_if_not(values + begin, values + end, is_allowed<T>) -
-                                  values);
+  return static_cast<std::size_t>(
+      std::find_if_not(values + begin, values + end, is_allowed<Wide<T>>) - values);
 }
 
 const char* describe(double value) {
@@ -47,7 +52,7 @@ std::uint64_t hash_row(const T* row, std::size_t columns) {
 
 void require_finite(const Matrix& matrix, const Execution& execution) {
   const std::size_t cells = matrix.rows() * matrix.columns();
-  matrix.visit([&](const auto* values) {
+  matrix.visit_any([&](const auto* values) {
     std::mutex mutex;
     std::size_t first = cells;
     parallel_ranges(cells, 1, execution, [&](std::size_t begin, std::size_t end) {
@@ -66,7 +71,7 @@ void require_finite(const Matrix& matrix, const Execution& execution) {
 void hash_rows(const Matrix& matrix, std::span<std::uint64_t> hashes, const Execution& execution) {
   require(hashes.size() == matrix.rows(), "There must be room for one hash per row.");
   const std::size_t columns = matrix.columns();
-  matrix.visit([&](const auto* values) {
+  matrix.visit_any([&](const auto* values) {
     parallel_ranges(matrix.rows(), columns, execution, [&](std::size_t begin, std::size_t end) {
       for (std::size_t i = begin; i < end; ++i) hashes[i] = hash_row(values + i * columns, columns);
     });
@@ -78,7 +83,7 @@ void map_rows(const Matrix& matrix, std::span<const double> map, std::span<doubl
   const std::size_t columns = matrix.columns();
   require(map.size() == columns * columns, "The map must be square and as wide as the rows.");
   require(out.size() == matrix.rows() * columns, "The output must have the shape of the rows.");
-  matrix.visit([&](const auto* values) {
+  matrix.visit_any([&](const auto* values) {
     parallel_ranges(matrix.rows(), map.size(), execution, [&](std::size_t begin, std::size_t end) {
       for (std::size_t i = begin; i < end; ++i) {
         const auto mapped = out.subspan(i * columns, columns);

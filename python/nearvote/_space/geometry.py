@@ -133,20 +133,10 @@ class _Embedding(Geometry):
         raise NotImplementedError
 
 
-class _Cosine(_Embedding):
-    form = _core.DistanceForm.cosine
+class _Cosine(Geometry):
+    """The core scales the rows to length 1 as it reads them."""
 
-    def _map(self, rows: Floats, threads: int) -> Floats:
-        largest = np.abs(rows).max(axis=1, keepdims=True)
-        if not largest.all():
-            raise ValueError(
-                f"Row {largest.argmin()} of X is all zeros, so it has no cosine distance."
-            )
-        # Dividing by the largest first keeps the squares in range, and gives multiples of one row
-        # the very same image.
-        scaled = rows / largest
-        scaled /= np.sqrt(np.square(scaled).sum(axis=1, keepdims=True))
-        return scaled
+    form = _core.DistanceForm.cosine
 
 
 class _Correlation(_Embedding):

@@ -2,6 +2,7 @@
 
 #include "batch.hpp"
 #include "box_tree.hpp"
+#include "exact_search.hpp"
 #include "ranker.hpp"
 
 NEARVOTE_KERNEL_BEGIN
@@ -12,8 +13,8 @@ NEARVOTE_KERNEL_BEGIN
 class BlockBoxes {
  public:
   BlockBoxes(const PointSet& set, const Execution& execution)
-      : width_(round_up(set.points.columns(), kLanes)),
-        count_(ceil_div(set.points.rows(), kBlockSize)),
+      : width_(round_up(set.width(), kLanes)),
+        count_(ceil_div(set.placed_count, kBlockSize)),
         values_(count_ * 3 * width_) {
     const auto fill = [&](std::size_t begin, std::size_t end) {
       std::vector<float> placed(width_, 0.0F);
@@ -37,10 +38,11 @@ class BlockBoxes {
     std::fill_n(low, width_, kInfinity);
     std::fill_n(high, width_, -kInfinity);
     std::fill_n(mean, width_, 0.0F);
-    const std::size_t size = std::min(kBlockSize, set.points.rows() - block * kBlockSize);
+    PointReader reader(set);
+    const std::size_t size = std::min(kBlockSize, set.placed_count - block * kBlockSize);
     const Floats share = splat(1 / static_cast<float>(size));
     for (std::size_t i = 0; i < size; ++i) {
-      place_point<1>(set, block * kBlockSize + i, placed);
+      reader.read<1>(block * kBlockSize + i, placed);
       for (std::size_t j = 0; j < width_; j += kLanes) {
         const Floats values = load(placed + j);
         store(low + j, min(load(low + j), values));
@@ -74,40 +76,45 @@ class ScanSearcher final : public Searcher {
         job_(job),
         filter_(set, norm, points),
         ranker_(set, job_),
-        crowd_(std::max(4 * job.demand.count + 4 * kBlockSize, set.points.rows() / 16)) {
-    batch_.columns = set.points.columns();
+        exact_search_(set, job_),
+        box_growth_(1 + 4 * static_cast<float>(set.width() + 8) * kRoundoff<float>) {
+    batch_.columns = set.width();
   }
 
   void search(std::span<const Ticket> tickets) override {
     load_batch(tickets);
-    const QueryMask placed = filtered_;
     homes_.assign(boxes_->count(), 0);
     for (std::size_t i = 0; i < tickets.size(); ++i) homes_[home_of(tickets[i])] |= bit(i);
-    for (std::size_t i = 0; i < tickets.size(); ++i) {
-      const std::size_t home = home_of(tickets[i]);
-      if ((homes_[home] & (bit(i) - 1)) == 0) scan(home, homes_[home]);
+    order_blocks_from_middle();
+    for (QueryMask unfinished = filtered_; unfinished != 0; unfinished &= filtered_) {
+      scan_blocks(tickets, unfinished);
+      for (const std::size_t member : MaskMembers(unfinished & filtered_)) {
+        if (filter_.finish(member, batch_)) {
+          unfinished &= ~bit(member);
+        } else {
+          batch_.selectors[member].start_again();
+        }
+        note_bound(member);
+      }
     }
-    for (const std::uint64_t entry : blocks_from_middle()) {
-      const auto block = static_cast<std::uint32_t>(entry);
-      scan(block, within_reach(block) & ~homes_[block]);
-    }
-    for (const std::size_t member : MaskMembers(placed)) filter_.finish(member, batch_);
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       const Query& query = batch_.queries[i];
       Selector& selector = batch_.selectors[i];
-      if ((filtered_ & bit(i)) != 0) {
-        selector.finish();
-        if (!ranker_.screens_out(query, selector)) ranker_.deliver(query, selector);
-      } else {
-        ranker_.deliver_unfiltered(query);
+      if ((filtered_ & bit(i)) != 0) selector.finish();
+      if ((filtered_ & bit(i)) == 0 || selector.gave_up()) {
+        exact_search_.add(query.number());
+      } else if (!ranker_.screens_out(query, selector)) {
+        ranker_.deliver(query, selector);
       }
     }
+    exact_search_.run();
     const double box_test = 4 + 3 * Norm::kCyclesPerVector * static_cast<double>(batch_.columns);
     box_cycles_ += static_cast<double>(tickets.size() * boxes_->count()) * box_test / kLanes;
   }
 
   Effort effort() const override {
-    return {box_cycles_ + filter_.cycles(), static_cast<double>(blocks_read_ * kBlockSize)};
+    return {box_cycles_ + filter_.cycles() + exact_search_.cycles(),
+            static_cast<double>(blocks_read_ * kBlockSize)};
   }
 
  private:
@@ -121,8 +128,9 @@ class ScanSearcher final : public Searcher {
     batch_.queries.reserve(tickets.size());
     batch_.selectors.reserve(tickets.size());
     while (batch_.queries.size() < tickets.size()) {
-      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys);
-      batch_.selectors.emplace_back(job_);
+      batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys, Filter::kKeySource);
+      // This also bounds the batch's memory.
+      batch_.selectors.emplace_back(*set_, job_, std::max(4 * kBlockSize, set_->placed_count / 16));
     }
     groups_ = ceil_div(tickets.size(), kLanes);
     batch_.placed.assign(groups_ * columns * kLanes, 0.0F);
@@ -133,10 +141,12 @@ class ScanSearcher final : public Searcher {
     const float share = 1 / static_cast<float>(tickets.size());
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       Query& query = batch_.queries[i];
-      query.load(tickets[i].query);
+      query.read(tickets[i].query);
       if (!query.is_in_frame()) continue;
       filtered_ |= bit(i);
+      filter_.start(i, job_.demand, batch_);
       batch_.selectors[i].start(query);
+      note_bound(i);
       for (std::size_t j = 0; j < columns; ++j) {
         const std::size_t place = (i / kLanes * columns + j) * kLanes + i % kLanes;
         batch_.placed[place] = query.placed<float>()[j];
@@ -146,8 +156,7 @@ class ScanSearcher final : public Searcher {
     }
   }
 
-  // A block's number in the low half, ordered by its distance in the high half.
-  std::span<const std::uint64_t> blocks_from_middle() {
+  void order_blocks_from_middle() {
     order_.resize(boxes_->count());
     for (std::size_t block = 0; block < order_.size(); ++block) {
       Floats squares{};
@@ -159,7 +168,17 @@ class ScanSearcher final : public Searcher {
       order_[block] = key << 32 | block;
     }
     std::sort(order_.begin(), order_.end());
-    return order_;
+  }
+
+  void scan_blocks(std::span<const Ticket> tickets, QueryMask members) {
+    for (std::size_t i = 0; i < tickets.size(); ++i) {
+      const std::size_t home = home_of(tickets[i]);
+      if ((homes_[home] & (bit(i) - 1)) == 0) scan(home, homes_[home] & members);
+    }
+    for (const std::uint64_t entry : order_) {
+      const auto block = static_cast<std::uint32_t>(entry);
+      scan(block, within_reach(block) & ~homes_[block] & members);
+    }
   }
 
   NEARVOTE_INLINE QueryMask within_reach(std::size_t block) const {
@@ -172,7 +191,8 @@ class ScanSearcher final : public Searcher {
         return gap_to_interval(differences(queries + j * kLanes, highs[j]),
                                differences(queries + j * kLanes, lows[j]));
       })[0];
-      const QueryMask lanes = lanes_at_most(keys, load(&batch_.bounds[group * kLanes]));
+      const QueryMask lanes =
+          lanes_at_most(keys, load(&batch_.bounds[group * kLanes]) * box_growth_);
       mask |= lanes << (group * kLanes);
     }
     return mask;
@@ -184,11 +204,13 @@ class ScanSearcher final : public Searcher {
     job_.worker->checkpoint();
     blocks_read_ += static_cast<std::size_t>(std::popcount(members));
     filter_.scan(block, members, batch_);
-    for (const std::size_t member : MaskMembers(members)) {
-      Selector& selector = batch_.selectors[member];
-      batch_.bounds[member] = selector.bound();
-      if (selector.candidates().size() > crowd_) filtered_ &= ~bit(member);
-    }
+    for (const std::size_t member : MaskMembers(members)) note_bound(member);
+  }
+
+  NEARVOTE_INLINE void note_bound(std::size_t member) {
+    const Selector& selector = batch_.selectors[member];
+    batch_.bounds[member] = batch_.queries[member].reach(selector.bound());
+    if (selector.gave_up()) filtered_ &= ~bit(member);
   }
 
   const PointSet* set_;
@@ -197,14 +219,14 @@ class ScanSearcher final : public Searcher {
   SearchJob job_;
   Filter filter_;
   Ranker ranker_;
-  // A query with more candidates than this leaves the batch, which bounds the batch's memory.
-  std::size_t crowd_;
+  ExactSearch exact_search_;
+  float box_growth_;  // covers the rounding of a box's key
   Batch batch_;
   std::size_t groups_ = 0;
   QueryMask filtered_ = 0;
   std::vector<QueryMask> homes_;  // by block: the queries that start there
   std::vector<float> middle_;
-  std::vector<std::uint64_t> order_;
+  std::vector<std::uint64_t> order_;  // a block's distance in the high half, its number in the low
   double box_cycles_ = 0;
   std::size_t blocks_read_ = 0;
 };
@@ -224,7 +246,7 @@ class ScanEngine final : public Engine {
   std::size_t batch_size(std::size_t share, const Demand& demand) const override {
     constexpr std::size_t kValuesWorthAThread = std::size_t{1} << 21;
     constexpr std::size_t kCandidatesPerBatch = std::size_t{1} << 19;
-    const std::size_t values = set_->points.rows() * set_->points.columns();
+    const std::size_t values = set_->placed_count * set_->width();
     const std::size_t wanted = std::max(share, ceil_div(kValuesWorthAThread, values));
     return std::min({wanted, kBatchSize, ceil_div(kCandidatesPerBatch, demand.count)});
   }

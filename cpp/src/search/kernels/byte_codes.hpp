@@ -15,7 +15,7 @@ NEARVOTE_KERNEL_BEGIN
 inline constexpr bool kHasWideSums = kSumBytes == 4;
 inline constexpr std::size_t kChunkColumns = kHasWideSums ? 1 << 16 : 64;
 inline constexpr std::size_t kChunkSteps = kChunkColumns / kSumBytes;
-inline constexpr float kChunkNorm = kHasWideSums ? 127 << 8 : 176.9F;
+inline constexpr float kChunkNorm = 176.9F;  // for 16-bit sums
 
 struct CodeRange {
   float limit;
@@ -30,9 +30,13 @@ inline constexpr CodeRange kQueryCodes = kHasWideSums ? CodeRange{127, 128} : Co
 inline constexpr std::size_t kTileVectors = 4;
 inline constexpr std::size_t kTileSize = kTileVectors * kLanes;
 
+// A squared norm is added up in runs of this many columns, which keeps its rounding error small.
+inline constexpr std::size_t kNormRun = 64;
+static_assert(kHasWideSums || kNormRun == kChunkColumns);
+
 // The share of the squared norms that covers all float32 rounding in the bound.
 inline float rounding_allowance(std::size_t columns) {
-  return static_cast<float>(columns + 32) * 0x1p-21F;
+  return (static_cast<float>(columns) / 16 + 128) * 0x1p-24F;
 }
 
 struct Rounding {
@@ -62,11 +66,11 @@ NEARVOTE_INLINE Rounding round_to_bytes(std::span<const float> vectors, CodeRang
   };
   Floats squared_norm{};
   Floats greatest{};
-  Floats greatest_chunk{};
-  for (std::size_t begin = 0; begin < columns; begin += kChunkColumns) {
+  Floats greatest_run{};
+  for (std::size_t begin = 0; begin < columns; begin += kNormRun) {
     Floats even{};
     Floats odd{};
-    for (std::size_t j = begin; j < std::min(begin + kChunkColumns, columns); j += 2) {
+    for (std::size_t j = begin; j < std::min(begin + kNormRun, columns); j += 2) {
       const Floats first = centered(j);
       const Floats second = centered(j + 1);
       even = multiply_add(first, first, even);
@@ -74,10 +78,10 @@ NEARVOTE_INLINE Rounding round_to_bytes(std::span<const float> vectors, CodeRang
       greatest = max(greatest, max(abs(first), abs(second)));
     }
     squared_norm += even + odd;
-    greatest_chunk = max(greatest_chunk, even + odd);
+    greatest_run = max(greatest_run, even + odd);
   }
-  const Floats scale = max(
-      max(greatest * (1 / range.limit), sqrt(greatest_chunk) * (1 / kChunkNorm)), splat(0x1p-55F));
+  Floats scale = max(greatest * (1 / range.limit), splat(0x1p-55F));
+  if (!kHasWideSums) scale = max(scale, sqrt(greatest_run) * (1 / kChunkNorm));
   const Floats inverse = 1.0F / scale;
   Floats code_squares{};
   Floats residual_squares{};
@@ -113,13 +117,13 @@ class ByteCodes {
   };
 
   ByteCodes(const PointSet& set, const Execution& execution)
-      : columns_(set.points.columns()),
+      : columns_(set.width()),
         steps_(ceil_div(columns_, kSumBytes)),
         tile_sums_((steps_ + ceil_div(steps_, kChunkSteps)) * kTileSize),
-        tile_count_(ceil_div(set.points.rows(), kTileSize)),
+        tile_count_(ceil_div(set.placed_count, kTileSize)),
         codes_(tile_count_ * tile_sums_),
         terms_(tile_count_ * 2 * kTileSize),
-        limits_(ceil_div(set.points.rows(), kBlockSize)),
+        limits_(ceil_div(set.placed_count, kBlockSize)),
         centers_(limits_.size() * columns_) {
     const auto encode = [&](std::size_t begin, std::size_t end) {
       Buffer<double> placed(columns_ * kCenterSample);
@@ -146,10 +150,11 @@ class ByteCodes {
 
   // The mean of a sample, taken again without the points that lie far from it.
   void find_center(const PointSet& set, std::size_t block, double* sample) {
-    const std::size_t size = std::min(kBlockSize, set.points.rows() - block * kBlockSize);
+    const std::size_t size = std::min(kBlockSize, set.placed_count - block * kBlockSize);
+    PointReader reader(set);
     const std::size_t count = std::min(kCenterSample, size);
     for (std::size_t i = 0; i < count; ++i) {
-      place_point<1>(set, block * kBlockSize + i * size / count, &sample[i * columns_]);
+      reader.read<1>(block * kBlockSize + i * size / count, &sample[i * columns_]);
     }
     const std::span center(&centers_[block * columns_], columns_);
     std::array<double, kCenterSample> squares{};
@@ -182,14 +187,15 @@ class ByteCodes {
 
   void encode_block(const PointSet& set, std::size_t block, double* placed,
                     std::span<float> centered) {
-    const std::size_t rows = set.points.rows();
+    const std::size_t rows = set.placed_count;
     const std::size_t end = std::min((block + 1) * kBlockSize, tile_count_ * kTileSize);
+    PointReader reader(set);
     Floats code_norm{};
     Floats residual_norm{};
     float least_scale = kInfinity;
     for (std::size_t first = block * kBlockSize; first < end; first += kLanes) {
       for (std::size_t lane = 0; lane < kLanes; ++lane) {
-        place_point<kLanes>(set, std::min(first + lane, rows - 1), placed + lane);
+        reader.read<kLanes>(std::min(first + lane, rows - 1), placed + lane);
       }
       subtract_center(placed, center(block), centered);
       const Rounding rounding = encode_vector(centered, first);

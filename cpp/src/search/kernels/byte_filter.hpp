@@ -6,18 +6,30 @@
 NEARVOTE_KERNEL_BEGIN
 
 // The scan's filter for Euclidean distance. Byte dot products give a lower bound on each squared
-// distance, and the few points that it cannot rule out are measured in float64.
+// distance, and the few points that it cannot rule out are measured.
 class ByteFilter {
  public:
   using Norm = Euclidean<>;
   using Points = ByteCodes;
+  static constexpr KeySource kKeySource = KeySource::rows;
 
   ByteFilter(const PointSet& set, const Norm& /*norm*/, const ByteCodes& codes)
-      : set_(&set), codes_(&codes), refiner_(set), centered_(set.points.columns() * kLanes) {}
+      : set_(&set), codes_(&codes), refiner_(set), centered_(set.width() * kLanes) {}
+
+  void start(std::size_t member, const Demand& demand, Batch& batch) {
+    make_room(batch.queries.size());
+    Query& query = batch.queries[member];
+    refiner_.start(shortlists_[member], query, demand.has_radius());
+    // A sketch's key leaves out the angle between two rests, which for neighbours is about 70
+    // degrees.
+    constexpr float kLossPerSquaredRest = 1.3F;
+    const float rest =
+        set_->axes && set_->axes->is_sketch ? query.placed<float>()[set_->axes->count] : 0;
+    terms_.sketch_slack[member] = kLossPerSquaredRest * rest * rest;
+  }
 
   void scan(std::size_t block, QueryMask active, Batch& batch) {
     constexpr std::size_t kTilesPerBlock = kBlockSize / kTileSize;
-    make_room(batch.queries.size());
     for (std::size_t group = 0; group < kBatchSize / kLanes; ++group) {
       if (Batch::touches_group(active, group)) encode_group(block, group, batch);
     }
@@ -34,16 +46,17 @@ class ByteFilter {
     }
   }
 
-  void finish(std::size_t member, Batch& batch) {
-    refiner_.finish(shortlists_[member], batch.queries[member], batch.selectors[member]);
+  // Returns false if the query must go through the blocks again.
+  bool finish(std::size_t member, Batch& batch) {
+    return refiner_.finish(shortlists_[member], batch.queries[member], batch.selectors[member]);
   }
 
   double cycles() const {
-    const auto columns = static_cast<double>(set_->points.columns());
+    const auto columns = static_cast<double>(set_->width());
     const double per_column = kLanes == 16 ? 0.6 : kLanes == 8 ? 0.7 : 1.75;
     return static_cast<double>(tiles_scanned_) * (10 + per_column * columns) +
            static_cast<double>(groups_encoded_) * (20 + 2 * columns) +
-           static_cast<double>(refiner_.measured()) * (40 + columns);
+           static_cast<double>(refiner_.measured()) * (20 + columns / 4);
   }
 
  private:
@@ -53,6 +66,7 @@ class ByteFilter {
     std::array<float, kBatchSize> error;
     std::array<float, kBatchSize> squared_norm;
     std::array<float, kBatchSize> limit;  // the query's bound less its squared norm
+    std::array<float, kBatchSize> sketch_slack;
   };
 
   void make_room(std::size_t queries) {
@@ -75,13 +89,14 @@ class ByteFilter {
     }
     const Rounding rounding = round_to_bytes(centered_, kQueryCodes, emit);
     const float allowance = rounding_allowance(batch.columns);
+    const float error_growth = 1 + 8 * static_cast<float>(batch.columns + 32) * kRoundoff<float>;
     const ByteCodes::BlockLimits& limits = codes_->limits(block);
     const Floats norm = rounding.code_norm + rounding.residual_norm;
     const Floats error = rounding.residual_norm * limits.code_norm + norm * limits.residual_norm;
     const Floats lowered = rounding.squared_norm * (1 - allowance);
     const std::size_t first = group * kLanes;
     store(&terms_.scale[first], rounding.scale * kProductUnit);
-    store(&terms_.error[first], rounding.scale * error * (1 + allowance));
+    store(&terms_.error[first], rounding.scale * error * error_growth);
     store(&terms_.squared_norm[first], lowered);
     store(&terms_.limit[first], load(&batch.bounds[first]) - lowered);
   }
@@ -97,7 +112,8 @@ class ByteFilter {
     const float point_scale = codes_->limits(begin * kTileSize / kBlockSize).least_scale;
     for (std::size_t q = 0; q < kQueries; ++q) {
       const std::size_t member = members[q];
-      refiner_.update(shortlists_[member], 2 * point_scale * terms_.error[member],
+      refiner_.update(shortlists_[member],
+                      2 * point_scale * terms_.error[member] + terms_.sketch_slack[member],
                       batch.queries[member], batch.selectors[member]);
     }
     return kQueries;

@@ -16,14 +16,6 @@ using QueryCodes = std::array<const std::int32_t*, kQueries>;
 
 inline constexpr std::size_t kRowVectors = kTileSize * sizeof(Sum) / sizeof(Sums);
 
-// Calls function(0), function(1), ... with constants. Arrays indexed by them can live in registers,
-// whereas GCC leaves an array in memory if it was indexed by a loop, even one that it unrolls.
-template <std::size_t kCount, class Function>
-NEARVOTE_INLINE void repeat(Function function) {
-  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>)
-      NEARVOTE_INLINE_LAMBDA { (function(kIndex), ...); }(std::make_index_sequence<kCount>());
-}
-
 // Calls take(q, products) for each query.
 template <std::size_t kQueries, class Take>
 NEARVOTE_INLINE void multiply_chunk(const Sum* row, const QueryCodes<kQueries>& queries,

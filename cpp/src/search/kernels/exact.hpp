@@ -4,29 +4,36 @@
 // multiply-add, and the terms are added in the order of NumPy's pairwise sum, so that even the
 // rounding of a near tie agrees with `(abs(x - q)**p).sum() ** (1 / p)`.
 
-#include "simd.hpp"
+#include "image.hpp"
 
 NEARVOTE_KERNEL_BEGIN
 
+// Outside this range a term of the sum may have overflowed, or lost bits that matter to underflow.
+inline constexpr double kLeastSafeSum = 0x1p-600;
+inline constexpr double kGreatestSafeSum = 0x1p1000;
+
+// Measures points one at a time.
 class ExactDistance {
  public:
   explicit ExactDistance(const PointSet& set)
-      : set_(&set), columns_(set.points.columns()), p_(set.metric.p) {}
+      : set_(&set),
+        columns_(set.points.columns()),
+        p_(set.metric.p),
+        reads_in_place_(!set.is_cosine() && set.metric.weights.empty() && (p_ == 1 || p_ == 2)) {}
 
-  // Writes the distance from `query` to each of the points.
-  void measure(const double* query, std::span<const std::uint32_t> points, double* out) const {
-    if (set_->points.is_float()) {
-      measure_as<float>(query, points, out);
-    } else {
-      measure_as<double>(query, points, out);
+  // Writes the distance from the image `query` to each of the points.
+  void measure(const double* query, std::span<const std::uint32_t> points, double* out) {
+    if (!reads_in_place_) {
+      for (const std::uint32_t point : points) *out++ = measure_image(image_of(point), query);
+      return;
     }
+    visit_values(set_->points, [&](const auto* rows) NEARVOTE_INLINE_LAMBDA {
+      p_ == 2 ? measure_in_place<true>(rows, query, points, out)
+              : measure_in_place<false>(rows, query, points, out);
+    });
   }
 
  private:
-  static constexpr std::size_t kPartialSums = 8;
-  static constexpr std::size_t kPairwiseBlock = 128;
-  static constexpr std::size_t kWidth = kLanes / 2;
-
   // The terms of a Euclidean (kSquares) or Manhattan sum, one or a vector at a time.
   template <class T, bool kSquares, bool kWeighted>
   struct SimpleTerms {
@@ -40,12 +47,8 @@ class ExactDistance {
       return kWeighted ? weights[j] * term : term;
     }
     NEARVOTE_INLINE Doubles several(std::size_t j) const {
-      Doubles gap;
-      NEARVOTE_UNROLL
-      for (std::size_t lane = 0; lane < kWidth; ++lane) gap[lane] = point[j + lane];
-      gap -= load<Doubles>(query + j);
-      const Doubles term =
-          kSquares ? gap * gap : bits_as<Doubles>(bits_as<Register>(gap) & INT64_MAX);
+      const Doubles gap = load_doubles(point + j) - load<Doubles>(query + j);
+      const Doubles term = kSquares ? gap * gap : abs(gap);
       return kWeighted ? load<Doubles>(weights + j) * term : term;
     }
   };
@@ -55,82 +58,69 @@ class ExactDistance {
     Term one;
     Doubles several(std::size_t j) const {
       Doubles terms;
-      for (std::size_t lane = 0; lane < kWidth; ++lane) terms[lane] = one(j + lane);
+      for (std::size_t lane = 0; lane < kDoubleLanes; ++lane) terms[lane] = one(j + lane);
       return terms;
     }
   };
 
-  template <class Terms>
-  NEARVOTE_INLINE static double block_sum(const Terms& terms, std::size_t j, std::size_t end) {
-    constexpr std::size_t kVectors = kPartialSums / kWidth;
-    double sum = 0;
-    if (end - j >= kPartialSums) {
-      std::array<Doubles, kVectors> partial{};
-      for (; j + kPartialSums <= end; j += kPartialSums) {
-        NEARVOTE_UNROLL
-        for (std::size_t v = 0; v < kVectors; ++v) partial[v] += terms.several(j + v * kWidth);
-      }
-      const auto pair = [&](std::size_t i) {
-        return partial[i / kWidth][i % kWidth] + partial[i / kWidth][i % kWidth + 1];
-      };
-      sum = (pair(0) + pair(2)) + (pair(4) + pair(6));
-    }
-    for (; j < end; ++j) sum += terms.one(j);
-    return sum;
+  static bool is_safe(double sum) { return sum >= kLeastSafeSum && sum <= kGreatestSafeSum; }
+
+  [[gnu::noinline]] const double* image_of(std::size_t point) {
+    image_.resize(columns_);
+    read_image(*set_, set_->points, point, image_.data());
+    return image_.data();
   }
 
-  template <class Terms>
-  static double pairwise_sum(const Terms& terms, std::size_t begin, std::size_t end) {
-    if (end - begin <= kPairwiseBlock) return block_sum(terms, begin, end);
-    const std::size_t middle = begin + (end - begin) / 2 / kPartialSums * kPartialSums;
-    return pairwise_sum(terms, begin, middle) + pairwise_sum(terms, middle, end);
-  }
-
-  // Outside this range a term may have overflowed, or lost bits that matter to underflow.
-  static bool is_safe(double sum) { return sum >= 0x1p-600 && sum <= 0x1p1000; }
-
-  template <class T>
-  void measure_as(const double* query, std::span<const std::uint32_t> points, double* out) const {
-    const bool weighted = !set_->metric.weights.empty();
-    if (p_ == 2) {
-      weighted ? measure_simple<T, true, true>(query, points, out)
-               : measure_simple<T, true, false>(query, points, out);
-    } else if (p_ == 1) {
-      weighted ? measure_simple<T, false, true>(query, points, out)
-               : measure_simple<T, false, false>(query, points, out);
-    } else {
-      for (const std::uint32_t point : points) {
-        const T* row = set_->points.row<T>(point);
-        *out++ = std::isinf(p_) ? greatest_gap(row, query) : minkowski(row, query);
-      }
-    }
-  }
-
-  template <class T, bool kSquares, bool kWeighted>
-  void measure_simple(const double* query, std::span<const std::uint32_t> points,
-                      double* out) const {
+  template <bool kSquares, class T>
+  [[gnu::noinline]] void measure_in_place(const T* rows, const double* query,
+                                          std::span<const std::uint32_t> points, double* out) {
     const std::size_t columns = columns_;
-    const T* rows = set_->points.row<T>(0);
-    const double* weights = set_->metric.weights.data();
-    for (std::size_t i = 0; i < points.size(); ++i) {
-      const SimpleTerms<T, kSquares, kWeighted> terms{rows + points[i] * columns, query, weights};
-      const double sum = columns <= kPairwiseBlock ? block_sum(terms, 0, columns)
-                                                   : pairwise_sum(terms, 0, columns);
+    for (const std::uint32_t point : points) {
+      const SimpleTerms<T, kSquares, false> terms{rows + point * columns, query, nullptr};
+      const double sum = pairwise_sum(terms, columns);
       if (is_safe(sum)) [[likely]] {
         *out++ = kSquares ? std::sqrt(sum) : sum;
       } else {
-        *out++ = rescaled(terms.point, query);
+        *out++ = rescaled(image_of(point), query);
       }
     }
   }
 
-  template <class T>
-  double stretched_gap(const T* point, const double* query, std::size_t j) const {
+  double measure_image(const double* point, const double* query) const {
+    if (std::isinf(p_)) return greatest_gap(point, query);
+    if (set_->is_cosine() && share_no_column(point, query)) return kRightAngleChord;
+    const double sum = sum_of_powers(point, query);
+    if (!is_safe(sum)) return rescaled(point, query);
+    return p_ == 1 ? sum : p_ == 2 ? std::sqrt(sum) : std::pow(sum, 1 / p_);
+  }
+
+  bool share_no_column(const double* point, const double* query) const {
+    for (std::size_t j = 0; j < columns_; ++j) {
+      if (point[j] != 0 && query[j] != 0) return false;
+    }
+    return true;
+  }
+
+  double sum_of_powers(const double* point, const double* query) const {
+    const double* weights = set_->metric.weights.empty() ? nullptr : set_->metric.weights.data();
+    if (p_ == 2 && !weights) {
+      return pairwise_sum(SimpleTerms<double, true, false>{point, query, weights}, columns_);
+    }
+    if (p_ == 2)
+      return pairwise_sum(SimpleTerms<double, true, true>{point, query, weights}, columns_);
+    if (p_ == 1)
+      return pairwise_sum(SimpleTerms<double, false, true>{point, query, weights}, columns_);
+    const auto term = [&](std::size_t j) {
+      return (weights ? weights[j] : 1) * std::pow(std::abs(point[j] - query[j]), p_);
+    };
+    return pairwise_sum(AnyTerms<decltype(term)>{term}, columns_);
+  }
+
+  double stretched_gap(const double* point, const double* query, std::size_t j) const {
     return std::abs(point[j] - query[j]) * set_->frame.stretches[j];
   }
 
-  template <class T>
-  double greatest_gap(const T* point, const double* query) const {
+  double greatest_gap(const double* point, const double* query) const {
     double greatest = 0;
     for (std::size_t j = 0; j < columns_; ++j) {
       greatest = std::max(greatest, stretched_gap(point, query, j));
@@ -138,20 +128,9 @@ class ExactDistance {
     return greatest;
   }
 
-  template <class T>
-  double minkowski(const T* point, const double* query) const {
-    const std::vector<double>& weights = set_->metric.weights;
-    const auto term = [&](std::size_t j) {
-      return (weights.empty() ? 1 : weights[j]) * std::pow(std::abs(point[j] - query[j]), p_);
-    };
-    const double sum = pairwise_sum(AnyTerms<decltype(term)>{term}, 0, columns_);
-    return is_safe(sum) ? std::pow(sum, 1 / p_) : rescaled(point, query);
-  }
-
   // The same formula in a unit near the greatest gap. A power of two leaves the rounding as it is,
   // but for a very large p only the gap itself keeps the terms in range.
-  template <class T>
-  [[gnu::noinline]] double rescaled(const T* point, const double* query) const {
+  [[gnu::noinline]] double rescaled(const double* point, const double* query) const {
     constexpr double kLargeP = 500;
     const double greatest = greatest_gap(point, query);
     if (greatest == 0) return 0;
@@ -160,13 +139,15 @@ class ExactDistance {
       const double gap = stretched_gap(point, query, j) / unit;
       return p_ == 2 ? gap * gap : std::pow(gap, p_);
     };
-    const double sum = pairwise_sum(AnyTerms<decltype(term)>{term}, 0, columns_);
+    const double sum = pairwise_sum(AnyTerms<decltype(term)>{term}, columns_);
     return unit * (p_ == 2 ? std::sqrt(sum) : std::pow(sum, 1 / p_));
   }
 
   const PointSet* set_;
   std::size_t columns_;
   double p_;
+  bool reads_in_place_;
+  Buffer<double> image_;
 };
 
 NEARVOTE_KERNEL_END

@@ -11,9 +11,12 @@ class FloatFilter {
  public:
   using Norm = AnyNorm;
   using Points = Leaves<Coordinate>;
+  static constexpr KeySource kKeySource = KeySource::coordinates;
 
   FloatFilter(const PointSet& /*set*/, const Norm& norm, const Points& leaves)
       : norm_(norm), leaves_(&leaves) {}
+
+  void start(std::size_t /*member*/, const Demand& /*demand*/, Batch& /*batch*/) {}
 
   void scan(std::size_t block, QueryMask active, Batch& batch) {
     constexpr std::size_t kLeavesPerBlock = kBlockSize / kLeafSize;
@@ -29,7 +32,7 @@ class FloatFilter {
     }
   }
 
-  void finish(std::size_t /*member*/, Batch& /*batch*/) {}
+  bool finish(std::size_t /*member*/, Batch& /*batch*/) { return true; }
 
   double cycles() const { return cycles_; }
 

@@ -1,6 +1,7 @@
 #include "block_scan.hpp"
 #include "byte_filter.hpp"
 #include "float_filter.hpp"
+#include "projection.hpp"
 #include "tree_search.hpp"
 
 NEARVOTE_KERNEL_BEGIN
@@ -29,13 +30,23 @@ std::unique_ptr<Engine> make_engine_in(const PointSet& set, bool scans,
   return tree(Euclidean<>());
 }
 
-}  // namespace
-
 std::unique_ptr<Engine> make_engine(const PointSet& set, Algorithm algorithm,
                                     const Execution& execution) {
   const bool scans = algorithm == Algorithm::brute;
   return set.outgrows_float32 ? make_engine_in<double>(set, scans, execution)
                               : make_engine_in<float>(set, scans, execution);
+}
+
+void read_any_image(const PointSet& set, const Matrix& rows, std::size_t row, double* image) {
+  read_image(set, rows, row, image);
+}
+
+}  // namespace
+
+const Kernels& kernels() {
+  static constexpr Kernels kKernels{read_any_image, inverse_lengths, find_axes, project,
+                                    make_engine};
+  return kKernels;
 }
 
 NEARVOTE_KERNEL_END

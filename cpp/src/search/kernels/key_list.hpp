@@ -44,16 +44,30 @@ class KeyList {
     size_ += key <= limit ? 1 : 0;
   }
 
-  NEARVOTE_INLINE void keep_at_most(float limit) {
-    float* keys = keys_.data();
-    std::uint32_t* points = points_.data();
-    std::size_t kept = 0;
+  // Writes the pairs whose keys are at most `limit` to `target`, from its place `first` on.
+  NEARVOTE_INLINE void copy_at_most(float limit, KeyList& target, std::size_t first) {
+    float* keys = target.keys();
+    std::uint32_t* points = target.points();
+    const std::uint32_t* own_points = points_.data();
     for (std::size_t i = 0, size = size_; i < size; i += kLanes) {
       const Floats vector = padded(i);
-      kept += store_chosen(lanes_at_most(vector, splat(limit)), vector, load<Ints>(points + i),
-                           keys + kept, points + kept);
+      first += store_chosen(lanes_at_most(vector, splat(limit)), vector, load<Ints>(own_points + i),
+                            keys + first, points + first);
     }
-    size_ = kept;
+    target.size_ = first;
+  }
+
+  NEARVOTE_INLINE void keep_at_most(float limit) { copy_at_most(limit, *this, 0); }
+
+  NEARVOTE_INLINE void add_at_most(float limit, KeyList& target) {
+    target.reserve(target.size_ + size_);
+    copy_at_most(limit, target, target.size_);
+  }
+
+  // The target must have room.
+  void move_last(KeyList& target) {
+    --size_;
+    target.append(keys_[size_], points_[size_], kUnbounded);
   }
 
   // Replaces the contents of `chosen`.

@@ -1,37 +1,56 @@
 #pragma once
 
+#include "image.hpp"
 #include "norms.hpp"
 
 NEARVOTE_KERNEL_BEGIN
 
 inline constexpr std::size_t kLeafVectors = kLeafSize / kLanes;
 
-// Writes a point's frame coordinates, kStride values apart.
-template <std::size_t kStride, class Coordinate>
-NEARVOTE_INLINE void place_point(const PointSet& set, std::size_t point, Coordinate* out) {
-  const auto place_row = [&](const auto* row) NEARVOTE_INLINE_LAMBDA {
-    for (std::size_t j = 0, columns = set.points.columns(); j < columns; ++j) {
-      out[j * kStride] = static_cast<Coordinate>(set.frame.place(row[j], j));
-    }
-  };
-  set.points.is_float() ? place_row(set.points.row<float>(point))
-                        : place_row(set.points.row<double>(point));
-}
+// Reads the points in the filters' coordinates, while an engine is built.
+class PointReader {
+ public:
+  explicit PointReader(const PointSet& set)
+      : set_(&set), width_(set.width()), image_(set.points.columns()) {}
 
-// The points in frame coordinates, laid out [leaf][column][point of the leaf]. The last leaf is
-// padded with infinity. Coordinates are double only where float32 would blur nearby points.
+  // Writes the coordinates kStride values apart.
+  template <std::size_t kStride, class Coordinate>
+  NEARVOTE_INLINE void read(std::size_t point, Coordinate* out) {
+    constexpr std::size_t kPrefetchAhead = 8;
+    if (set_->is_projected() && !set_->outgrows_float32) {
+      const auto row = [&](std::size_t i) {
+        return &set_->projected_rows[set_->row_of_point[i] * width_];
+      };
+      __builtin_prefetch(row(std::min(point + kPrefetchAhead, set_->placed_count - 1)));
+      const float* coordinates = row(point);
+      for (std::size_t j = 0; j < width_; ++j) out[j * kStride] = coordinates[j];
+    } else {
+      read_image(*set_, set_->points, point, image_.data());
+      place_image<kStride>(set_->frame, image_.data(), out);
+    }
+  }
+
+ private:
+  const PointSet* set_;
+  std::size_t width_;
+  Buffer<double> image_;
+};
+
+// The points in the filters' coordinates, laid out [leaf][column][point of the leaf]. The last leaf
+// is padded with infinity. Coordinates are double only where float32 would blur nearby points.
 template <class Coordinate>
 class Leaves {
  public:
   Leaves(const PointSet& set, const Execution& execution)
-      : columns_(set.points.columns()),
-        count_(ceil_div(set.points.rows(), kLeafSize)),
+      : columns_(set.width()),
+        count_(ceil_div(set.placed_count, kLeafSize)),
         values_(count_ * columns_ * kLeafSize) {
     std::fill_n(leaf(count_ - 1), columns_ * kLeafSize, kInfinity);
     const auto fill = [&](std::size_t begin, std::size_t end) {
-      const std::size_t last = std::min(end * kLeafSize, set.points.rows());
+      PointReader reader(set);
+      const std::size_t last = std::min(end * kLeafSize, set.placed_count);
       for (std::size_t point = begin * kLeafSize; point < last; ++point) {
-        place_point<kLeafSize>(set, point, leaf(point / kLeafSize) + point % kLeafSize);
+        reader.read<kLeafSize>(point, leaf(point / kLeafSize) + point % kLeafSize);
       }
     };
     parallel_ranges(count_, columns_ * kLeafSize, execution, fill);

@@ -19,13 +19,15 @@ class Ranker {
   NEARVOTE_INLINE bool screens_out(const Query& query, Selector& selector) const {
     const Screen* screen = job_->demand.screen;
     KeyList& candidates = selector.candidates();
-    return screen && (*screen)(query.number(), {candidates.points(), candidates.size()});
+    return screen && !job_->demand.has_radius() &&
+           (*screen)(query.number(), {candidates.points(), candidates.size()});
   }
 
   NEARVOTE_INLINE void deliver(const Query& query, Selector& selector) {
     KeyList& candidates = selector.candidates();
-    sorter_.sort(candidates);
     const std::size_t size = candidates.size();
+    if (size == 0) return (*job_->sink)(query.number(), {});
+    sorter_.sort(candidates);
     if (size > distances_.size()) [[unlikely]]
       grow(size);
     std::size_t end = selector.counts_points() ? std::min(selector.count(), size) : size;
@@ -39,47 +41,22 @@ class Ranker {
       i = close == 0 || first >= end ? i + kLanes : order_close_keys(query, first, size);
     }
     while (any_tied_ && end < size && tied_[end] != 0) ++end;
+    if (job_->demand.has_radius()) end = count_within_radius(query, end);
     hand_over(query, {sorter_.points(), end});
   }
 
-  // For a query that the filters cannot serve: one pass over all points in float64.
-  [[gnu::noinline]] void deliver_unfiltered(const Query& query) {
-    constexpr std::size_t kChunk = 256;
-    const Demand& demand = job_->demand;
-    const bool counts_points = demand.masses.empty();
-    NearestHeap<double> heap(counts_points ? static_cast<double>(demand.count) : demand.mass);
-    const auto bound = [&] { return heap.full() ? heap.bound() : HUGE_VAL; };
-    std::array<std::uint32_t, kChunk> points{};
-    std::array<double, kChunk> distances{};
-    measured_.clear();
-    for (std::size_t first = 0; first < set_->points.rows(); first += kChunk) {
-      job_->worker->checkpoint();
-      const std::size_t count = std::min(kChunk, set_->points.rows() - first);
-      for (std::size_t i = 0; i < count; ++i) points[i] = static_cast<std::uint32_t>(first + i);
-      exact_.measure(query.values(), std::span(points).first(count), distances.data());
-      for (std::size_t i = 0; i < count; ++i) {
-        require(!std::isnan(distances[i]), "The queries were changed during the search.");
-        if (distances[i] > bound()) continue;
-        measured_.emplace_back(distances[i], points[i]);
-        if (points[i] == query.own_point()) continue;
-        heap.offer(distances[i], counts_points ? 1 : demand.masses[points[i]]);
-      }
+ private:
+  // Only the margin has let in points beyond the radius, so they are few, and the last in order.
+  [[gnu::noinline]] std::size_t count_within_radius(const Query& query, std::size_t count) {
+    const double radius = job_->demand.radius(query.number());
+    for (; count > 0; --count) {
+      double distance = 0;
+      exact_.measure(query.values(), {sorter_.points() + count - 1, 1}, &distance);
+      if (in_form(distance, set_->metric.form) <= radius) break;
     }
-    std::sort(measured_.begin(), measured_.end());
-    while (measured_.back().first > bound()) measured_.pop_back();
-
-    if (measured_.size() > distances_.size()) grow(measured_.size());
-    std::vector<std::uint32_t> ordered(measured_.size());
-    for (std::size_t i = 0; i < ordered.size(); ++i) {
-      distances_[i] = measured_[i].first;
-      ordered[i] = measured_[i].second;
-    }
-    any_tied_ = has_tie_marks_ = false;
-    mark_ties(0, ordered.size(), ordered.size());
-    hand_over(query, ordered);
+    return count;
   }
 
- private:
   // Orders the run of keys from `first` on that the margin cannot tell apart. Returns its end.
   [[gnu::noinline]] std::size_t order_close_keys(const Query& query, std::size_t first,
                                                  std::size_t size) {

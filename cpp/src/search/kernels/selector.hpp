@@ -6,30 +6,43 @@
 NEARVOTE_KERNEL_BEGIN
 
 // Collects one query's candidates below a bound, and lowers the bound as they pile up. It never
-// drops a point that is truly as near as the one that meets the demand.
+// drops a point that is truly as near as the one that meets the demand, unless it gives up.
 class Selector {
  public:
   // Up to this count, the k-th of the least keys seen in each lane is a good enough bound.
   static constexpr std::size_t kMostByLanes = kLanes * 3 / 4;
 
-  explicit Selector(const SearchJob& job)
-      : demand_(&job.demand),
+  // It gives up on a query if the margin leaves it `crowd` more candidates than were asked for.
+  Selector(const PointSet& set, const SearchJob& job, std::size_t crowd)
+      : set_(&set),
+        demand_(&job.demand),
         count_(job.demand.count + (job.queries->own_points ? 1 : 0)),
-        bounds_by_lanes_(counts_points() && count_ <= kMostByLanes) {}
+        counts_points_(job.demand.masses.empty() && !job.demand.has_radius()),
+        bounds_by_lanes_(counts_points_ && count_ <= kMostByLanes),
+        crowd_(crowd + (job.demand.has_radius() ? 0 : 2 * count_)) {}
 
   std::size_t count() const { return count_; }
-  bool counts_points() const { return demand_->masses.empty(); }
+  bool counts_points() const { return counts_points_; }
+  // No key passes the bound after that, so the search soon ends by itself.
+  bool gave_up() const { return bound_ < 0; }
   float bound() const { return bound_; }
   KeyList& candidates() { return candidates_; }
 
   NEARVOTE_INLINE void start(const Query& query) {
+    if (demand_->has_radius()) return start_within_radius(query);
     start_below(query, kUnbounded, bounds_by_lanes_ ? 2 * kLeafSize : count_);
   }
 
   // Looks no farther than `guess`. The result counts only if the guess then proves to hold count().
+  // If it holds far more, the selector gives up.
   NEARVOTE_INLINE void start(const Query& query, float guess) {
+    constexpr int kMostTightenings = 6;
     start_below(query, query.margin().widen(guess), 2 * count_ + kLeafSize / 2);
+    tightenings_left_ = kMostTightenings;
   }
+
+  // Forgets the candidates, but keeps the bound.
+  void start_again() { start_below(*query_, bound_, 2 * count_); }
 
   NEARVOTE_INLINE void offer(const Tile<kLeafSize / kLanes>& keys, std::size_t first_point) {
     const Floats least = least_of(keys);
@@ -55,10 +68,20 @@ class Selector {
   }
 
   [[gnu::noinline]] void tighten() {
-    if (counts_points() && candidates_.size() < count_) return;
-    const float kth = counts_points() ? candidates_.loose_kth(count_) : key_that_meets_mass();
-    bound_ = std::min(bound_, query_->margin().widen(kth));
-    candidates_.keep_at_most(bound_);
+    if (counts_points_ && candidates_.size() < count_) return;
+    std::size_t tolerated = crowd_;
+    if (demand_->has_radius()) {
+      if (resolves_radius_) tolerated = SIZE_MAX;
+    } else {
+      const float kth = counts_points_ ? candidates_.loose_kth(count_) : key_that_meets_mass();
+      bound_ = std::min(bound_, query_->margin().widen(kth));
+      candidates_.keep_at_most(bound_);
+      if (!counts_points_) tolerated += 2 * heap_.size();
+    }
+    if (candidates_.size() > tolerated || --tightenings_left_ == 0) [[unlikely]] {
+      bound_ = -1;
+      candidates_.truncate(0);
+    }
     set_trigger(candidates_.size() + candidates_.size() / 2 + 1);
   }
 
@@ -67,6 +90,7 @@ class Selector {
     if (bounds_by_lanes_) {
       candidates_.keep_at_most(bound_);
     } else if (candidates_.size() > count_ + count_ / 2 + 2 * kLanes) {
+      tightenings_left_ = INT_MAX;
       tighten();
     }
   }
@@ -78,6 +102,19 @@ class Selector {
     store(least_by_lane_.data(), splat(kInfinity));
     candidates_.truncate(0);
     set_trigger(trigger);
+    tightenings_left_ = INT_MAX;
+    if (set_->has_zero_point()) [[unlikely]] {
+      const float key = query.margin().key_of(kRightAngleChord * set_->frame.unit);
+      candidates_.append(key, static_cast<std::uint32_t>(set_->placed_count), bound_);
+    }
+  }
+
+  [[gnu::noinline]] void start_within_radius(const Query& query) {
+    constexpr float kNarrowMargin = 1.1F;
+    const double radius = plain_radius(demand_->radius(query.number()), set_->metric.form);
+    const float key = query.margin().key_of(radius * set_->frame.unit);
+    start_below(query, query.margin().widen(key), crowd_);
+    resolves_radius_ = bound_ <= kNarrowMargin * key;
   }
 
   NEARVOTE_INLINE void set_trigger(std::size_t size) {
@@ -95,9 +132,14 @@ class Selector {
   }
 
   alignas(64) std::array<float, kLanes> least_by_lane_{};
+  const PointSet* set_;
   const Demand* demand_;
   std::size_t count_;
+  bool counts_points_;
   bool bounds_by_lanes_;
+  bool resolves_radius_ = false;  // if so, a crowd of candidates is the answer and not the margin
+  int tightenings_left_ = 0;
+  std::size_t crowd_;
   const Query* query_ = nullptr;
   float bound_ = kUnbounded;
   std::size_t trigger_ = 0;

@@ -17,6 +17,7 @@
 NEARVOTE_KERNEL_BEGIN
 
 inline constexpr std::size_t kLanes = NEARVOTE_LANES;
+inline constexpr std::size_t kDoubleLanes = kLanes / 2;
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 using Floats [[gnu::vector_size(4 * kLanes)]] = float;
@@ -27,6 +28,14 @@ using Register [[gnu::vector_size(4 * kLanes)]] = long long;  // what integer in
 
 constexpr std::size_t round_up(std::size_t count, std::size_t step) {
   return ceil_div(count, step) * step;
+}
+
+// Calls function(0), function(1), ... with constants. Arrays indexed by them can live in registers,
+// whereas GCC leaves an array in memory if it was indexed by a loop, even one that it unrolls.
+template <std::size_t kCount, class Function>
+NEARVOTE_INLINE void repeat(Function function) {
+  [&]<std::size_t... kIndex>(std::index_sequence<kIndex...>)
+      NEARVOTE_INLINE_LAMBDA { (function(kIndex), ...); }(std::make_index_sequence<kCount>());
 }
 
 template <class Vector = Floats>
@@ -61,18 +70,80 @@ NEARVOTE_INLINE Floats abs(Floats x) { return bits_as<Floats>(bits_as<Ints>(x) &
 NEARVOTE_INLINE Ints min(Ints a, Ints b) { return a < b ? a : b; }
 NEARVOTE_INLINE Ints max(Ints a, Ints b) { return a > b ? a : b; }
 
+NEARVOTE_INLINE Doubles abs(Doubles x) {
+  return bits_as<Doubles>(bits_as<Register>(x) & INT64_MAX);
+}
+
+// In halves, because GCC takes a vector wider than a register through the stack.
+using HalfFloats [[gnu::vector_size(2 * kLanes)]] = float;
+
+NEARVOTE_INLINE Floats to_floats(Doubles low, Doubles high) {
+  return [&]<std::size_t... kLane>(std::index_sequence<kLane...>) NEARVOTE_INLINE_LAMBDA {
+    return __builtin_shufflevector(__builtin_convertvector(low, HalfFloats),
+                                   __builtin_convertvector(high, HalfFloats), kLane...);
+  }(std::make_index_sequence<kLanes>());
+}
+
 // values[lane] - origin, subtracted in their own precision and then rounded to float32.
 NEARVOTE_INLINE Floats differences(const float* values, float origin) {
   return load(values) - splat(origin);
 }
 NEARVOTE_INLINE Floats differences(const double* values, double origin) {
-  // In halves, because GCC takes a vector wider than a register through the stack.
-  using Half [[gnu::vector_size(2 * kLanes)]] = float;
-  const auto low = __builtin_convertvector(load<Doubles>(values) - origin, Half);
-  const auto high = __builtin_convertvector(load<Doubles>(values + kLanes / 2) - origin, Half);
-  return [&]<std::size_t... kLane>(std::index_sequence<kLane...>) NEARVOTE_INLINE_LAMBDA {
-    return __builtin_shufflevector(low, high, kLane...);
-  }(std::make_index_sequence<kLanes>());
+  return to_floats(load<Doubles>(values) - origin, load<Doubles>(values + kDoubleLanes) - origin);
+}
+
+// The first kCount lanes receive unsigned numbers of 8 or 16 bits.
+template <std::size_t kCount, class T>
+NEARVOTE_INLINE Ints load_unsigned(const T* values) {
+#if NEARVOTE_LANES > 4
+  constexpr std::size_t kBytes = kCount * sizeof(T);
+  const __m128i low = kBytes == 4   ? _mm_loadu_si32(values)
+                      : kBytes == 8 ? _mm_loadu_si64(values)
+                                    : load<__m128i>(values);
+  if constexpr (sizeof(T) == 1) return bits_as<Ints>(NEARVOTE_X86(cvtepu8_epi32)(low));
+#if NEARVOTE_LANES == 16
+  return bits_as<Ints>(
+      _mm512_cvtepu16_epi32(kBytes == 32 ? load<__m256i>(values) : _mm256_zextsi128_si256(low)));
+#else
+  return bits_as<Ints>(_mm256_cvtepu16_epi32(low));
+#endif
+#else
+  Ints wide{};
+  for (std::size_t lane = 0; lane < kCount; ++lane) wide[lane] = values[lane];
+  return wide;
+#endif
+}
+
+// The first kCount lanes receive stored values, which must be finite.
+template <std::size_t kCount = kLanes>
+NEARVOTE_INLINE Floats load_floats(const std::uint8_t* values) {
+  return to_floats(load_unsigned<kCount>(values));
+}
+template <std::size_t kCount = kLanes>
+NEARVOTE_INLINE Floats load_floats(const Half* values) {
+  const Ints bits = load_unsigned<kCount>(reinterpret_cast<const std::uint16_t*>(values));
+  return bits_as<Floats>((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13) * Half::kExponentGap;
+}
+NEARVOTE_INLINE Floats load_floats(const float* values) { return load(values); }
+
+template <class T>
+NEARVOTE_INLINE Doubles load_doubles(const T* values) {
+  if constexpr (std::is_same_v<T, double>) {
+    return load<Doubles>(values);
+  } else {
+    HalfFloats floats;
+    if constexpr (std::is_same_v<T, float>) {
+      floats = load<HalfFloats>(values);
+    } else {
+      const Floats wide = load_floats<kDoubleLanes>(values);
+      floats = load<HalfFloats>(&wide);
+    }
+#if NEARVOTE_LANES > 4
+    return NEARVOTE_X86(cvtps_pd)(floats);
+#else
+    return __builtin_convertvector(floats, Doubles);
+#endif
+  }
 }
 
 // The nearest whole number, for values below 2^22.
@@ -82,7 +153,13 @@ NEARVOTE_INLINE Floats rounded(Floats x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
 NEARVOTE_INLINE Floats min(Floats a, Floats b) { return NEARVOTE_X86(min_ps)(a, b); }
 NEARVOTE_INLINE Floats max(Floats a, Floats b) { return NEARVOTE_X86(max_ps)(a, b); }
 NEARVOTE_INLINE Floats sqrt(Floats x) { return NEARVOTE_X86(sqrt_ps)(x); }
+NEARVOTE_INLINE Doubles min(Doubles a, Doubles b) { return NEARVOTE_X86(min_pd)(a, b); }
+NEARVOTE_INLINE Doubles max(Doubles a, Doubles b) { return NEARVOTE_X86(max_pd)(a, b); }
+NEARVOTE_INLINE Doubles sqrt(Doubles x) { return NEARVOTE_X86(sqrt_pd)(x); }
 #else
+NEARVOTE_INLINE Doubles min(Doubles a, Doubles b) { return a < b ? a : b; }
+NEARVOTE_INLINE Doubles max(Doubles a, Doubles b) { return a > b ? a : b; }
+NEARVOTE_INLINE Doubles sqrt(Doubles x) { return Doubles{std::sqrt(x[0]), std::sqrt(x[1])}; }
 NEARVOTE_INLINE Floats min(Floats a, Floats b) { return a < b ? a : b; }
 NEARVOTE_INLINE Floats max(Floats a, Floats b) { return a > b ? a : b; }
 NEARVOTE_INLINE Floats sqrt(Floats x) {
@@ -108,6 +185,16 @@ NEARVOTE_INLINE LaneMask lanes_at_most(Floats values, Floats limits) {
 #else
   const Ints bits = (values <= limits) & Ints{1, 2, 4, 8};
   return static_cast<LaneMask>((bits[0] | bits[1]) | (bits[2] | bits[3]));
+#endif
+}
+
+NEARVOTE_INLINE LaneMask lanes_at_most(Doubles values, double limit) {
+#if NEARVOTE_LANES == 16
+  return _mm512_cmp_pd_mask(values, limit - Doubles{}, _CMP_LE_OQ);
+#elif defined(NEARVOTE_X86)
+  return static_cast<LaneMask>(NEARVOTE_X86(movemask_pd)(bits_as<Doubles>(values <= limit)));
+#else
+  return (values[0] <= limit ? 1U : 0U) | (values[1] <= limit ? 2U : 0U);
 #endif
 }
 
@@ -142,6 +229,20 @@ NEARVOTE_INLINE Vector fold(Vector vector) {
     if constexpr (kFold == Fold::greatest) return fold<kFold, kDistance / 2>(max(vector, other));
     if constexpr (kFold == Fold::sum) return fold<kFold, kDistance / 2>(vector + other);
   }
+}
+
+// Lanes 0 to 3 receive the sums of the four vectors.
+NEARVOTE_INLINE Floats sum_each(const Tile<4>& tile) {
+  constexpr auto kAll = std::make_index_sequence<kLanes>();
+  const Ints is_odd = (lane_numbers() & 1) != 0;
+  const Ints is_high = (lane_numbers() & 2) != 0;
+  const Floats low = (is_odd ? tile[1] : tile[0]) + swap_lanes<1>(is_odd ? tile[0] : tile[1], kAll);
+  const Floats high =
+      (is_odd ? tile[3] : tile[2]) + swap_lanes<1>(is_odd ? tile[2] : tile[3], kAll);
+  Floats sums = (is_high ? high : low) + swap_lanes<2>(is_high ? low : high, kAll);
+  if constexpr (kLanes > 4) sums += swap_lanes<4 % kLanes>(sums, kAll);
+  if constexpr (kLanes > 8) sums += swap_lanes<8 % kLanes>(sums, kAll);
+  return sums;
 }
 
 // The k-th smallest lane, counting from 1, in every lane.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "backoff.hpp"
 #include "box_tree.hpp"
+#include "exact_search.hpp"
 #include "radius_guess.hpp"
 #include "ranker.hpp"
 
@@ -17,9 +19,10 @@ class TreeSearcher final : public Searcher {
         boxes_(&boxes),
         job_(job),
         columns_(set.points.columns()),
-        query_(set, *job.queries, Norm::kSquaresKeys),
-        selector_(job_),
+        query_(set, *job.queries, Norm::kSquaresKeys, KeySource::coordinates),
+        selector_(set, job_, kCrowd),
         ranker_(set, job_),
+        exact_search_(set, job_),
         guesses_(selector_.counts_points() && selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
         guess_(selector_.count()) {}
@@ -30,40 +33,47 @@ class TreeSearcher final : public Searcher {
     guess_.forget();
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       query_.prefetch(tickets[std::min(i + kPrefetchAhead, tickets.size() - 1)].query);
-      query_.load(tickets[i].query);
-      if (query_.is_in_frame()) [[likely]] {
-        answer(tickets[i].home_leaf);
-      } else {
-        ranker_.deliver_unfiltered(query_);
-      }
+      query_.read(tickets[i].query);
+      const bool is_answered = query_.is_in_frame() && filtering_.allows_a_try() &&
+                               filtering_.record(answer(tickets[i].home_leaf));
+      if (!is_answered) [[unlikely]]
+        exact_search_.add(tickets[i].query);
       if ((leaves_visited_ - leaves_at_checkpoint_) * columns_ > kValuesPerCheckpoint / kLeafSize) {
         leaves_at_checkpoint_ = leaves_visited_;
         job_.worker->checkpoint();
       }
     }
+    exact_search_.run();
   }
 
   Effort effort() const override {
     const double vector = Norm::kCyclesPerVector * static_cast<double>(columns_);
     const auto leaves = static_cast<double>(leaves_visited_);
     const auto nodes = static_cast<double>(nodes_visited_);
-    return {leaves * (30 + 2 * kLeafVectors * vector) + nodes * (40 + 6 * vector),
+    return {leaves * (30 + 2 * kLeafVectors * vector) + nodes * (40 + 6 * vector) +
+                exact_search_.cycles(),
             leaves * kLeafSize};
   }
 
  private:
-  NEARVOTE_INLINE void answer(std::size_t home) {
-    if (!guess_.exists() || !search_within_guess()) {
+  // Past this many candidates within the margin, the exact search is cheaper than ranking them.
+  static constexpr std::size_t kCrowd = 1024;
+
+  // Returns false if the keys cannot tell the query's neighbours apart.
+  NEARVOTE_INLINE bool answer(std::size_t home) {
+    if (!(guess_.exists() && guessing_.allows_a_try() && guessing_.record(search_within_guess()))) {
       selector_.start(query_);
-      climb_from(home);
+      job_.demand.has_radius() ? collect(boxes_->level_count() - 1, 0) : climb_from(home);
     }
     selector_.finish();
+    if (selector_.gave_up()) return false;
     if ((!guesses_ || guess_.knows_growth()) && ranker_.screens_out(query_, selector_)) {
       if (guesses_) guess_.follow(selector_.bound(), selector_.candidates().size());
     } else {
       ranker_.deliver(query_, selector_);
       if (guesses_) guess_.follow(ranker_.keys());
     }
+    return true;
   }
 
   NEARVOTE_INLINE bool search_within_guess() {
@@ -79,7 +89,8 @@ class TreeSearcher final : public Searcher {
     return false;
   }
 
-  // A guessed bound seldom falls, so the order of the visits does not matter, and they can overlap.
+  // A radius or a guess seldom falls, so the order of the visits does not matter, and they can
+  // overlap.
   void collect(std::size_t level, std::size_t node) {
     LaneMask near = lanes_at_most(child_keys(level, node), splat(selector_.bound()));
     for (; near != 0; near &= near - 1) {
@@ -143,8 +154,11 @@ class TreeSearcher final : public Searcher {
   Query query_;
   Selector selector_;
   Ranker ranker_;
+  ExactSearch exact_search_;
   bool guesses_;
   RadiusGuess guess_;
+  Backoff guessing_;
+  Backoff filtering_;
   std::size_t leaves_visited_ = 0;
   std::size_t nodes_visited_ = 0;
   std::size_t leaves_at_checkpoint_ = 0;
