@@ -116,3 +116,9 @@ def test_smoothing_keeps_the_winner_and_the_brier_score():
     assert brier_score_loss(truth, shares[:, 1]) < 1.02 * brier_score_loss(
         truth, votes[:, 1].clip(0, 1)
     )
+
+
+def test_one_row_repeated_and_the_largest_weights_and_targets():
+    assert Regressor(2).fit(np.ones((50, 1)), np.full(50, 3.0)).estimate_.error == 0
+    X, y = noisy_wave(60)
+    assert np.isfinite(Regressor([1, 3]).fit(X, 1e140 * y, 1e100).cv_results_["loss"]).all()

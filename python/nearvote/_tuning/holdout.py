@@ -302,7 +302,8 @@ class Holdout:
             counts = cases.masses[places] / self.repeats.observation_masses[places]
         else:
             batches = ranks_of(self.keys[rows]) % BATCHES
-        return places, Judges(rows, outcomes[rows], weights, batches, counts)
+        # Only the ratios of the weights matter, and large ones would overflow a sum of losses.
+        return places, Judges(rows, outcomes[rows], weights / cases.masses.mean(), batches, counts)
 
     @cached_property
     def _tamed_outcomes(self) -> NDArray[Any]:

@@ -51,6 +51,8 @@ def typical_mass(cases: Cases) -> float:
 def read_repeats(cases: Cases, cell_hashes: Hashes, classifies: bool) -> Repeats:
     """``cell_hashes`` has an entry for every row."""
     masses = cases.masses
+    if len(cases) == 1:  # something must stay behind to vote
+        return Repeats(np.minimum(masses, 1), may_be_copies=False)
     # Where each class has one row per place, the table may be a summary whose weights are counts.
     is_counted = (classifies and len(cases) == len(cell_hashes)) or are_counts(masses)
     observations = np.maximum(masses.min(), 0 * masses if is_counted else cases.row_masses)
