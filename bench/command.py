@@ -1,10 +1,11 @@
 """Speed and memory of the command, as the Markdown tables of docs/command.md.
 
 Every figure but the in-memory one is of a whole process: it starts, loads the model, reads the file
-and writes the predictions.
+and writes the predictions. With --tables, it compares the command's errors with the estimators'.
 """
 
 import argparse
+import json
 import os
 import platform
 import subprocess
@@ -14,6 +15,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
@@ -31,6 +33,7 @@ COLUMNS = ["x", "y", "z"]
 TRAINING_ROWS = 10**6
 SMALL_ROWS = 500
 K = 15
+TEST_SHARE = 0.25
 IN_MEMORY = "`model.predict(X)`, in memory"
 
 # In one call, scikit-learn would hold every row's neighbours: 0.8 GB for each million rows.
@@ -127,12 +130,50 @@ def start_up(folder: Path, rounds: int) -> list[str]:
     return [f"| Run, on {SMALL_ROWS} rows | Seconds |", "| --- | ---: |", *rows, ""]
 
 
+def compare_tables(folder: Path, data: Path) -> None:
+    """Each table's target is ``label``. Those in a folder called regression have numbers there."""
+    print("| Table | Rows | Used | Command | Estimator |\n| --- | ---: | ---: | ---: | ---: |")
+    for path in sorted(data.glob("*.csv*")):
+        frame = pd.read_csv(path, keep_default_na=False, na_values=[""])
+        is_test = np.random.default_rng(0).random(len(frame)) < TEST_SHARE
+        train, test = frame[~is_test], frame[is_test]
+        train.to_csv(folder / "train.csv", index=False)
+        test.to_csv(folder / "test.csv", index=False)
+        is_regression = data.name == "regression"
+        model, task = folder / "table.nv", ["--task", "regression"] * is_regression
+        used = facts_from("fit", folder / "train.csv", "--target", "label", "-o", model, *task)
+        scores = facts_from("evaluate", model, folder / "test.csv")
+        kind = "WeightedNeighborsRegressor" if is_regression else "WeightedNeighborsClassifier"
+        estimator = getattr(nearvote, kind)().fit(train.drop(columns="label"), train["label"])
+        answers, truth = estimator.predict(test.drop(columns="label")), test["label"].to_numpy()
+        error = (
+            np.mean((answers - truth) ** 2) ** 0.5 if is_regression else np.mean(answers != truth)
+        )
+        print(
+            f"| {path.name.partition('.')[0]} | {len(train):,} | {used['rows']:,} | "
+            f"{scores['rmse' if is_regression else 'error']:.4g} | {error:.4g} |",
+            flush=True,
+        )
+
+
+def facts_from(*arguments: str | Path) -> dict[str, Any]:
+    line = [sys.executable, "-m", "nearvote", *arguments, "--json"]
+    return json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=float, nargs="+", default=[1e6, 1e7, 1e8])
     parser.add_argument("--peer-rows", type=float, default=1e7, help="the most to give the peer")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--tables", type=Path, help="compare errors on this folder's tables instead"
+    )
     options = parser.parse_args()
+    if options.tables:
+        with tempfile.TemporaryDirectory() as name:
+            compare_tables(Path(name), options.tables)
+        return
     counts = list(map(int, options.rows))
     work = two_gaussians(TRAINING_ROWS, len(COLUMNS), min(max(counts), 10**7), K, "float64")
     model = nearvote.WeightedNeighborsClassifier(K, weights="uniform").fit(work.X, work.y)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_consistent_length
 
-from nearvote._base.spelling import Vocabulary, find_columns, listing
+from nearvote._base.spelling import Vocabulary, find_columns, listing, source_columns
 from nearvote._base.types import Rows
 from nearvote._classifier import WeightedNeighborsClassifier
 from nearvote._model.model import Model, Origin
@@ -117,12 +117,7 @@ class TableModel:
                 )
             given = [table.column(place) for place in range(len(wanted))]
         else:
-            try:
-                places = find_columns(wanted, map(str, header))
-            except ValueError as error:
-                raise ValueError(f"In X, {error}") from None
-            everything = columns_of(X)
-            given = [read_column(everything[place]) for place in places]
+            given = _named_columns(wanted, list(map(str, header)), columns_of(X))
         return table_of([*map(self._respelled, self.columns, given)], wanted)
 
     def _respelled(self, column: Column, cells: Cells) -> Cells:
@@ -172,6 +167,27 @@ class _TableMethod:
     def __call__(self, X: Any = None, *arguments: Any, **options: Any) -> Any:
         method = getattr(self._model.estimator, self.__name__)
         return method(None if X is None else self._model.transform(X), *arguments, **options)
+
+
+def _named_columns(wanted: list[str], header: list[str], columns: list[Any]) -> list[Cells]:
+    """The features ``name[0]``, ``name[1]`` and so on may come as one column of vectors."""
+    sources = source_columns(wanted, header)
+    try:
+        places = find_columns([name for name, _ in sources], header)
+    except ValueError as error:
+        raise ValueError(f"In X, {error}") from None
+    given: list[Cells] = []
+    for place, (name, width) in zip(places, sources, strict=True):
+        if not width:
+            given.append(read_column(columns[place]))
+            continue
+        cells = columns[place]
+        vectors = cells.to_pylist() if hasattr(cells, "to_pylist") else cells
+        rows = [vector if np.ndim(vector) else [np.nan] * width for vector in vectors]
+        if any(len(row) != width for row in rows):
+            raise ValueError(f"Column {name!r} of X must hold lists of {width} numbers.")
+        given += map(read_column, np.array(rows, float).reshape(-1, width).T)
+    return given
 
 
 def _places(vocabulary: Vocabulary, cells: NDArray[Any]) -> NDArray[Any]:

@@ -25,9 +25,9 @@ sys.path.insert(0, str(TESTS))
 from model_surgery import members_of, npy, resealed, with_entry, with_member  # noqa: E402
 
 with atheris.instrument_imports(include=["nearvote"]):
+    from nearvote._base.run import Run
     from nearvote._storage.file import read_model, write_model
     from nearvote.cli.info import show_model
-    from nearvote.cli.models import estimator_of
 
 SEEDS = [path.read_bytes() for path in sorted((TESTS / "models").glob("*.nv"))]
 NUMBERS = [0, 1, -1, 2, 3, 0.5, 1e-320, 1e308, 2**31, 2**63, 10**30, 10**400, np.nan, np.inf]
@@ -101,9 +101,8 @@ def check(data: bytes) -> None:
     with suppress(ValueError):
         write_model(model, io.BytesIO())
     with suppress(ValueError):
-        estimator = estimator_of(model).set_params(n_jobs=1, verbose=False)
-        assert len(estimator.predict(np.ones((2, estimator.n_features_in_)))) == 2
-        estimator.predict()
+        assert len(model.predict(np.ones((2, model.space.width)), Run(1))) == 2
+        model.predict(None, Run(1))
 
 
 if __name__ == "__main__":

@@ -98,12 +98,20 @@ def element_names(name: str, width: int) -> list[str]:
     return [f"{name}[{i}]" for i in range(width)]
 
 
-def source_columns(names: Sequence[str]) -> list[tuple[str, int]]:
-    """Undoes ``element_names``: each column's name, and its vectors' length or 0."""
+def source_columns(names: Sequence[str], header: Iterable[str] = ()) -> list[tuple[str, int]]:
+    """Undoes ``element_names``: each column's name, and its vectors' length or 0.
+
+    The elements stay apart if ``header`` has them as columns of their own.
+    """
+    present = set(map(column_key, header))
     found = []
     for stem, run in groupby(names, lambda name: (m := _ELEMENT.fullmatch(name)) and m[1]):
         members = list(run)
-        if stem and members == element_names(stem, len(members)):
+        if (
+            stem
+            and members == element_names(stem, len(members))
+            and column_key(members[0]) not in present
+        ):
             found.append((stem, len(members)))
         else:
             found += [(name, 0) for name in members]

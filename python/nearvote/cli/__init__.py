@@ -22,6 +22,9 @@ from nearvote.cli.messages import tell
 
 _EXTRA = ["pyarrow", "webencodings", "python_calamine"]
 _FAILURE = 1
+#: Predicting needs no BLAS threads, which spin for a tenth of a second as they start, nor the huge
+#: pages that pyarrow's own allocator has cleared.
+_QUICK_START = {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
 #: Python's own 5 ms would stall the thread that loads a model at each piece that it reads.
 _SWITCH_SECONDS = 1e-4
 # A shell reports death by a signal as this plus the signal's number.
@@ -62,6 +65,9 @@ def _run(options: Namespace) -> None:
         return
     if options.model == options.table == "-":
         raise ValueError("the model and the table cannot both come from standard input.")
+    if "numpy" not in sys.modules:
+        for name, value in _QUICK_START.items():
+            os.environ.setdefault(name, value)
     load = partial(_imported("streams").load_model, options.model)
     usual = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nearvote._base.progress import row_progress
-from nearvote._base.spelling import Vocabulary, column_key, listing, quoted, source_columns
+from nearvote._base.spelling import Vocabulary, listing, quoted, source_columns
 from nearvote._base.types import Mask
 from nearvote._model.model import Model
 from nearvote._space.columns import (
@@ -207,9 +207,7 @@ def _find_sources(
             given = counted(len(places), "column")
             raise ValueError(f"--features names {given}, but the model takes {len(widths):,}.")
     elif names and not (options.no_header and len(rest) == len(columns)):
-        wanted = source_columns(names)
-        if set(map(column_key, names)) <= set(map(column_key, table.header)):
-            wanted = [(name, 0) for name in names]
+        wanted = source_columns(names, table.header)
         places, widths = table.find([name for name, _ in wanted]), [width for _, width in wanted]
     elif len(lists) == 1:
         places, widths = lists, [len(columns)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -66,12 +67,15 @@ def kind_of(
         return "date"
     if holds_vectors(cells.type):
         return "vector" if vector_width(cells) else Unused("its lists differ in length")
+    if pa.types.is_binary(cells.type):  # older programs do not mark their text as such
+        with suppress(pa.ArrowInvalid):
+            cells = cells.cast(pa.string())
     if cells.type != pa.string():
         return Unused(f"it holds {cells.type}, which is neither numbers nor text")
     if cells.nbytes > _PROSE_BYTES * len(cells):
         return Unused("it holds free text", "--text")
     # A spread of rows settles most columns of numbers, and spares counting all their values.
-    cells = cells.cast(pa.large_string())
+    cells = cells.cast(pa.large_string()).fill_null("")
     spread = pc.unique(cells.take(np.arange(0, len(cells), len(cells) // _SAMPLED_ROWS + 1)))
     if len(spread) > _FEW and is_number(spread).mean() > _NEARLY_ALL:
         return "number"

@@ -216,16 +216,24 @@ def _parquet_file(source: IO[bytes] | str) -> pq.ParquetFile:
 
 
 def _parquet_batches(file: pq.ParquetFile, names: list[str]) -> Iterator[pa.RecordBatch]:
-    """The size in the file says little of the size in memory, so a few rows are measured first."""
+    """A batch is sized by the file's own account and by its first rows, whichever is larger.
+
+    The account leaves out what a dictionary saves, and the first rows may be unusually short.
+    """
     probe = next(file.iter_batches(_PROBED_ROWS, columns=names, use_threads=False), None)
-    if probe is not None:
-        size = _batch_rows(len(probe), probe.nbytes)
-        yield from file.iter_batches(size, columns=names, use_threads=False)
+    if probe is None:
+        return
+    size, wanted = _batch_rows(len(probe), probe.nbytes), set(names)
+    leaves = [i for i in range(len(file.schema)) if file.schema.column(i).path in wanted]
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        stored = sum(group.column(leaf).total_uncompressed_size for leaf in leaves)
+        size = min(size, _batch_rows(group.num_rows, stored)) if group.num_rows else size
+    yield from file.iter_batches(size, columns=names, use_threads=False)
 
 
 def _batch_rows(rows: int, size: int) -> int:
     """How many rows make a batch, if so many ``rows`` take ``size`` bytes."""
-    return max(1, min(_BATCH_ROWS, _BATCH_BYTES * rows // max(size, 1)))
+    return max(1, min(_BATCH_ROWS, _BATCH_BYTES * rows // size if size else _BATCH_ROWS))
 
 
 def _outline(path: str) -> tuple[pa.Schema, int]:
