@@ -1,11 +1,17 @@
 cmake_minimum_required(VERSION 3.22...4.0)
+if(CMAKE_GENERATOR MATCHES "Visual Studio" AND NOT CMAKE_GENERATOR_TOOLSET AND NOT CMAKE_TOOLCHAIN_FILE)
+  set(CMAKE_TOOLCHAIN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/cmake/visual_studio.cmake)
+endif()
 project(nearvote VERSION 0.1.0 LANGUAGES CXX)
 
 set(standalone OFF)
 if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
   set(standalone ON)
 endif()
-option(NEARVOTE_OPENMP "Run batches on several threads, where OpenMP is found" ON)
+# On macOS and Windows, a second copy of LLVM's OpenMP runtime ends the process, and other wheels
+# bring the first.
+string(COMPARE EQUAL "${CMAKE_SYSTEM_NAME}" Linux is_linux)
+option(NEARVOTE_OPENMP "Take threads from OpenMP if it is found, not from our own pool" ${is_linux})
 option(NEARVOTE_TESTS "Build the C++ tests" ${standalone})
 option(NEARVOTE_BENCH "Build the benchmark harness" ${standalone})
 option(NEARVOTE_FUZZ "Link the fuzzing harness with libFuzzer (Clang only)" OFF)
@@ -18,7 +24,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-add_compile_options(-Wall -Wextra)
+include(cmake/compiler.cmake)
 
 include(GNUInstallDirs)
 add_subdirectory(cpp)

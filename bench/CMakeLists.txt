@@ -5,11 +5,10 @@ add_executable(nearvote_bench
   ${tests}/oracle.cpp ${tests}/samples.cpp
 )
 target_include_directories(nearvote_bench PRIVATE ${tests})
-target_compile_options(nearvote_bench PRIVATE -ffp-contract=off)
+target_compile_options(nearvote_bench PRIVATE ${arithmetic})
 target_link_libraries(nearvote_bench PRIVATE nearvote::nearvote)
 
 # The search's own selector is a kernel, so its stage is compiled once per vector width too.
-get_directory_property(lane_counts DIRECTORY ${PROJECT_SOURCE_DIR}/cpp DEFINITION lane_counts)
 foreach(lanes IN LISTS lane_counts)
   add_library(bisection_${lanes} OBJECT harness/bisection.cpp)
   target_include_directories(bisection_${lanes} PRIVATE

@@ -7,15 +7,10 @@ target_include_directories(nearvote PUBLIC
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
 )
 target_include_directories(nearvote PRIVATE src)
-
-# A fused multiply-add that the compiler chose would round differently from one CPU to the next.
-set(arithmetic -ffp-contract=off -fno-math-errno -fno-trapping-math)
 target_compile_options(nearvote PRIVATE ${arithmetic})
 
 # The kernels are compiled once per vector width; src/search/kernels/target.hpp names the instruction sets.
-set(lane_counts 4)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND lane_counts 8 16)
+if(NEARVOTE_TARGETS_X86)
   target_compile_definitions(nearvote PRIVATE NEARVOTE_X86_KERNELS)
 endif()
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/*/kernels/*.cpp)
@@ -27,6 +22,8 @@ foreach(lanes IN LISTS lane_counts)
   target_sources(nearvote PRIVATE $<TARGET_OBJECTS:kernels_${lanes}>)
 endforeach()
 
+find_package(Threads REQUIRED)
+target_link_libraries(nearvote PRIVATE Threads::Threads)
 if(NEARVOTE_OPENMP)
   find_package(OpenMP COMPONENTS CXX)
 endif()
@@ -35,7 +32,7 @@ if(NEARVOTE_OPENMP AND OpenMP_CXX_FOUND)
   target_link_libraries(nearvote PRIVATE OpenMP::OpenMP_CXX)
 else()
   set(uses_openmp OFF)
-  message(WARNING "Building without OpenMP: nearvote will use one thread.")
+  message(STATUS "Building without OpenMP: nearvote will use its own pool of threads.")
 endif()
 
 # The wheel takes the component "python" alone.

@@ -23,7 +23,6 @@ def main(expects_openmp):
     assert (package / "_core.pyi").exists()
     info = nearvote.build_info()
     assert info["openmp"] == expects_openmp
-    assert expects_openmp or info["threads"] == 1
 
     X, y = load_digits(return_X_y=True)
     X = X + np.random.default_rng(0).normal(size=X.shape)  # so that no distances tie
@@ -43,12 +42,13 @@ def main(expects_openmp):
         expected = theirs.predict(X[test])
         assert_array_equal(ours.predict(X[test]), expected)
 
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_array_equal(ours.predict(X[test]), expected), daemon=True
-    )
-    child.start()
-    child.join(120)
-    assert child.exitcode == 0
+    if sys.platform == "linux":
+        child = multiprocessing.get_context("fork").Process(
+            target=lambda: assert_array_equal(ours.predict(X[test]), expected), daemon=True
+        )
+        child.start()
+        child.join(120)
+        assert child.exitcode == 0
     print("ok:", sys.version.split()[0], info)
 
 

@@ -2,7 +2,6 @@
 
 import inspect
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -11,6 +10,10 @@ from pathlib import Path
 
 import pytest
 
+if sys.platform == "linux":
+    import resource
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 #: Only a hang takes this long.

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 
 #include "arrays.hpp"
@@ -14,6 +15,14 @@ struct ArithmeticBlock {
 };
 
 }  // namespace
+
+// threadpoolctl finds a library's threads by C functions that it exports; see _base/pool_limit.py.
+extern "C" PYBIND11_EXPORT int nearvote_available_threads() {
+  return static_cast<int>(nearvote::available_threads());
+}
+extern "C" PYBIND11_EXPORT void nearvote_limit_threads(int threads) {
+  nearvote::limit_threads(static_cast<std::size_t>(std::max(threads, 1)));
+}
 
 PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.doc() = "The compiled core of nearvote. Private: it only converts and calls.";

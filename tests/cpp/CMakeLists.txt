@@ -4,7 +4,7 @@ add_library(test_support STATIC check.cpp oracle.cpp samples.cpp)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC nearvote::nearvote)
 # The oracle must round as the definition does.
-target_compile_options(test_support PUBLIC -ffp-contract=off)
+target_compile_options(test_support PUBLIC ${arithmetic})
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.cpp)
 add_executable(nearvote_tests main.cpp ${tests})

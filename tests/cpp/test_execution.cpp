@@ -59,7 +59,6 @@ TEST(an_interrupt_stops_a_search_and_leaves_the_index_usable) {
 }
 
 TEST(an_interrupt_reaches_other_threads_after_the_caller_has_no_work_left) {
-  if (!built_with_openmp()) return;
   const auto caller = std::this_thread::get_id();
   const auto endless_on_other_threads = [&](Worker& worker) {
     while (std::this_thread::get_id() != caller) worker.checkpoint();

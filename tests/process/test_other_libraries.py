@@ -18,7 +18,7 @@ import oracle
 from nearvote import NeighborIndex, _core
 from subprocesses import TIMEOUT, exit_code_in_fork, linux_only, run_isolated
 
-pytestmark = linux_only
+needs_openmp = pytest.mark.skipif(not _core.built_with_openmp(), reason="needs OpenMP")
 
 
 def search_in_a_fork():
@@ -32,9 +32,11 @@ def search_in_a_fork():
     print(*(library["filepath"] for library in threadpool_info()))
 
 
+@linux_only
+@needs_openmp
 def test_a_fork_where_libgomp_is_really_llvms_runtime(tmp_path):
     installed = [*Path("/usr/lib").glob("*/libomp.so.5"), *Path(sys.prefix).glob("lib/libomp.so")]
-    if not installed or not _core.built_with_openmp():
+    if not installed:
         pytest.skip("needs LLVM's OpenMP runtime")
     (tmp_path / "libgomp.so.1").symlink_to(installed[0])
     loaded = run_isolated(search_in_a_fork, LD_LIBRARY_PATH=str(tmp_path))
@@ -60,7 +62,9 @@ print(nearvote.build_info()["threads"], *set().union(*(os.sched_getaffinity(int(
     return threads, sorted(used)
 
 
-@pytest.mark.skipif(nearvote.build_info()["threads"] < 2, reason="needs OpenMP and two CPUs")
+@linux_only
+@needs_openmp
+@pytest.mark.skipif(nearvote.build_info()["threads"] < 2, reason="needs two CPUs")
 @pytest.mark.parametrize(
     ("imports", "cpu_count", "environment"),
     [
@@ -80,6 +84,9 @@ FLUSH_BITS = {"x86_64": (7, 0x8040), "aarch64": (0, 1 << 24)}
 
 
 def flush_to_zero():
+    if sys.platform == "win32":
+        ctypes.cdll.ucrtbase._controlfp(0x01000000, 0x03000000)  # _DN_FLUSH, within _MCW_DN
+        return
     libm = ctypes.CDLL(ctypes.util.find_library("m"))
     settings = (ctypes.c_uint32 * 8)()
     libm.fegetenv(settings)
@@ -112,6 +119,9 @@ def search_under_flush_to_zero():
     assert flushes()
 
 
-@pytest.mark.skipif(platform.machine() not in FLUSH_BITS, reason="knows two kinds of CPU")
+@pytest.mark.skipif(
+    sys.platform != "win32" and (sys.platform != "linux" or platform.machine() not in FLUSH_BITS),
+    reason="knows Windows, and Linux on two kinds of CPU",
+)
 def test_flush_to_zero_changes_no_neighbour_and_stays_on():
     run_isolated(search_under_flush_to_zero)

@@ -93,7 +93,6 @@ def ask_for_too_many_threads():
     assert_array_equal(index.query(Q[:100])[1], expected)
 
 
-@pytest.mark.skipif(not nearvote.build_info()["openmp"], reason="needs OpenMP")
 def test_a_model_is_usable_after_its_threads_could_not_start():
     run_isolated(ask_for_too_many_threads)
 

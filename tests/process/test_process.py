@@ -25,13 +25,11 @@ import nearvote
 import oracle
 from nearvote import NeighborIndex, _core
 from nearvote import WeightedNeighborsClassifier as Classifier
-from nearvote._base import runtime
+from nearvote._base import runtime, system
 from samples import labelled
-from subprocesses import TIMEOUT, exit_code_in_fork, linux_only, run_isolated
+from subprocesses import TIMEOUT, exit_code_in_fork, linux_only, needs_fork, run_isolated
 
-needs_two_threads = pytest.mark.skipif(
-    nearvote.build_info()["threads"] < 2, reason="needs OpenMP and two CPUs"
-)
+needs_two_threads = pytest.mark.skipif(nearvote.build_info()["threads"] < 2, reason="needs 2 CPUs")
 
 
 def fitted(**options):
@@ -55,7 +53,7 @@ def ctrl_c_inside(call):
             frame = sys._current_frames()[main]
             seen = (frame, frame.f_lasti)
             if seen == last_seen and call in traceback.format_stack(frame, 1)[0]:
-                os.kill(os.getpid(), signal.SIGINT)
+                signal.raise_signal(signal.SIGINT)
                 return
             if time.monotonic() > deadline:
                 sys.stderr.write(f"The call {call} was never seen.\n")
@@ -142,11 +140,12 @@ def fork_after_predicting():
         other_thread.submit(predict_and_fork, 1).result()
 
 
+@needs_fork
 def test_forked_children_fit_and_predict_after_their_parent_did():
     run_isolated(fork_after_predicting)
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=needs_fork)])
 def test_multiprocessing(method):
     model, Q, expected = fitted(n_jobs=2)
     with multiprocessing.get_context(method).Pool(1) as pool:
@@ -252,13 +251,33 @@ def test_cpu_quota(tmp_path, groups, files, expected):
     for name, text in {**files, "proc/self/cgroup": groups}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert runtime.cpu_quota(str(tmp_path)) == expected
+    assert system.cpu_quota(str(tmp_path)) == expected
 
 
-def test_a_build_without_openmp_says_so_when_asked_for_threads(monkeypatch):
-    monkeypatch.setattr(_core, "built_with_openmp", lambda: False)
-    with pytest.warns(RuntimeWarning, match="n_jobs=2 has no effect.*without OpenMP"):
-        NeighborIndex([[0.0], [1.0]], n_jobs=2)
+def print_threads_that_worked():
+    """Those that took a share of the CPU time of a long search."""
+    X = np.random.default_rng(0).random((3000, 30))
+    index = NeighborIndex(X, algorithm="brute", p=3, n_jobs=2)
+    process, caller = time.process_time(), time.thread_time()
+    index.query(X[:600])
+    process, caller = time.process_time() - process, time.thread_time() - caller
+    print(1 + (process - caller > process / 10))
+
+
+def test_every_build_has_threads():
+    assert run_isolated(print_threads_that_worked, OPENBLAS_NUM_THREADS="1") == "2"
+
+
+@needs_two_threads
+def test_threadpoolctl_limits_the_default_for_a_while():
+    before = nearvote.build_info()["threads"]
+    with threadpool_limits(1, user_api="openmp"):
+        assert nearvote.build_info()["threads"] == 1
+    assert nearvote.build_info()["threads"] == before
+
+
+def test_physical_memory_is_a_plausible_number_of_bytes():
+    assert 2**28 < system.physical_memory() < 2**46
 
 
 def global_settings():

@@ -9,16 +9,16 @@ namespace nearvote {
 // settings of its own, and the margins of docs/exactness.md hold only under the defaults.
 class DefaultArithmetic {
  public:
-  DefaultArithmetic() {
-    std::fegetenv(&found_);
-    std::fesetenv(FE_DFL_ENV);
-  }
+  DefaultArithmetic();
   DefaultArithmetic(const DefaultArithmetic&) = delete;
   DefaultArithmetic& operator=(const DefaultArithmetic&) = delete;
-  ~DefaultArithmetic() { std::fesetenv(&found_); }
+  ~DefaultArithmetic();
 
  private:
   std::fenv_t found_{};
+  // On x86, the register that controls vector arithmetic. Not every C library counts it as part of
+  // the environment.
+  [[maybe_unused]] unsigned found_control_ = 0;
 };
 
 }  // namespace nearvote

@@ -14,9 +14,14 @@ struct Execution {
   std::function<void(double)> monitor = nullptr;
 };
 
-// What OpenMP's settings and the affinity mask allow now; 1 in a build without OpenMP.
+// How many threads OpenMP's settings and the affinity mask allow now.
 std::size_t available_threads();
 
+// Sets the limit on available_threads() that OMP_NUM_THREADS sets at the start. With OpenMP it
+// holds for the calling thread, and without it for the process.
+void limit_threads(std::size_t threads);
+
+// Whether the threads are OpenMP's. If not, they come from a pool of nearvote's own.
 bool built_with_openmp();
 
 }  // namespace nearvote

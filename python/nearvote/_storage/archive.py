@@ -15,6 +15,8 @@ from typing import Any, BinaryIO
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from nearvote._base.system import physical_memory
+
 DOCUMENT = "model.json"
 MAX_DOCUMENT_BYTES = 32 * 2**20
 #: Booleans, integers, floats, durations, dates, bytes and text.
@@ -25,10 +27,6 @@ _SIGNATURE = b"PK\x03\x04"
 _SEAL = b"nearvote sha256:"
 _DIGEST_LENGTH = 64
 _PIECE = 2**18
-
-
-def physical_memory() -> int:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def write_archive(file: BinaryIO, document: Any, arrays: Mapping[str, NDArray[Any]]) -> None:

@@ -16,6 +16,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
+from nearvote._base.system import ENDING_SIGNALS, SIGPIPE, is_closed_pipe
 from nearvote.cli.arguments import make_parser
 from nearvote.cli.background import Job
 from nearvote.cli.messages import tell
@@ -38,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"error: this needs {' and '.join(missing)}. Run: pip install 'nearvote[cli]'")
         return _FAILURE
     # Dying by an exception lets a half-written file be removed. Under nohup, SIGHUP stays ignored.
-    fatal = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    fatal = [s for s in ENDING_SIGNALS if signal.getsignal(s) == signal.SIG_DFL]
     for number in fatal:
         signal.signal(number, lambda number, _: sys.exit(_SIGNALLED + number))
     try:
@@ -46,11 +47,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _SIGNALLED + signal.SIGINT
-    except BrokenPipeError:
-        # Otherwise Python's own flush on leaving would fail, and say so.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _SIGNALLED + signal.SIGPIPE
     except (ValueError, OSError, MemoryError) as error:
+        if is_closed_pipe(error):
+            # Otherwise Python's own flush on leaving would fail, and say so.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _SIGNALLED + SIGPIPE
         tell(f"error: {_cause(error)}")
         return _FAILURE
     finally:

@@ -11,11 +11,11 @@ import numpy as np
 
 from nearvote._base.run import Run
 from nearvote._base.spelling import element_names, quoted
+from nearvote._base.system import physical_memory
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model, Origin
 from nearvote._model.settings import Settings
 from nearvote._space.frames import Categories
-from nearvote._storage.archive import physical_memory
 from nearvote._storage.file import write_model
 from nearvote._vote.weighting import NAMED_SCHEMES
 from nearvote.cli.arguments import MINKOWSKI_METRICS

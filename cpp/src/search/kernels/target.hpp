@@ -48,6 +48,14 @@
 #define NEARVOTE_LEVEL baseline
 #endif
 
+// A universal build for macOS compiles every file for Arm as well. There the wide namespaces hold
+// baseline code, which is never called.
+#ifndef __x86_64__
+#undef NEARVOTE_FEATURES
+#undef NEARVOTE_LANES
+#define NEARVOTE_LANES 4
+#endif
+
 #define NEARVOTE_PRAGMA_TEXT(text) _Pragma(#text)
 #define NEARVOTE_PRAGMA(text) NEARVOTE_PRAGMA_TEXT(text)
 
