@@ -93,12 +93,13 @@ class Forest {
     }
     gains_[cut.slot] += cut.gain;
     const bool is_category = architecture_.features()[cut.feature].is_category;
-    const auto upper = std::ranges::stable_partition(node, [&](std::uint32_t i) {
+    // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile libstdc++'s subrange.
+    const auto upper = std::stable_partition(node.begin(), node.end(), [&](std::uint32_t i) {
       const std::uint32_t slot = slots_[i * features_ + cut.feature];
       return is_category ? slot != cut.slot : slot < cut.slot;
     });
-    grow(node.first(node.size() - upper.size()), depth - 1);
-    grow(node.last(upper.size()), depth - 1);
+    grow({node.begin(), upper}, depth - 1);
+    grow({upper, node.end()}, depth - 1);
   }
 
   Cut best_cut(std::span<const std::uint32_t> node, const Tally& all) {
