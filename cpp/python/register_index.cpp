@@ -97,6 +97,7 @@ void register_index(py::module_& module) {
       .value("plain", DistanceForm::plain)
       .value("cosine", DistanceForm::cosine)
       .value("arc", DistanceForm::arc)
+      .value("squared", DistanceForm::squared)
       .finalize();
 
   py::classh<PointIndex>(module, "PointIndex")

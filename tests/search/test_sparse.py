@@ -56,10 +56,10 @@ def test_many_blocks_of_rows_against_the_definition(metric):
     rng = np.random.default_rng(0)
     n, d = 20_000, 3000
     columns = np.c_[rng.integers(d, size=(n, 3)), rng.integers(4, size=n)]
-    X = sparse.csr_array((rng.random(4 * n), columns.ravel(), np.arange(n + 1) * 4), (n, d))
+    X = sparse.csr_matrix((rng.random(4 * n), columns.ravel(), np.arange(n + 1) * 4), (n, d))
     X.sum_duplicates()
     Q = sparse.vstack([X[:3], X[3:6].multiply(np.arange(d) >= 4)]).tocsr()
-    expected = np.sort(pairwise_distances(*map(sparse.csr_matrix, (Q.tocoo(), X.tocoo())), metric))
+    expected = np.sort(pairwise_distances(Q, X, metric))
     found = NeighborIndex(X, metric=metric).query(Q, 80)[0]
     assert_allclose(found, expected[:, :80], rtol=0, atol=1e-7)
 

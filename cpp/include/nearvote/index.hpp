@@ -20,14 +20,20 @@ namespace nearvote {
 enum class Algorithm : std::uint8_t { automatic, kd_tree, brute };
 
 // Between rows of length 1, the Euclidean distance (a chord) can be reported in two other ways. For
-// `cosine` the index scales the rows itself, and for `arc` the caller does.
-enum class DistanceForm : std::uint8_t { plain, cosine, arc };
+// `cosine` the index scales the rows itself, and for `arc` the caller does. Any Euclidean distance
+// can be `squared`.
+enum class DistanceForm : std::uint8_t { plain, cosine, arc, squared };
 
 // The chord of a right angle. Under cosine distance it is also that of any two rows with no column
 // in which both are non-zero, whatever the rounding, and so of a row of zeros.
 inline constexpr double kRightAngleChord = std::numbers::sqrt2;
 
+// Up to three neighbouring numbers have one rounded root. This is the roundest of them, so the
+// square of the root of a whole number is that number.
+double square_of_root(double root);
+
 inline double in_form(double chord, DistanceForm form) {
+  if (form == DistanceForm::squared) return square_of_root(chord);
   if (form == DistanceForm::cosine) return chord == kRightAngleChord ? 1 : chord * chord / 2;
   return form == DistanceForm::arc ? 2 * std::asin(std::min(chord / 2, 1.0)) : chord;
 }
@@ -60,6 +66,7 @@ class Index final : public PointIndex {
 
   // The distinct rows, which may be stored in a narrower type than they were given in.
   const Matrix& points() const;
+  const Metric& metric() const;
   Algorithm algorithm() const { return algorithm_; }
   SimdLevel simd_level() const { return simd_level_; }
   // Along how many principal axes the filters look, or 0 if they look along the columns.

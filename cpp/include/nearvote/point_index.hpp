@@ -20,6 +20,11 @@ namespace nearvote {
 // more points, in no order. It returns true if the query needs no ranking. All threads call it.
 using Screen = std::function<bool(std::size_t, std::span<const std::uint32_t>)>;
 
+// A watch sees a query's number, and a plain distance that none of its neighbours is beyond. If it
+// returns true, the query is not screened and its ranking has distances. An index that does not ask
+// the watch about a query must treat it that way. All threads call it, maybe twice for one query.
+using Watch = std::function<bool(std::size_t, double)>;
+
 // A demand says how far a search must go: to `count` points; where `masses` is given, to a total of
 // `mass`; or, where `radii` is given, through every point whose reported distance is at most the
 // query's radius.
@@ -31,6 +36,7 @@ struct Demand {
   const Screen* screen = nullptr;      // a shortcut, which an index is free to ignore
   std::span<const double> radii = {};  // one for all queries, or one by query number
   bool takes_remainder = false;        // whether a ranking may end in a Remainder
+  const Watch* watch = nullptr;        // for the dense index alone
 
   bool has_radius() const { return !radii.empty(); }
   double radius(std::size_t query) const { return radii[radii.size() == 1 ? 0 : query]; }

@@ -9,6 +9,8 @@
 
 namespace nearvote {
 
+class Lookout;
+
 // A revised index is a large index less a few of its rows, plus the rows of a small one. It costs
 // far less to make than a new index of those rows, and ranks new queries in the same way. It cannot
 // search for its own points.
@@ -36,6 +38,8 @@ class RevisedIndex final : public PointIndex {
 
   std::shared_ptr<const PointIndex> base_;
   std::shared_ptr<const PointIndex> added_;
+  std::shared_ptr<const Lookout>
+      lookout_;  // over the added points, where they are dense and narrow
   // By point of the base: its number here, or kRemoved. It is empty where no point is gone.
   Buffer<std::uint32_t> renumbered_;
   std::size_t first_added_point_ = 0;

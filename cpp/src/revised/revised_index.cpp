@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "revised/lookout.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
@@ -37,6 +38,11 @@ RevisedIndex::RevisedIndex(std::shared_ptr<const PointIndex> base,
       table.starts.push_back(static_cast<std::uint32_t>(table.rows.size()));
   }
   assign_rows(std::move(table));
+
+  const auto* dense = dynamic_cast<const Index*>(added_.get());
+  if (dense && Lookout::can_watch(*dense) && dynamic_cast<const Index*>(base_.get())) {
+    lookout_ = std::make_shared<Lookout>(*dense);
+  }
 }
 
 void RevisedIndex::keep_rows_of_base(std::span<const std::size_t> removed_rows, RowTable& table) {

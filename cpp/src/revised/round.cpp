@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "nearvote/revised_index.hpp"
+#include "revised/lookout.hpp"
 #include "search/candidate_pool.hpp"
 #include "search/stalled.hpp"
 #include "support/parallel.hpp"
@@ -12,7 +14,8 @@ namespace nearvote {
 
 // A round is the search of a revised index for a run of queries. It has three steps:
 //
-// 1. The added index gives each query's distance to the nearest added point.
+// 1. The added index gives each query's distance to the nearest added point. Where there
+//    is a lookout, that gives a bound on it during the next step instead, which is much faster.
 // 2. The base is searched, and searched farther where removed points leave a ranking short. Most
 //    rankings end before that distance, and go straight to the sink. The others are set aside.
 // 3. For those, the added index is searched in full, and the two rankings are merged.
@@ -29,15 +32,26 @@ class RevisedIndex::Round {
         demand_(&demand),
         make_sink_(&make_sink),
         execution_(&execution),
-        gaps_(rows_.size(), HUGE_VAL),
+        gaps_(rows_.size(), kUnknown),
         stages_(rows_.size(), Stage::short_of_demand),
         set_aside_(rows_.size()) {}
 
   void run() {
-    if (index_->added_) measure_gaps();
+    const bool measures_gaps = index_->added_ && !index_->lookout_;
+    if (measures_gaps) measure_gaps();
+    const Watch watch = [&](std::size_t searched, double reach) {
+      return look_out(places_[searched], reach);
+    };
+    const Screen screen = [&](std::size_t searched, std::span<const std::uint32_t> points) {
+      return screens_out(places_[searched], points);
+    };
+    // The base is searched by count, so its candidates may fall short of a demand for mass.
+    const bool screens = demand_->screen && !measures_gaps && demand_->masses.empty();
     Demand of_base{.count = demand_->count,
-                   .distances = demand_->distances || index_->added_ != nullptr,
-                   .takes_remainder = demand_->takes_remainder};
+                   .distances = demand_->distances || measures_gaps,
+                   .screen = screens ? &screen : nullptr,
+                   .takes_remainder = demand_->takes_remainder,
+                   .watch = index_->lookout_ ? &watch : nullptr};
     while (search(*index_->base_, Stage::short_of_demand, of_base, [&] { return base_sink(); })) {
       of_base.count *= 2;
       of_base.takes_remainder = false;
@@ -51,6 +65,8 @@ class RevisedIndex::Round {
 
  private:
   enum class Stage : std::uint8_t { short_of_demand, set_aside, delivered };
+
+  static constexpr double kUnknown = -1;  // as a gap, it makes every ranking wait for the merge
 
   // This is the part of a base ranking that is not removed, with the points renumbered.
   struct Kept {
@@ -75,11 +91,13 @@ class RevisedIndex::Round {
     for (std::size_t place = 0; place < rows_.size(); ++place) {
       if (stages_[place] != stage) continue;
       places_.push_back(place);
+      if (demand.watch) gaps_[place] = kUnknown;
       rows.push_back(rows_[place]);
       if (demand_->has_radius()) radii.push_back(demand_->radius(first_ + place));
     }
     if (rows.empty()) return false;
     demand.radii = radii;
+    runs_out_ = demand.count >= part.point_count();
     part.search(*queries_, rows, demand, make_sink, *execution_);
     return true;
   }
@@ -93,6 +111,34 @@ class RevisedIndex::Round {
         *execution_);
   }
 
+  bool look_out(std::size_t place, double reach) {
+    // A search that may run out of base points needs the added ones however far they are.
+    if (runs_out_) return true;
+    if (gaps_[place] == kUnknown) {
+      const double gap = index_->lookout_->gap(std::get<Matrix>(*queries_), rows_[place], reach);
+      const DistanceForm form = static_cast<const Index&>(*index_->added_).metric().form;
+      gaps_[place] = gap < HUGE_VAL ? in_form(gap, form) : gap;
+    }
+    return gaps_[place] < HUGE_VAL;
+  }
+
+  // No added point is among the query's neighbours. If no candidate is removed, these are right.
+  bool screens_out(std::size_t place, std::span<const std::uint32_t> points) {
+    constexpr std::size_t kMostRenumbered = 512;
+    std::array<std::uint32_t, kMostRenumbered> renumbered;
+    if (!index_->renumbered_.empty()) {
+      if (points.size() > renumbered.size()) return false;
+      for (std::size_t i = 0; i < points.size(); ++i) {
+        renumbered[i] = index_->renumbered_[points[i]];
+        if (renumbered[i] == kRemoved) return false;
+      }
+      points = std::span(renumbered).first(points.size());
+    }
+    if (!(*demand_->screen)(first_ + place, points)) return false;
+    stages_[place] = Stage::delivered;
+    return true;
+  }
+
   RankingSink base_sink() {
     return [this, sink = (*make_sink_)(), kept = Kept(), outside = std::vector<std::uint32_t>()](
                std::size_t searched, const Ranking& found) mutable {
@@ -100,11 +146,11 @@ class RevisedIndex::Round {
       // A remainder with points beyond it may have too few left, so those are listed instead.
       if (found.remainder && found.remainder->outside.size() > found.points.size()) return;
       Ranking ranking = without_removed(found, kept);
-      if (!found.remainder && !meets_demand(ranking.points) &&
-          found.points.size() < index_->base_->point_count())
-        return;
+      if (!found.remainder && !meets_demand(ranking.points) && !runs_out_) return;
 
-      if (index_->added_ && gaps_[place] <= reach_of(ranking, place)) {
+      // A ranking has no distances if the lookout saw nothing near.
+      const bool may_gain = index_->added_ && (ranking.distances || ranking.points.empty());
+      if (may_gain && gaps_[place] <= reach_of(ranking, place)) {
         set_aside(place, ranking);
         return;
       }
@@ -223,6 +269,7 @@ class RevisedIndex::Round {
   const RankingSinkFactory* make_sink_;
   const Execution* execution_;
   std::vector<double> gaps_;  // by place: the distance to the nearest added point
+  bool runs_out_ = false;     // whether the search under way asks for every point
   std::vector<Stage> stages_;
   std::vector<std::unique_ptr<SetAside>> set_aside_;
   std::vector<std::size_t> places_;  // of the queries in the search under way

@@ -1,6 +1,7 @@
 #include "nearvote/index.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -23,7 +24,8 @@ void require_valid(const Matrix& rows, const Metric& metric) {
   require(rows.rows() <= kMaxRows, "At most 2,147,483,647 training rows are supported.");
   require(rows.columns() <= kMaxColumns, "At most 1,048,576 columns are supported.");
   require(metric.p >= 1, "The Minkowski exponent p must be at least 1.");
-  require(metric.form == DistanceForm::plain || (metric.p == 2 && metric.weights.empty()),
+  require(metric.form == DistanceForm::plain ||
+              (metric.p == 2 && (metric.weights.empty() || metric.form == DistanceForm::squared)),
           "A chord is a Euclidean distance without feature weights.");
   require(metric.weights.empty() || metric.weights.size() == rows.columns(),
           "There must be one feature weight per column.");
@@ -34,6 +36,18 @@ void require_valid(const Matrix& rows, const Metric& metric) {
 }
 
 }  // namespace
+
+double square_of_root(double root) {
+  const auto roundness = [](double value) {
+    return std::countr_zero(std::bit_cast<std::uint64_t>(value));
+  };
+  const double square = root * root;
+  double roundest = square;
+  for (const double other : {std::nextafter(square, 0.0), std::nextafter(square, HUGE_VAL)}) {
+    if (roundness(other) > roundness(roundest) && std::sqrt(other) == root) roundest = other;
+  }
+  return roundest;
+}
 
 Index::Index(const Matrix& given, const IndexOptions& options, const Execution& execution)
     : simd_level_(std::min(options.simd.value_or(SimdLevel::avx512), best_simd_level())),
@@ -64,6 +78,8 @@ Index::Index(const Matrix& given, const IndexOptions& options, const Execution& 
 }
 
 Index::~Index() = default;
+
+const Metric& Index::metric() const { return point_set_->metric; }
 
 const Matrix& Index::points() const { return point_set_->points; }
 

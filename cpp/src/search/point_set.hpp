@@ -43,6 +43,7 @@ inline double plain_radius(double radius, DistanceForm form) {
   constexpr double kRoundingUp = 1 + 0x1p-40;
   constexpr double kSquareUnderflows = 0x1p-500;
   if (form == DistanceForm::plain) return radius;
+  if (form == DistanceForm::squared) return std::sqrt(radius) * kRoundingUp + kSquareUnderflows;
   if (form == DistanceForm::cosine) return std::sqrt(2 * radius) * kRoundingUp + kSquareUnderflows;
   return radius < std::numbers::pi ? 2 * std::sin(radius / 2) * kRoundingUp + kSquareUnderflows
                                    : HUGE_VAL;

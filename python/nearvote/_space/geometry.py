@@ -139,6 +139,10 @@ class _Cosine(Geometry):
     form = _core.DistanceForm.cosine
 
 
+class _SquaredEuclidean(Geometry):
+    form = _core.DistanceForm.squared
+
+
 class _Correlation(_Embedding):
     """Correlation is the cosine distance between rows less their means."""
 
@@ -316,7 +320,7 @@ def _named_geometry(name: str, p: Any, parameters: dict[str, Floats], rows: Rows
             raise ValueError("The seuclidean metric needs metric_params={'V': variances above 0}.")
         return Geometry(2.0, 1 / parameters["V"])
     if name == "sqeuclidean":
-        return Computed(named_distances(name, **parameters))
+        return _SquaredEuclidean(2.0, parameters.get("w"))
     p = _EXPONENTS.get(name, p)
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be a number above 0, not {p!r}.")

@@ -253,7 +253,7 @@ class ExactSearch::Walk {
       any_tied = any_tied || tied_[size] != 0;
     }
     (*job_->sink)(member.number, {std::span(points_).first(size), any_tied ? tied_.data() : nullptr,
-                                  demand.distances ? distances_.data() : nullptr});
+                                  demand.distances || demand.watch ? distances_.data() : nullptr});
   }
 
   const PointSet* set_;

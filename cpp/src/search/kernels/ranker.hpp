@@ -19,7 +19,7 @@ class Ranker {
   NEARVOTE_INLINE bool screens_out(const Query& query, Selector& selector) const {
     const Screen* screen = job_->demand.screen;
     KeyList& candidates = selector.candidates();
-    return screen && !job_->demand.has_radius() &&
+    return screen && !job_->demand.has_radius() && !is_watched(query, selector) &&
            (*screen)(query.number(), {candidates.points(), candidates.size()});
   }
 
@@ -42,10 +42,20 @@ class Ranker {
     }
     while (any_tied_ && end < size && tied_[end] != 0) ++end;
     if (job_->demand.has_radius()) end = count_within_radius(query, end);
-    hand_over(query, {sorter_.points(), end});
+    hand_over(query, {sorter_.points(), end},
+              is_watched(query, selector) || job_->demand.distances);
   }
 
  private:
+  NEARVOTE_INLINE bool is_watched(const Query& query, const Selector& selector) const {
+    const Watch* watch = job_->demand.watch;
+    if (!watch) return false;
+    const Margin& margin = query.margin();
+    const float key = margin.widen(selector.bound());
+    const double reach = (margin.squares_keys ? std::sqrt(key) : key) / set_->frame.unit;
+    return (*watch)(query.number(), key < kUnbounded ? reach : HUGE_VAL);
+  }
+
   // Only the margin has let in points beyond the radius, so they are few, and the last in order.
   [[gnu::noinline]] std::size_t count_within_radius(const Query& query, std::size_t count) {
     const double radius = job_->demand.radius(query.number());
@@ -110,9 +120,10 @@ class Ranker {
     any_tied_ = any_tied;
   }
 
-  NEARVOTE_INLINE void hand_over(const Query& query, std::span<const std::uint32_t> points) {
+  NEARVOTE_INLINE void hand_over(const Query& query, std::span<const std::uint32_t> points,
+                                 bool with_distances) {
     Ranking ranking{points, any_tied_ ? tied_.data() : nullptr};
-    if (job_->demand.distances) {
+    if (with_distances) {
       exact_.measure(query.values(), points, distances_.data());
       if (set_->metric.form != DistanceForm::plain) {
         for (std::size_t i = 0; i < points.size(); ++i)
