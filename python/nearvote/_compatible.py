@@ -17,7 +17,7 @@ from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
 from nearvote._search.index import Within, by_query
-from nearvote._space.table import Table, column_names, read_table
+from nearvote._space.table import Table, bits_of, column_names, read_table
 from nearvote._storage.document import document_of, model_of
 
 _TREES = ("kd_tree", "ball_tree")
@@ -82,6 +82,8 @@ class Adapter:
         return p
 
     def _table_of(self, X: Any) -> Table:
+        if bits := bits_of(X, self.metric):
+            return bits
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size > 0
         if is_sparse(X) and X.ndim == 2 and 0 not in X.shape:
             return read_table(X)

@@ -41,7 +41,7 @@ class NeighborIndex:
         expected_k: int = 16,
         n_jobs: int | None = None,
     ) -> None:
-        table = read_training_table(X)
+        table = read_training_table(X, metric)
         rows = numeric_rows(table)
         geometry = make_geometry(Metric(metric, p, metric_params), rows)
         require_true_zeros(table, geometry)

@@ -145,7 +145,13 @@ class KNeighborsClassifier(_Classifier, _NearestVote, sklearn.neighbors.KNeighbo
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote, or a list of those with one for each label column."""
         model, table, run = self._ready_to_vote(X)
-        return model.probabilities(table, run)
+        votes = model.probabilities(table, run)
+        if self.weights in (None, "uniform"):
+            # Two of five neighbours must give exactly 0.4, which a user's threshold may be.
+            for own in votes if isinstance(votes, list) else [votes]:
+                fractions = (own * model.weighting.k).round() / model.weighting.k
+                np.copyto(own, fractions, where=np.abs(own - fractions) < VOTE_TOLERANCE)
+        return votes
 
 
 class KNeighborsRegressor(_Regressor, _NearestVote, sklearn.neighbors.KNeighborsRegressor):

@@ -86,6 +86,11 @@ def test_predictions_are_scikit_learns_where_no_rows_tie(name, weights, labels, 
             )
 
 
+def test_uniform_votes_are_exact_fractions():
+    ours, theirs = (model.fit(X, y).predict_proba(Q) for model in both("KNeighborsClassifier", 10))
+    assert_array_equal(ours, theirs)
+
+
 def test_rows_that_tie_for_the_last_rank_share_it():
     model = neighbors.KNeighborsClassifier(2).fit([[0], [-1], [1]], ["a", "b", "c"])
     assert_allclose(model.predict_proba([[0]]), [[0.5, 0.25, 0.25]])

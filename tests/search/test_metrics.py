@@ -43,6 +43,20 @@ def test_bits_are_counted_as_scipy_counts_them(metric, width, simd):
     assert_array_equal(index.rows(), X)
 
 
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_fingerprints_are_tuned_as_numbers_would_be_and_saved_as_bits(metric, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(300, 1000), dtype=np.uint8)
+    y, weights = X[:, :200].sum(axis=1) // 10, np.arange(300) % 3
+    model, plain = (Regressor(metric=metric).fit(rows, y, weights) for rows in (X, X * 1.0))
+    model.save(tmp_path / "model.nv")
+    assert (tmp_path / "model.nv").stat().st_size < X.size / 2
+    loaded = nearvote.load(tmp_path / "model.nv")
+    assert_array_equal(loaded.predict_interval(X[:9]), plain.predict_interval(X[:9]))
+    assert_array_equal(loaded.typicality(X[:9]), plain.typicality(X[:9]))
+    assert_array_equal(loaded.predict(None), plain.predict(None))
+
+
 @pytest.mark.parametrize("levels", [(2, 3), (3, 2), (3, 3)])
 def test_hamming_distance_takes_values_other_than_bits(levels):
     X, Q = (np.random.default_rng(n).integers(n, size=(60, 5)) for n in levels)

@@ -121,6 +121,11 @@ def test_tuning_and_saving_match_the_dense_rows(kind, metric, tmp_path):
         assert_allclose(each.predict(None), dense.predict(None))
     assert_array_equal(dense.predict(sparse.coo_array(Q)), dense.predict(Q))
     assert model.typicality(sparse.csr_array(Q)).shape == (len(Q),)
+    hedged = "predict_set" if kind is Classifier else "predict_interval"
+    for queries in (Q, None):
+        assert np.shape(getattr(model, hedged)(queries)) == np.shape(
+            getattr(dense, hedged)(queries)
+        )
 
 
 def test_unsorted_columns_repeated_entries_and_stored_zeros_are_ordinary():

@@ -79,7 +79,7 @@ def fit_model(
     settings.search_options()  # finds a slip in the parameters before any work
     run = Run(settings.n_jobs, settings.verbose)
     with _core.DefaultArithmetic():
-        table = read_training_table(X)
+        table = read_training_table(X, settings.metric)
         task, facts, unit = _read_facts(settings, table.shape[0], y, sample_weight, groups, time)
         tie_rule = settings.draw_tie_rule()
         facts = replace(facts, priorities=tie_rule.priorities(len(facts)))

@@ -12,7 +12,7 @@ from nearvote import _core
 from nearvote._base.progress import Progress
 from nearvote._base.types import Floats, Hashes, Indices, Rows
 from nearvote._base.validation import is_sparse, require_choice, require_count
-from nearvote._search.stores import Store, make_store
+from nearvote._search.stores import BitStore, Store, make_store
 from nearvote._space import sparse
 from nearvote._space.geometry import Geometry
 
@@ -224,10 +224,12 @@ def _revision_of(
     base: SearchIndex, removed: Indices, added: Rows | None, threads: int
 ) -> SearchIndex:
     added = None if added is None or added.shape[0] == 0 else added.copy()
+    can_revise = base.store.can_revise_with(added)
+    if added is not None and can_revise and isinstance(base.store, BitStore):
+        added = added.astype(bool)
     revision = _Revision(base, removed, added, threads)
     changes = len(removed) + (0 if added is None else added.shape[0])
-    is_light = changes * _REBUILD_ONE_IN <= base.shape[0]
-    if is_light and base.store.can_revise_with(added):
+    if can_revise and changes * _REBUILD_ONE_IN <= base.shape[0]:
         return revision
     return revision.settled()
 
@@ -254,4 +256,7 @@ def hash_rows(rows: Rows, threads: int) -> Hashes:
     """Equal rows get equal hashes."""
     if is_sparse(rows):
         return sparse.for_core(rows).hashes(threads)
+    if rows.dtype == bool:  # the core takes floats, so those are made a piece at a time
+        pieces = np.array_split(rows, rows.size // 2**20 + 1)
+        return np.concatenate([hash_rows(piece.astype(np.float32), threads) for piece in pieces])
     return _core.hash_rows(rows, threads)

@@ -99,7 +99,7 @@ class BitStore(Store):
         self.core = _core.BitIndex(self._packed(rows, threads), geometry.bit_metric, threads)
 
     def rows(self) -> Rows:
-        return np.unpackbits(self.core.rows(), axis=1, count=self._width).astype(np.float32)
+        return np.unpackbits(self.core.rows(), axis=1, count=self._width).view(bool)
 
     def queries(self, coordinates: Rows, threads: int) -> "_core.Queries":
         if self._geometry.are_bits(coordinates):
@@ -110,8 +110,9 @@ class BitStore(Store):
         return added is None or self._geometry.are_bits(added)
 
     def _packed(self, rows: Rows, threads: int) -> _core.BitRows:
-        _core.require_finite(rows, threads)
-        return _core.BitRows(np.packbits(rows != 0, axis=1), self._width)
+        if rows.dtype != bool:
+            _core.require_finite(rows, threads)
+        return _core.BitRows(np.packbits(rows.astype(bool, copy=False), axis=1), self._width)
 
 
 class ComputedStore(Store):

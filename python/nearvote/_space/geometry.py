@@ -235,7 +235,7 @@ class Bits(Computed):
 
     def are_bits(self, rows: Rows) -> bool:
         """Jaccard distance takes every value but 0 as a set bit."""
-        if self.bit_metric == _core.BitMetric.jaccard:
+        if rows.dtype == bool or self.bit_metric == _core.BitMetric.jaccard:
             return True
         return np.count_nonzero(rows) == np.count_nonzero(rows == 1)
 

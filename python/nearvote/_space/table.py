@@ -40,7 +40,7 @@ class Table:
         return str(place) if self.names is None else repr(self.names[place])
 
 
-def read_training_table(X: Any) -> Table:
+def read_training_table(X: Any, metric: Any = None) -> Table:
     """Refuses a table past the limits before any of it is read or copied."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
     rows, columns, *_ = (*shape, 0, 0)
@@ -49,13 +49,21 @@ def read_training_table(X: Any) -> Table:
             f"X has shape {X.shape}, but at most {_core.MAX_ROWS:,} training rows and "
             f"{_core.MAX_COLUMNS:,} columns are supported."
         )
-    table = read_table(X)
+    table = bits_of(X, metric) or read_table(X)
     for size, noun in zip(table.shape, ["sample", "feature"], strict=True):
         if size == 0:
             raise ValueError(
                 f"X has 0 {noun}(s) (shape={table.shape}) while a minimum of 1 is required."
             )
     return table
+
+
+def bits_of(X: Any, metric: Any) -> Table | None:
+    """An array of bits as booleans, if the metric counts bits: floats take four times more."""
+    if type(X) is not np.ndarray or X.ndim != 2 or metric not in ("hamming", "jaccard"):
+        return None
+    are_bits = X.dtype.kind in "biu" and X.size > 0 and X.min() >= 0 and X.max() <= 1
+    return Table(X.shape, np.ascontiguousarray(X, bool)) if are_bits else None
 
 
 def read_table(X: Any) -> Table:

@@ -145,7 +145,8 @@ def _fields_of(value: Any) -> Section:
 
 def _entry_of_rows(rows: Any) -> Any:
     if not is_sparse(rows):
-        return rows
+        is_bits = rows.dtype == bool
+        return {"bits": np.packbits(rows, axis=1), "width": rows.shape[1]} if is_bits else rows
     starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
     return {"starts": starts, "columns": columns, "values": rows.data, "width": rows.shape[1]}
 
@@ -154,10 +155,13 @@ def _rows(entry: Any, name: str) -> Any:
     if not isinstance(entry, dict):
         require(is_array(entry, _ROW_TYPES, (None, None)), name)
         return entry
+    width = require_count("width", entry["width"])
+    if "bits" in entry:
+        require(is_array(entry["bits"], [np.uint8], (None, (width + 7) // 8)), name)
+        return np.unpackbits(entry["bits"], axis=1, count=width).view(bool)
     starts, columns, values = entry["starts"], entry["columns"], entry["values"]
     require(is_array(starts, [np.int64], (None,)) and is_array(columns, [np.uint32], (None,)), name)
     require(is_array(values, _ROW_TYPES, (None,)), name)
-    width = require_count("width", entry["width"])
     _core.SparseRows(starts, columns, values, width)  # checks them before SciPy relies on them
     return sparse.csr((values, columns, starts), shape=(len(starts) - 1, width))
 

@@ -57,7 +57,7 @@ def with_clumps(holdout: Holdout, index: SearchIndex) -> Holdout | None:
 
     task, second_groups = holdout.task, None
     parents = None
-    if isinstance(task, Classes) and isinstance(rows, np.ndarray):
+    if isinstance(task, Classes) and isinstance(rows, np.ndarray) and rows.dtype != bool:
         parents = find_parents(rows, outcomes, own, near, threads)
     if parents is not None:
         groups, second_groups = by_row(parents).T
