@@ -31,7 +31,8 @@ def main() -> None:
     print(f"expected error: {model.estimate_.error:.1%} +/- {model.estimate_.std_error:.1%}")
     print(f"error on {len(truth):,} new customers: {1 - model.score(new, truth):.1%}\n")
 
-    first = {name: cells[:1] for name, cells in new.items()}
+    place = np.flatnonzero(model.predict(new) == "left")[:1]
+    first = {name: cells[place] for name, cells in new.items()}
     print(", ".join(f"{name} {cells[0]}" for name, cells in first.items()))
     print(f"  {model.predict(first)[0]}, with probability {model.predict_proba(first).max():.2f}")
     why = model.explain(first, top=3)

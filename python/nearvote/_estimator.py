@@ -22,6 +22,7 @@ from nearvote._model.model import Model
 from nearvote._model.settings import Settings
 from nearvote._model.update import with_classes, with_rows, without_rows
 from nearvote._search.index import by_query
+from nearvote._space.space import text_names
 from nearvote._space.table import read_table
 from nearvote._storage.document import document_of, model_of
 from nearvote._storage.file import save
@@ -111,11 +112,11 @@ class NeighborsEstimator(BaseEstimator):
     def _ready(self, X: Any) -> tuple[Model, Any, Run]:
         """The model, the checked queries, and how to run."""
         model = self.fitted_model()
-        # scikit-learn's checks cost more than a small prediction, so a plain array skips them.
-        if X is not None and (type(X) is not np.ndarray or model.space.names):
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         table = None if X is None else read_table(X)
         if table is not None:
+            # scikit-learn words the complaint about names. Asking it costs more than a prediction.
+            if (table.names or model.space.names) and text_names(table) != model.space.names:
+                validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
             model.space.require_width(table, type(self).__name__)
         return model, table, Run(self.n_jobs, self.verbose)
 

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -86,15 +85,13 @@ def test_pickle_and_joblib_keep_the_answers(model, tmp_path):
 
 @pytest.mark.parametrize("library", [pd, pl])
 def test_frames(library):
-    if sklearn.__version__.startswith("1.6") and not hasattr(library.DataFrame, "__dataframe__"):
-        pytest.skip("scikit-learn 1.6 reads column names through a protocol that polars dropped")
     X, y, Q = labelled("normal", 100, 3)
     train, test = (library.DataFrame(dict(zip("abc", rows.T, strict=True))) for rows in (X, Q))
     names = np.array(["oak", "fir", "elm"])
     model = Classifier(5, weights="optimal").fit(train, library.Series(names[y]))
     assert model.feature_names_in_.tolist() == ["a", "b", "c"]
     assert_array_equal(model.predict(test), clone(model).fit(X, names[y]).predict(Q))
-    with pytest.raises(ValueError, match="same order"):
+    with pytest.raises(ValueError, match="same order|X has the columns"):
         model.predict(test[["b", "a", "c"]])
     with pytest.warns(UserWarning, match="feature names"):
         model.predict(Q)
