@@ -15,6 +15,9 @@ from nearvote._base.run import Run
 from nearvote._base.validation import is_sparse, require_count
 from nearvote._model.evidence import explain
 from nearvote._model.model import Model
+from nearvote._space.columns import DateColumn, TextColumn
+from nearvote._space.geometry import LearnedGeometry
+from nearvote._space.learned import LearnedSpace
 from nearvote._space.table import read_table
 from nearvote._vote.task import Classes, Targets
 from nearvote._vote.weighting import Weighting, implied_k, parse_weights
@@ -27,11 +30,12 @@ try:
 except ImportError as error:
     raise ImportError("nearvote.plot needs matplotlib: pip install 'nearvote[plot]'") from error
 
-__all__ = ["leave_one_out_curves", "neighbors", "regret_ratios", "reliability", "weight_profiles"]
+__all__ = ["importances", "learned_curve", "leave_one_out_curves", "neighbors", "regret_ratios", "reliability", "weight_profiles"]
 
 # A long tail is drawn in full, but the view ends where this much of the weight has been shown.
 _SHOWN_WEIGHT = 0.99
 _NUMBERED_NEIGHBORS = 5
+_SHOWN_CATEGORIES = 30
 
 
 def weight_profiles(
@@ -96,6 +100,52 @@ def leave_one_out_curves(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="n_neighbors", ylabel="held-out loss")
     _legend_beside(ax)
     return ax
+
+
+def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The ``top`` columns of a learned metric, as bars of their ``feature_importances_``."""
+    fitted = model_inside(model)
+    values, columns = _learned_space(fitted).importances, fitted.space.described_columns()
+    order = np.argsort(-values, kind="stable")[: require_count("top", top)][::-1]
+    ax = _axes(ax)
+    ax.barh(range(len(order)), values[order])
+    ax.set_yticks(range(len(order)), [_literal(columns[place].name) for place in order])
+    ax.set(xlabel="importance")
+    return ax
+
+
+def learned_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> Axes:
+    """Where a learned metric places each value of a column, which is given by name or position.
+
+    Values at one height count as alike, and a steep stretch keeps rows apart. Only differences in
+    height mean anything. A date shows its trend. Of many categories, those at both ends are shown.
+    """
+    fitted = model_inside(model)
+    space, columns = _learned_space(fitted), fitted.space.described_columns()
+    places = [place for place, each in enumerate(columns) if column in (place, each.name)]
+    if not places:
+        raise ValueError(f"The model has no column {column!r}.")
+    described, (values, heights) = columns[places[0]], space.curve(places[0])
+    ax = _axes(ax)
+    if isinstance(described, TextColumn):
+        order = np.arange(len(values)) if described.is_ordered else np.argsort(heights)
+        order = np.delete(order, slice(_SHOWN_CATEGORIES // 2, -_SHOWN_CATEGORIES // 2))
+        # A column without any category still has one knot.
+        names = [_literal((*described.categories, "")[int(code)]) for code in values[order]]
+        ax.plot(range(len(order)), heights[order], "o-" if described.is_ordered else "o")
+        ax.set_xticks(range(len(order)), names, rotation=90)
+    else:
+        is_date = isinstance(described, DateColumn)
+        ax.plot(values.astype("datetime64[s]") if is_date else values, heights)
+    ax.set(xlabel=_literal(described.name), ylabel="learned position")
+    return ax
+
+
+def _learned_space(model: Model) -> LearnedSpace:
+    geometry = model.space.geometry
+    if not isinstance(geometry, LearnedGeometry):
+        raise ValueError("The model's metric is a fixed one. Fit it with metric='learned'.")
+    return geometry.space
 
 
 def neighbors(model: Any, query: Any, *, top: int = 30, ax: Axes | None = None) -> Axes:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.calibration import calibration_curve
@@ -145,3 +146,44 @@ def test_reliability_is_scikit_learns_calibration_curve(ax):
         plot.reliability(model, *given, bins=5, ax=ax)
         rates, means = calibration_curve(labels, model.predict_proba(queries)[:, 1], n_bins=5)
         assert_allclose(ax.containers[-1].lines[0].get_xydata(), np.c_[means, rates])
+
+
+@pytest.fixture(scope="module")
+def learned_model():
+    rng = np.random.default_rng(0)
+    table = {
+        "noise": rng.normal(size=900),
+        "dose": rng.uniform(0, 10, 900),
+        "_kind$": rng.choice(["low", "mid", "top"], 900),
+        "day": np.datetime64("2024-01-01") + rng.integers(0, 300, 900),
+    }
+    y = 3 * (table["dose"] > 7) + (table["_kind$"] == "top") + rng.normal(0, 0.1, 900)
+    return WeightedNeighborsRegressor().fit(pd.DataFrame(table), y)
+
+
+def test_importances_are_named_bars_with_the_longest_on_top(learned_model, ax):
+    plot.importances(learned_model, top=2, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["\u200b_kind\\$", "dose"]
+    widths = [bar.get_width() for bar in ax.patches]
+    assert_allclose(widths, learned_model.feature_importances_[[2, 1]])
+
+
+def test_a_learned_curve_is_steepest_at_a_threshold(learned_model, ax):
+    doses, heights = plot.learned_curve(learned_model, "dose", ax=ax).lines[0].get_data()
+    assert doses[np.abs(np.diff(heights)).argmax()] == pytest.approx(7, abs=0.3)
+
+
+def test_a_learned_curve_shows_categories_and_dates(learned_model):
+    kinds, days = Figure().subplots(2)
+    heights = plot.learned_curve(learned_model, 2, ax=kinds).lines[0].get_ydata()
+    by_name = dict(zip([each.get_text() for each in kinds.get_xticklabels()], heights, strict=True))
+    assert abs(by_name["top"] - by_name["mid"]) > 3 * abs(by_name["low"] - by_name["mid"])
+    dates = plot.learned_curve(learned_model, "day", ax=days).lines[0].get_xdata()
+    assert dates[0] == np.datetime64("2024-01-01")
+
+
+def test_pictures_of_the_metric_need_a_learned_one_and_its_column(learned_model, ax):
+    with pytest.raises(ValueError, match="metric='learned'"):
+        plot.importances(WeightedNeighborsClassifier(5).fit(X, Y), ax=ax)
+    with pytest.raises(ValueError, match="no column 'age'"):
+        plot.learned_curve(learned_model, "age", ax=ax)

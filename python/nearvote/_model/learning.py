@@ -27,7 +27,7 @@ _PERIODS = 16
 #: The plain metric is kept unless the learned one gains more than this share, beyond the noise.
 _WORTHWHILE_GAIN = 0.01
 _PROBES = 256
-#: Training counts no row as lighter than this share of the mean, such as one of a class of weight 0.
+#: In training, even a row of a class of weight 0 has this share of the mean mass.
 _LEAST_MASS = 1e-6
 
 #: A split, and all the rows in the metric that its taught ones gave.
