@@ -137,7 +137,9 @@ def main() -> None:
     parser.add_argument("--targets", type=Path, nargs="+", default=[], metavar="FOLDER")
     parser.add_argument("--keep", type=Path, help="a JSON file for the slow models' figures")
     options = parser.parse_args()
-    groups = [(each, False) for each in options.classes] + [(each, True) for each in options.targets]
+    groups = [(each, False) for each in options.classes] + [
+        (each, True) for each in options.targets
+    ]
     if not groups or not all(any(folder.glob("*.csv.gz")) for folder, _ in groups):
         parser.error("name one or more folders that hold .csv.gz files")
     warnings.filterwarnings("ignore", "The least populated class")

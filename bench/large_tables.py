@@ -2,8 +2,8 @@
 
     python bench/large_tables.py [--rows 10000 100000 1000000] [--fashion] [--vectors X.npy y.npy]
 
-Long tables are synthetic, with 20 mixed columns, and are set beside gradient boosting. Wide ones are
-set beside the plain metric.
+Long tables are synthetic, with 20 mixed columns, and stand beside gradient boosting. Wide ones
+stand beside the plain metric.
 """
 
 import argparse
@@ -59,7 +59,9 @@ def compare_long(sizes: list[int]) -> None:
 
 def compare_wide(title: str, X: Array, y: Array, queries: Array, truth: Array) -> None:
     rows = {
-        f'metric="{metric}"': measure(WeightedNeighborsClassifier(metric=metric), X, queries, y, truth)
+        f'metric="{metric}"': measure(
+            WeightedNeighborsClassifier(metric=metric), X, queries, y, truth
+        )
         for metric in ("euclidean", "auto")
     }
     show(f"{title}; times in seconds", pd.DataFrame(rows).T)

@@ -7,6 +7,7 @@ namespace nearvote::python {
 namespace {
 
 using namespace py::literals;
+using Trials = std::vector<std::pair<Array<std::uint32_t>, std::size_t>>;
 using RowLists = std::vector<Array<std::uint32_t>>;
 
 std::shared_ptr<Architecture> make_architecture(const Array<std::size_t>& columns,
@@ -68,9 +69,6 @@ Recipe to_recipe(const py::handle& recipe) {
           .penalties = floats("penalties"),
           .sparsity = number("sparsity"),
           .dropout = number("dropout"),
-          .floor = number("floor"),
-          .momentum = number("momentum"),
-          .memory = number("memory"),
           .seed = recipe.attr("seed").cast<std::uint64_t>()};
 }
 
@@ -79,14 +77,31 @@ std::shared_ptr<Examples> make_examples(Object<Architecture> architecture, const
                                         const OptionalArray<std::int32_t>& classes,
                                         const OptionalArray<float>& targets,
                                         const Array<float>& masses,
+                                        const Array<float>& repeat_masses,
                                         const Array<std::int32_t>& groups, std::size_t threads) {
   const Table table(cells);
   const Architecture& reader = live(architecture);
   return without_gil([&] {
-    return std::make_shared<Examples>(reader, table.matrix(), view(rows), view(classes),
-                                      view(targets), view(masses), view(groups),
+    ExampleFacts facts{to_vector(view(classes)), to_vector(view(targets)), to_vector(view(masses)),
+                       to_vector(view(repeat_masses)), to_vector(view(groups))};
+    return std::make_shared<Examples>(reader, table.matrix(), view(rows), std::move(facts),
                                       interruptible(threads));
   });
+}
+
+std::vector<Trial> to_trials(const Trials& trials) {
+  std::vector<Trial> converted;
+  for (const auto& [rows, held] : trials) converted.push_back({view(rows), held});
+  return converted;
+}
+
+std::vector<double> judge(Object<Examples> examples, const Trials& trials,
+                          const std::vector<Array<float>>& points, std::size_t threads) {
+  const Examples& rows = live(examples);
+  const std::vector<Trial> converted = to_trials(trials);
+  std::vector<std::span<const float>> views;
+  for (const auto& own : points) views.push_back(view(own));
+  return without_gil([&] { return judge_points(rows, converted, views, interruptible(threads)); });
 }
 
 py::array split_gains(Object<Examples> examples, const RowLists& samples,
@@ -113,16 +128,14 @@ Trainer& changeable(Object<Trainer> trainer) {
 }
 
 std::vector<double> train(Object<Trainer> trainer, const RowLists& rows, std::size_t batch_size,
-                          const Array<float>& paces, float averaging, const RowLists& held,
-                          const RowLists& voters, std::size_t threads, const py::object& progress) {
-  if (held.size() != voters.size()) throw py::value_error("Each trial needs its voters.");
+                          const Array<float>& paces, float averaging, const Trials& trials,
+                          std::size_t threads, const py::object& progress) {
   std::vector<Stint> stints;
   for (const auto& own : rows) stints.push_back({view(own), batch_size, view(paces), averaging});
-  std::vector<Trainer::Trial> trials;
-  for (std::size_t i = 0; i < held.size(); ++i) trials.push_back({view(held[i]), view(voters[i])});
+  const std::vector<Trial> converted = to_trials(trials);
   Trainer& networks = changeable(trainer);
   return without_gil(
-      [&] { return networks.train(stints, trials, interruptible(threads, progress)); });
+      [&] { return networks.train(stints, converted, interruptible(threads, progress)); });
 }
 
 py::array copy_of(std::span<const float> values) {
@@ -140,13 +153,12 @@ py::tuple differentiate(Object<Trainer> trainer, std::size_t network,
   return py::make_tuple(loss, gradient.array, saliences.array);
 }
 
-py::tuple principal_axes(const Array<float>& points) {
+py::array principal_axes(const Array<float>& points, std::size_t count) {
   if (points.ndim() != 2) throw py::value_error("Expected a 2D array.");
-  const auto size = static_cast<std::size_t>(points.shape(1));
-  const Output<double> variances({size});
-  const Output<double> axes({size, size});
-  without_gil([&] { find_principal_axes(view(points), variances.values, axes.values); });
-  return py::make_tuple(variances.array, axes.array);
+  const auto width = static_cast<std::size_t>(points.shape(1));
+  const Output<float> axes({count, width});
+  without_gil([&] { find_principal_axes(view(points), width, axes.values); });
+  return axes.array;
 }
 
 }  // namespace
@@ -170,13 +182,14 @@ void register_learning(py::module_& module) {
 
   py::class_<Examples, std::shared_ptr<Examples>>(module, "Examples")
       .def(py::init(&make_examples), "architecture"_a, "cells"_a, "rows"_a, "classes"_a,
-           "targets"_a, "masses"_a, "groups"_a, "threads"_a)
+           "targets"_a, "masses"_a, "repeat_masses"_a, "groups"_a, "threads"_a)
+      .def("judge", &judge, "trials"_a, "points"_a, "threads"_a)
       .def("split_gains", &split_gains, "samples"_a, "outcomes"_a, "trees"_a, "threads"_a);
 
   py::class_<Trainer, std::shared_ptr<Trainer>>(module, "Trainer")
       .def(py::init(&make_trainer), "examples"_a, "recipes"_a)
-      .def("train", &train, "rows"_a, "batch_size"_a, "paces"_a, "averaging"_a, "held"_a,
-           "voters"_a, "threads"_a, "progress"_a = py::none())
+      .def("train", &train, "rows"_a, "batch_size"_a, "paces"_a, "averaging"_a, "trials"_a,
+           "threads"_a, "progress"_a = py::none())
       .def("parameters",
            [](Object<Trainer> self, std::size_t network) {
              return copy_of(live(self).parameters(network));
@@ -191,7 +204,7 @@ void register_learning(py::module_& module) {
            })
       .def("differentiate", &differentiate, "network"_a, "rows"_a);
 
-  module.def("principal_axes", &principal_axes, "points"_a);
+  module.def("principal_axes", &principal_axes, "points"_a, "count"_a);
 }
 
 }  // namespace nearvote::python

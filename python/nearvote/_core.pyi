@@ -238,9 +238,13 @@ class Examples:
         classes: Labels | None,
         targets: Floats | None,
         masses: Floats,
+        repeat_masses: Floats,
         groups: Labels,
         threads: int,
     ) -> None: ...
+    def judge(
+        self, trials: Sequence[tuple[_Places, int]], points: Sequence[_Singles], threads: int
+    ) -> list[float]: ...
     def split_gains(
         self, samples: Sequence[_Places], outcomes: Indices, trees: int, threads: int
     ) -> _Singles: ...
@@ -253,8 +257,7 @@ class Trainer:
         batch_size: int,
         paces: Floats,
         averaging: float,
-        held: Sequence[_Places],
-        voters: Sequence[_Places],
+        trials: Sequence[tuple[_Places, int]],
         threads: int,
         progress: _Progress = None,
     ) -> list[float]: ...
@@ -263,4 +266,4 @@ class Trainer:
     def weights(self, network: int) -> _Singles: ...
     def differentiate(self, network: int, rows: _Places) -> tuple[float, _Singles, Floats]: ...
 
-def principal_axes(points: _Singles) -> tuple[Floats, Floats]: ...
+def principal_axes(points: _Singles, count: int) -> _Singles: ...

@@ -30,7 +30,15 @@ try:
 except ImportError as error:
     raise ImportError("nearvote.plot needs matplotlib: pip install 'nearvote[plot]'") from error
 
-__all__ = ["importances", "learned_curve", "leave_one_out_curves", "neighbors", "regret_ratios", "reliability", "weight_profiles"]
+__all__ = [
+    "importances",
+    "learned_curve",
+    "leave_one_out_curves",
+    "neighbors",
+    "regret_ratios",
+    "reliability",
+    "weight_profiles",
+]
 
 # A long tail is drawn in full, but the view ends where this much of the weight has been shown.
 _SHOWN_WEIGHT = 0.99

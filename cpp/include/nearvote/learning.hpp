@@ -13,14 +13,21 @@
 
 namespace nearvote {
 
-// The examples are the rows that teach a metric. They have classes or else targets.
-struct Examples {
-  // The facts are given for the chosen `rows` of `cells`, in their order. Throws
+// Example facts are what is known of each row that teaches a metric, beside its cells.
+struct ExampleFacts {
+  std::vector<std::int32_t> classes;  // empty if there are targets
+  std::vector<float> targets;         // rows x targets, each of about unit variance
+  std::vector<float> masses;
+  std::vector<float> repeat_masses;  // the part of each mass that may vote for its own row
+  std::vector<std::int32_t> groups;  // rows of one group do not vote for each other
+};
+
+// The examples are the rows that teach a metric.
+struct Examples : ExampleFacts {
+  // The facts are those of the chosen `rows` of `cells`, in their order. Throws
   // std::invalid_argument unless the sizes agree.
   Examples(Architecture architecture, const Matrix& cells, std::span<const std::size_t> rows,
-           std::span<const std::int32_t> classes, std::span<const float> targets,
-           std::span<const float> masses, std::span<const std::int32_t> groups,
-           const Execution& execution);
+           ExampleFacts facts, const Execution& execution);
 
   std::size_t target_count() const { return targets.size() / masses.size(); }
   // Throws std::invalid_argument unless these are the numbers of some examples.
@@ -28,11 +35,19 @@ struct Examples {
 
   Architecture architecture;
   Buffer<float> positions;  // rows x features, from Architecture::locate
-  std::vector<std::int32_t> classes;
-  std::vector<float> targets;  // rows x targets, each of about unit variance
-  std::vector<float> masses;
-  std::vector<std::int32_t> groups;  // rows of one group do not vote for each other
 };
+
+// A trial is some rows that vote, of which the first `held` also judge.
+struct Trial {
+  std::span<const std::uint32_t> rows;
+  std::size_t held = 0;
+};
+
+// For each trial, the loss of a soft vote among its rows at the given points, which are rows x
+// dimensions: the mean log loss, or the mean squared error.
+std::vector<double> judge_points(const Examples& examples, std::span<const Trial> trials,
+                                 std::span<const std::span<const float>> points,
+                                 const Execution& execution);
 
 // Shows where the outcomes jump. For each sample of rows, boosts `trees` small trees on each of the
 // `outcomes`, which are classes or targets, and sums what their cuts gain at each slot.
@@ -58,9 +73,6 @@ struct Recipe {
   std::vector<float> penalties;  // per parameter: the loss gains penalty x parameter^2 / 2
   float sparsity = 0;            // the loss gains this much per unit of each feature's scale
   float dropout = 0;
-  float floor = 1e-3F;
-  float momentum = 0.9F;
-  float memory = 0.99F;
   std::uint64_t seed = 0;
 };
 
@@ -84,12 +96,10 @@ class Trainer {
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer();
 
-  // A trial is some held rows, and the rows that vote on them.
-  struct Trial {
-    std::span<const std::uint32_t> held, voters;
-  };
-
-  // Runs a stint for each network. Returns the loss of each averaged network in its trial, if any.
+  // Runs a stint for each network. If there are trials, returns kJudgedScales losses for each
+  // averaged network: at its own distances, and at half of them. A network that has grown too sure
+  // of itself does better there, and tuning can undo that much.
+  static constexpr std::size_t kJudgedScales = 2;
   std::vector<double> train(std::span<const Stint> stints, std::span<const Trial> trials,
                             const Execution& execution);
 
@@ -112,9 +122,8 @@ class Trainer {
   std::vector<std::unique_ptr<Learner>> learners_;
 };
 
-// The principal axes of some points, as the columns of `axes`, by falling variance. Unlike
-// LAPACK's, the result does not depend on a thread count.
-void find_principal_axes(std::span<const float> points, std::span<double> variances,
-                         std::span<double> axes);
+// Writes the leading principal axes of some points as the rows of `axes`, by subspace iteration.
+// Unlike LAPACK's, they do not depend on a thread count. `width` is a multiple of kLayerStep.
+void find_principal_axes(std::span<const float> points, std::size_t width, std::span<float> axes);
 
 }  // namespace nearvote

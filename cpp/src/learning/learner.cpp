@@ -12,6 +12,9 @@ namespace {
 
 // The logarithm of a scale is kept within this, so that no weight overflows.
 constexpr float kMaxLogScale = 8;
+// What Adam keeps, at each step, of its running means of the gradient and of its square.
+constexpr float kMomentum = 0.9F;
+constexpr float kMemory = 0.99F;
 
 // 1 for the curves that a feature has, and 0 for the rest of its slots.
 Slot curve_mask(const Feature& feature) {
@@ -20,15 +23,13 @@ Slot curve_mask(const Feature& feature) {
   return mask;
 }
 
-float sum_of(Slot slot) { return (slot[0] + slot[1]) + (slot[2] + slot[3]); }
-
 }  // namespace
 
 Learner::Learner(const Examples& examples, Recipe recipe)
     : architecture_(examples.architecture),
       examples_(examples),
       recipe_(std::move(recipe)),
-      vote_(examples, architecture_.output_layer().width, recipe_.floor),
+      vote_(examples, architecture_.output_layer().width),
       random_(recipe_.seed),
       parameters_(recipe_.parameters.begin(), recipe_.parameters.end()),
       averages_(parameters_),
@@ -58,12 +59,13 @@ void Learner::train(const Stint& stint, Worker& worker) {
   }
 }
 
-double Learner::judge(const Trainer::Trial& trial) {
-  order_.assign(trial.held.begin(), trial.held.end());
-  order_.insert(order_.end(), trial.voters.begin(), trial.voters.end());
+void Learner::judge(const Trial& trial, std::span<double> losses) {
   make_weights(averages_.data());
-  forward(order_, false);
-  return vote_.judge(order_, trial.held.size(), points_.data());
+  forward(trial.rows, false);
+  for (double& loss : losses) {
+    loss = vote_.judge(trial.rows, trial.held, points_.data());
+    for (float& value : points_) value /= 2;
+  }
 }
 
 double Learner::differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
@@ -287,11 +289,10 @@ void Learner::update(float pace, float averaging) {
   }
   const auto steps = static_cast<float>(++steps_);
   const float correction =
-      std::sqrt(1 - std::pow(recipe_.memory, steps)) / (1 - std::pow(recipe_.momentum, steps));
+      std::sqrt(1 - std::pow(kMemory, steps)) / (1 - std::pow(kMomentum, steps));
   kernels_.update({parameters_.size(), parameters_.data(), first_moments_.data(),
                    second_moments_.data(), averages_.data(), gradient_.data(), recipe_.rates.data(),
-                   recipe_.penalties.data(), recipe_.momentum, recipe_.memory, pace, correction,
-                   averaging});
+                   recipe_.penalties.data(), kMomentum, kMemory, pace, correction, averaging});
 }
 
 }  // namespace nearvote

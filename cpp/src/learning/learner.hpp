@@ -19,7 +19,7 @@ class Learner {
   void train(const Stint& stint, Worker& worker);
 
   // These use the running average of the parameters. Trainer describes them.
-  double judge(const Trainer::Trial& trial);
+  void judge(const Trial& trial, std::span<double> losses);
   double differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
                        std::span<double> saliences);
   std::span<const float> weights();

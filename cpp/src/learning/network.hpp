@@ -20,6 +20,8 @@ inline Slot load_slot(const float* source) {
 
 inline void store_slot(float* target, Slot slot) { std::memcpy(target, &slot, sizeof slot); }
 
+inline float sum_of(Slot slot) { return (slot[0] + slot[1]) + (slot[2] + slot[3]); }
+
 constexpr std::size_t padded_width(std::size_t count) {
   return (count + kLayerStep - 1) / kLayerStep * kLayerStep;
 }

@@ -1,96 +1,86 @@
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <random>
 #include <vector>
 
+#include "learning/network.hpp"
 #include "nearvote/learning.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
 namespace {
 
-// Jacobi's method stops when no covariance between two axes exceeds this share of the total
-// variance.
-constexpr double kTolerance = 1e-5;
-constexpr int kMaxSweeps = 20;
+// Axes of nearly equal variance may stay mixed after this many rounds, which loses next to nothing.
+constexpr int kRounds = 10;
+// This share of the total is added to every variance, so that the axes stay independent where the
+// points are flat.
+constexpr float kRidge = 1e-4F;
 
-std::vector<double> covariance_of(std::span<const float> points, std::size_t size) {
-  const std::size_t count = points.size() / size;
-  std::vector<double> mean(size);
-  for (std::size_t row = 0; row < count; ++row) {
-    for (std::size_t i = 0; i < size; ++i) mean[i] += points[row * size + i];
-  }
-  for (double& value : mean) value /= static_cast<double>(count);
-  std::vector<double> centred(size);
-  std::vector<double> covariance(size * size);
-  for (std::size_t row = 0; row < count; ++row) {
-    for (std::size_t i = 0; i < size; ++i) centred[i] = points[row * size + i] - mean[i];
-    for (std::size_t i = 0; i < size; ++i) {
-      const double factor = centred[i];
-      for (std::size_t j = 0; j <= i; ++j) covariance[i * size + j] += factor * centred[j];
-    }
-  }
-  for (std::size_t i = 0; i < size; ++i) {
-    for (std::size_t j = 0; j <= i; ++j) {
-      covariance[j * size + i] = covariance[i * size + j] /= static_cast<double>(count);
-    }
-  }
-  return covariance;
+std::vector<float> product_of(std::size_t rows, const float* left, std::size_t left_row_stride,
+                              std::size_t left_depth_stride, std::span<const float> right,
+                              std::size_t width) {
+  std::vector<float> product(rows * width);
+  learning_kernels().multiply({rows, right.size() / width, width, left, left_row_stride,
+                               left_depth_stride, right.data(), width, product.data(), width});
+  return product;
 }
 
-// A rotation turns two lines of a matrix, whose values lie `stride` apart, within their plane.
-struct Rotation {
-  double cosine, sine;
-
-  void apply(double* first, double* second, std::size_t size, std::size_t stride) const {
-    for (std::size_t i = 0; i < size * stride; i += stride) {
-      const double turned = cosine * first[i] - sine * second[i];
-      second[i] = sine * first[i] + cosine * second[i];
-      first[i] = turned;
-    }
+// The covariance times the number of points.
+std::vector<float> scatter_of(std::span<const float> points, std::size_t width) {
+  const std::size_t count = points.size() / width;
+  std::vector<float> mean(width);
+  for (std::size_t row = 0; row < count; ++row) {
+    for (std::size_t i = 0; i < width; ++i) mean[i] += points[row * width + i];
   }
-};
+  for (float& value : mean) value /= static_cast<float>(count);
+  std::vector<float> centred(points.begin(), points.end());
+  for (std::size_t row = 0; row < count; ++row) {
+    for (std::size_t i = 0; i < width; ++i) centred[row * width + i] -= mean[i];
+  }
+  return product_of(width, centred.data(), 1, width, centred, width);
+}
+
+float dot(const float* first, const float* second, std::size_t width) {
+  Slot sums{};
+  for (std::size_t i = 0; i < width; i += kCurvesPerSlot) {
+    sums += load_slot(first + i) * load_slot(second + i);
+  }
+  return sum_of(sums);
+}
+
+// Gram and Schmidt's method, on the rows.
+void orthonormalize(std::vector<float>& axes, std::size_t width) {
+  for (float* axis = axes.data(); axis != axes.data() + axes.size(); axis += width) {
+    for (const float* earlier = axes.data(); earlier != axis; earlier += width) {
+      const float shared = dot(axis, earlier, width);
+      for (std::size_t i = 0; i < width; ++i) axis[i] -= shared * earlier[i];
+    }
+    const float length = std::sqrt(dot(axis, axis, width));
+    for (std::size_t i = 0; i < width; ++i) axis[i] /= length;
+  }
+}
 
 }  // namespace
 
-void find_principal_axes(std::span<const float> points, std::span<double> variances,
-                         std::span<double> axes) {
-  const std::size_t size = variances.size();
-  require(size > 0 && !points.empty() && points.size() % size == 0 && axes.size() == size * size,
+void find_principal_axes(std::span<const float> points, std::size_t width, std::span<float> axes) {
+  require(width > 0 && width % kLayerStep == 0 && !points.empty() && points.size() % width == 0 &&
+              axes.size() % width == 0 && axes.size() <= width * width,
           "The points do not match the axes.");
-  std::vector<double> covariance = covariance_of(points, size);
-  const auto at = [&](std::size_t i, std::size_t j) -> double& { return covariance[i * size + j]; };
-  std::vector<double> basis(size * size);  // an axis per row
-  double total = 0;
-  for (std::size_t i = 0; i < size; ++i) {
-    basis[i * size + i] = 1;
-    total += at(i, i);
+  std::vector<float> scatter = scatter_of(points, width);
+  float total = 0;
+  for (std::size_t i = 0; i < width; ++i) total += scatter[i * width + i];
+  for (float& value : scatter) value = total > 0 ? value / total : 0;
+  for (std::size_t i = 0; i < width; ++i) scatter[i * width + i] += kRidge;
+
+  std::vector<float> found(axes.size());
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed,cert-msc*): the same every time
+  for (float& value : found) value = static_cast<float>(random()) * 0x1p-30F - 1;
+  for (int round = 0; round < kRounds; ++round) {
+    orthonormalize(found, width);
+    found = product_of(found.size() / width, found.data(), width, 1, scatter, width);
   }
-  bool turned = true;
-  for (int sweep = 0; sweep < kMaxSweeps && turned; ++sweep) {
-    turned = false;
-    for (std::size_t i = 0; i < size; ++i) {
-      for (std::size_t j = i + 1; j < size; ++j) {
-        if (std::abs(at(i, j)) <= kTolerance * total) continue;
-        turned = true;
-        const double gap = (at(j, j) - at(i, i)) / (2 * at(i, j));
-        const double tangent = std::copysign(1.0, gap) / (std::abs(gap) + std::sqrt(gap * gap + 1));
-        const double cosine = 1 / std::sqrt(tangent * tangent + 1);
-        const Rotation rotation{cosine, tangent * cosine};
-        rotation.apply(&at(i, 0), &at(j, 0), size, 1);
-        rotation.apply(&at(0, i), &at(0, j), size, size);
-        rotation.apply(&basis[i * size], &basis[j * size], size, 1);
-      }
-    }
-  }
-  std::vector<std::size_t> order(size);
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::ranges::stable_sort(order,
-                           [&](std::size_t i, std::size_t j) { return at(i, i) > at(j, j); });
-  for (std::size_t rank = 0; rank < size; ++rank) {
-    variances[rank] = std::max(0.0, at(order[rank], order[rank]));
-    for (std::size_t i = 0; i < size; ++i) axes[i * size + rank] = basis[order[rank] * size + i];
-  }
+  orthonormalize(found, width);
+  std::ranges::copy(found, axes.begin());
 }
 
 }  // namespace nearvote

@@ -9,17 +9,18 @@ namespace nearvote {
 namespace {
 
 // Added to a row's total vote, for a row that nobody may vote for.
-constexpr float kLeastTotal = 1e-20F;
+constexpr float kLeastTotal = 1e-26F;
+// The closeness of a row to a repeat of itself: exp(-1), as distances are softened to at least 1.
+constexpr float kOwnCloseness = 0.36787944F;
+// Added to the share of the right class, so that no wrongly labelled row can rule the loss.
+constexpr float kLeastShare = 0.015F;
 // Added to the mean squared error, so that a perfect fit has a finite loss.
 constexpr double kLeastSquaredError = 1e-4;
 
 }  // namespace
 
-SoftVote::SoftVote(const Examples& examples, std::size_t dimensions, float floor)
-    : examples_(examples),
-      dimensions_(dimensions),
-      target_count_(examples.target_count()),
-      floor_(floor) {}
+SoftVote::SoftVote(const Examples& examples, std::size_t dimensions)
+    : examples_(examples), dimensions_(dimensions), target_count_(examples.target_count()) {}
 
 double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float* points,
                                float* gradient) {
@@ -28,6 +29,7 @@ double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float*
   for (std::size_t first = 0; first < rows_; first += kPanelWidth) {
     weigh(panel_at(first, &pairs_[first * rows_]));
   }
+  add_own_votes(rows);
   const double loss = target_count_ == 0 ? score_classes(rows)
                                          : std::log(score_targets(rows) + kLeastSquaredError) / 2;
   for (std::size_t first = 0; first < rows_; first += kPanelWidth) {
@@ -45,14 +47,11 @@ double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float*
 
 double SoftVote::judge(std::span<const std::uint32_t> rows, std::size_t held, const float* points) {
   gather(rows, points);
-  std::fill_n(masses_.begin(), held, 0.0F);
-  for (std::size_t target = 0; target < target_count_; ++target) {
-    std::fill_n(&voter_then_judge_[target * padded_], held, 0.0F);
-  }
   pairs_.resize(rows_ * kPanelWidth);
   for (std::size_t first = 0; first < held; first += kPanelWidth) {
     weigh(panel_at(first, pairs_.data()));
   }
+  add_own_votes(rows.first(held));
   return target_count_ == 0 ? score_classes(rows.first(held)) : score_targets(rows.first(held));
 }
 
@@ -140,6 +139,20 @@ void SoftVote::weigh(const Panel& panel) {
                      .out_stride = padded_});
 }
 
+void SoftVote::add_own_votes(std::span<const std::uint32_t> judges) {
+  // A batch holds only this share of the other rows, so it gets the same share of the repeats.
+  const float share = static_cast<float>(rows_) / static_cast<float>(examples_.masses.size());
+  for (std::size_t row = 0; row < judges.size(); ++row) {
+    const float vote = kOwnCloseness * share * examples_.repeat_masses[judges[row]];
+    totals_[row] += vote;
+    agreeing_[row] += vote;
+    for (std::size_t target = 0; target < target_count_; ++target) {
+      target_sums_[target * padded_ + row] +=
+          vote * examples_.targets[judges[row] * target_count_ + target];
+    }
+  }
+}
+
 double SoftVote::score_classes(std::span<const std::uint32_t> judges) {
   double all_mass = 0;
   for (const std::uint32_t example : judges) all_mass += examples_.masses[example];
@@ -148,8 +161,8 @@ double SoftVote::score_classes(std::span<const std::uint32_t> judges) {
     const auto weight = static_cast<float>(examples_.masses[judges[row]] / all_mass);
     const float total = totals_[row] + kLeastTotal;
     const float right = agreeing_[row] / total;
-    loss -= weight * std::log(right + floor_);
-    const float slope = weight / (total * (right + floor_));
+    loss -= weight * std::log(right + kLeastShare);
+    const float slope = weight / (total * (right + kLeastShare));
     if_same_[row] = slope * (1 - right);
     if_other_[row] = -slope * right;
   }

@@ -15,19 +15,20 @@ namespace nearvote {
 // logarithm of their mean squared error for targets.
 class SoftVote {
  public:
-  SoftVote(const Examples& examples, std::size_t dimensions, float floor);
+  SoftVote(const Examples& examples, std::size_t dimensions);
 
   // Every row judges and votes. Writes the loss's gradient by `points`, which are rows x
   // dimensions.
   double differentiate(std::span<const std::uint32_t> rows, const float* points, float* gradient);
 
-  // The first `held` rows judge and the others vote. Returns the mean squared error for targets.
+  // The first `held` rows judge, and all vote. Returns the mean squared error for targets.
   double judge(std::span<const std::uint32_t> rows, std::size_t held, const float* points);
 
  private:
   void gather(std::span<const std::uint32_t> rows, const float* points);
   Panel panel_at(std::size_t first, float* values) const;
   void weigh(const Panel& panel);
+  void add_own_votes(std::span<const std::uint32_t> judges);
   double score_classes(std::span<const std::uint32_t> judges);
   double score_targets(std::span<const std::uint32_t> judges);
   void pull(const Panel& panel);
@@ -36,7 +37,6 @@ class SoftVote {
   const LearningKernels& kernels_ = learning_kernels();
   std::size_t dimensions_;
   std::size_t target_count_;
-  float floor_;
   // The batch is padded with rows of no mass to `padded_`, a whole number of panels.
   std::size_t rows_ = 0;
   std::size_t padded_ = 0;

@@ -9,17 +9,24 @@
 
 namespace nearvote {
 
+namespace {
+
+void require_trials(const Examples& examples, std::span<const Trial> trials) {
+  for (const Trial& trial : trials) {
+    examples.require_rows(trial.rows);
+    require(trial.held > 0 && trial.held <= trial.rows.size(), "A trial needs some held rows.");
+  }
+}
+
+}  // namespace
+
 Examples::Examples(Architecture architecture, const Matrix& cells,
-                   std::span<const std::size_t> rows, std::span<const std::int32_t> classes,
-                   std::span<const float> targets, std::span<const float> masses,
-                   std::span<const std::int32_t> groups, const Execution& execution)
-    : architecture(std::move(architecture)),
-      classes(classes.begin(), classes.end()),
-      targets(targets.begin(), targets.end()),
-      masses(masses.begin(), masses.end()),
-      groups(groups.begin(), groups.end()) {
-  require(!rows.empty() && masses.size() == rows.size() && groups.size() == rows.size(),
-          "Each example needs a mass and a group.");
+                   std::span<const std::size_t> rows, ExampleFacts facts,
+                   const Execution& execution)
+    : ExampleFacts(std::move(facts)), architecture(std::move(architecture)) {
+  require(!rows.empty() && masses.size() == rows.size() && repeat_masses.size() == rows.size() &&
+              groups.size() == rows.size(),
+          "Each example needs its masses and a group.");
   require(targets.empty() ? classes.size() == rows.size() : targets.size() % rows.size() == 0,
           "Each example needs a class or targets.");
   require(std::ranges::max(rows) < cells.rows(), "A row is outside the table.");
@@ -36,6 +43,24 @@ Examples::Examples(Architecture architecture, const Matrix& cells,
 void Examples::require_rows(std::span<const std::uint32_t> rows) const {
   require(!rows.empty() && std::ranges::max(rows) < masses.size(),
           "Expected some rows of the examples.");
+}
+
+std::vector<double> judge_points(const Examples& examples, std::span<const Trial> trials,
+                                 std::span<const std::span<const float>> points,
+                                 const Execution& execution) {
+  require(points.size() == trials.size(), "Each trial needs its points.");
+  require_trials(examples, trials);
+  std::vector<double> losses(trials.size());
+  run_workers(trials.size(), execution, [&](Worker& worker) {
+    while (const auto task = worker.next_task()) {
+      const auto& [rows, held] = trials[*task];
+      const std::size_t dimensions = points[*task].size() / rows.size();
+      require(dimensions > 0 && points[*task].size() == dimensions * rows.size(),
+              "Each row needs a point.");
+      losses[*task] = SoftVote(examples, dimensions).judge(rows, held, points[*task].data());
+    }
+  });
+  return losses;
 }
 
 std::size_t parameter_count(const Architecture& architecture) {
@@ -68,15 +93,14 @@ std::vector<double> Trainer::train(std::span<const Stint> stints, std::span<cons
     examples_->require_rows(stint.rows);
     require(stint.batch_size > 0, "A batch needs a row.");
   }
-  for (const Trial& trial : trials) {
-    examples_->require_rows(trial.held);
-    examples_->require_rows(trial.voters);
-  }
-  std::vector<double> losses(trials.size());
+  require_trials(*examples_, trials);
+  std::vector<double> losses(kJudgedScales * trials.size());
   run_workers(learners_.size(), execution, [&](Worker& worker) {
     while (const auto network = worker.next_task()) {
       learners_[*network]->train(stints[*network], worker);
-      if (!trials.empty()) losses[*network] = learners_[*network]->judge(trials[*network]);
+      if (trials.empty()) continue;
+      learners_[*network]->judge(trials[*network],
+                                 {&losses[*network * kJudgedScales], kJudgedScales});
     }
   });
   return losses;

@@ -271,9 +271,10 @@ class _Fitting:
         if is_foregone:
             return self._tuned(*finished(training), holdout)
 
-        trained = learning.with_enough_judges(holdout, training.cross_fitted())
+        trained = training.cross_fitted()
         folds = learning.folds_of(holdout, trained)
         d = trained[0][1].index.geometry.dimension(self.cells)
+        candidates = learning.shortlist(candidates, folds)
         choice = choose(candidates, self.task, folds, d, run)
         losses = {"learned": choice.loss}
         if plain:

@@ -1,6 +1,6 @@
 """Which metrics are trained on which rows, and whether the learned one is worth keeping."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,27 +8,33 @@ import numpy as np
 from nearvote._base.run import Run
 from nearvote._base.types import Rows
 from nearvote._search.index import SearchIndex
-from nearvote._search.neighbors import Neighbors
+from nearvote._search.neighbors import Neighbors, whole_rows
 from nearvote._space.geometry import LearnedGeometry
 from nearvote._space.learned import LearnedSpace
-from nearvote._space.learner import NETWORKS, Learner, TrainingSet
+from nearvote._space.learner import Learner, TrainingSet
 from nearvote._tuning.calibration import DISTANCE_RANKS
 from nearvote._tuning.cases import MAX_JUDGES
 from nearvote._tuning.holdout import Fold, Holdout, Split
-from nearvote._tuning.selection import Choice
+from nearvote._tuning.selection import Candidates, Choice
 from nearvote._vote.task import Classes
+from nearvote._vote.weighting import AUTO_SCHEMES
+from nearvote.weights import Optimal, Uniform
 
-#: A network is denied about this many units (rows or groups), within these numbers of parts.
-_HELD_UNITS, _MOST_PARTS = 1250, 20
-#: The networks' own metrics are searched until they have about this many judges.
-_ENOUGH_JUDGES = 4000
+#: The units (rows or groups) are dealt into parts, of which enough are held out to have this many
+#: judges. The fewer those parts, the more networks share one, and the more like the final metric is
+#: the one that is judged.
+_ENOUGH_JUDGES = 1500
+_FEWEST_PARTS, _MOST_PARTS = 4, 20
 #: Rows of one period do not vote for each other in training, as later rows will have none such.
 _PERIODS = 16
-#: The plain metric is kept unless the learned one gains more than this share, beyond the noise.
-_WORTHWHILE_GAIN = 0.01
+#: The plain metric is kept unless the learned one gains more than this share of the loss, and this
+#: share of that gain's standard error. The final metric is a little better than the judged ones.
+_WORTHWHILE_GAIN, _NOISE_SHARE = 0.01, 0.25
 _PROBES = 256
-#: In training, even a row of a class of weight 0 has this share of the mean mass.
-_LEAST_MASS = 1e-6
+#: Training counts a row as from this little to this much, relative to the mean, even at weight 0.
+_MASS_LIMITS = (1e-6, 1e4)
+_SCHEMES = (*(Optimal(distance_power=power) for power in (0, 2, 4, 8)), Uniform(distance_power=1))
+_KS = (1, 2, 4, 7, 11, 16, 24, 36, 54, 80, 120, 180, 256)
 
 #: A split, and all the rows in the metric that its taught ones gave.
 Trained = tuple[Split, Neighbors]
@@ -57,10 +63,10 @@ class Learning:
             self._learner.train(progress)
         self._splits = splits
 
-    def cross_fitted(self) -> Iterator[Trained]:
+    def cross_fitted(self) -> list[Trained]:
         """Valid only before :meth:`finish`."""
-        for number, split in enumerate(self._splits):
-            yield split, self._in_space(self._learner.space_of(number))
+        spaces = map(self._learner.space_of, range(len(self._splits)))
+        return list(zip(self._splits, map(self._in_space, spaces), strict=True))
 
     def finish(self) -> Neighbors:
         """All the rows, in the metric that all of them have taught."""
@@ -74,40 +80,45 @@ class Learning:
 
 def _training_set(holdout: Holdout, cells: Rows, kinds: Sequence[str]) -> TrainingSet:
     facts, task = holdout.facts, holdout.task
-    rows, masses = holdout.cases.rows, holdout.cases.masses
+    cases, rows = holdout.cases, holdout.cases.rows
+    masses = cases.masses
     if isinstance(task, Classes) and task.class_weights is not None:
         masses = masses * task.class_weights[facts.outcomes[rows]]
-    masses = np.maximum(masses / masses.mean(), _LEAST_MASS)
-    class_count, labels, targets = task.for_core(facts.outcomes[rows])
-    outcomes = labels if targets is None else targets.reshape(len(rows), -1)
-    is_timed = facts.times is not None and facts.groups is None
-    groups = holdout.periods[rows] * _PERIODS if is_timed else holdout.units[rows]
-    return TrainingSet(cells, kinds, rows, outcomes, class_count, masses, groups.astype(np.int32))
+    masses = np.clip(masses / masses.mean(), *_MASS_LIMITS)
+    class_count, _, targets = task.for_core(facts.outcomes[rows])
+    outcomes = facts.outcomes[rows] if targets is None else targets.reshape(len(rows), -1)
+    repeats, groups = np.zeros(len(rows)), holdout.units[rows]
+    if holdout.held_out == "rows":  # equal cells are then a coincidence, and fair evidence
+        repeats = masses * (1 - holdout.repeats.observation_masses / cases.masses)
+        groups = np.arange(len(rows))
+    elif facts.times is not None and facts.groups is None:
+        groups = (holdout.periods[rows] * _PERIODS).astype(np.int64)
+    known = (outcomes, class_count, masses, repeats, groups.astype(np.int32))
+    return TrainingSet(cells, kinds, rows, *known)
+
+
+def shortlist(candidates: Candidates, folds: Sequence[Fold]) -> Candidates:
+    """Where all is left open, the few votes that suit a learned metric and are quick to count."""
+    if candidates.ks is not None or candidates.schemes != list(AUTO_SCHEMES):
+        return candidates
+    most = max(1, whole_rows(min(fold.mass for fold in folds)))
+    return replace(candidates, schemes=list(_SCHEMES), ks=[k for k in _KS if k <= most])
 
 
 def cross_fitted(
     holdout: Holdout, neighbors: Neighbors, kinds: Sequence[str], splits: Sequence[Split], run: Run
 ) -> list[Trained]:
-    return list(Learning(holdout, neighbors, kinds, splits, run).cross_fitted())
+    return Learning(holdout, neighbors, kinds, splits, run).cross_fitted()
 
 
 def tuning_splits(holdout: Holdout) -> list[Split]:
-    """A split for each network, or with times the few latest ones."""
+    """One, two or four splits, so that the networks divide evenly. With times, the latest."""
     if holdout.facts.times is not None:
         return holdout.judging_splits()
-    parts = np.clip((holdout.units.max() + 1) // _HELD_UNITS, NETWORKS, _MOST_PARTS)
-    return holdout.judging_splits(int(parts))[:NETWORKS]
-
-
-def with_enough_judges(holdout: Holdout, trained: Iterable[Trained]) -> list[Trained]:
-    """The first few. Each costs an index of all the rows."""
-    kept, units = [], 0
-    for split, neighbors in trained:
-        kept.append((split, neighbors))
-        units += np.count_nonzero(np.bincount(holdout.units[split.judged]))
-        if units >= _ENOUGH_JUDGES:
-            break
-    return kept
+    units = int(holdout.units.max()) + 1
+    parts = int(np.clip(units // _ENOUGH_JUDGES, _FEWEST_PARTS, _MOST_PARTS))
+    needed = _ENOUGH_JUDGES * parts / units
+    return holdout.judging_splits(parts)[: 1 if needed <= 1 else 2 if needed <= 2 else 4]
 
 
 def folds_of(holdout: Holdout, trained: Sequence[Trained]) -> list[Fold]:
@@ -134,4 +145,4 @@ def on_scale_of(
 
 def is_worth_keeping(learned_choice: Choice, plain_choice: Choice) -> bool:
     gain, noise = learned_choice.gain_over(plain_choice)
-    return gain > max(_WORTHWHILE_GAIN, noise)
+    return gain > max(_WORTHWHILE_GAIN, _NOISE_SHARE * noise)

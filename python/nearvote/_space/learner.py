@@ -11,22 +11,26 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from nearvote import _core
 from nearvote._base.progress import Progress, part_of
 from nearvote._base.types import Floats, Indices, Labels, Rows
 from nearvote._space.features import CYCLES, find_features, with_cycles
-from nearvote._space.learned import LearnedSpace
+from nearvote._space.learned import LearnedSpace, Singles
 from nearvote._space.recipe import Blueprint
 
-NETWORKS = 4
+#: A small table gets twice the networks: they differ more there, and cost less.
+_NETWORKS, _SMALL_TABLE = 4, 3000
 _BATCH_ROWS = 256
-#: Training takes at most this many passes over the rows, within these numbers of steps.
-_MOST_EPOCHS, _STEP_LIMITS = 200, (300, 700)
+#: Training takes at most this many passes over the rows, within these numbers of steps. On a table
+#: with more than _LONG_TABLE rows, the upper limit grows with this power of their number.
+_MOST_EPOCHS, _STEP_LIMITS, _LONG_TABLE, _STEP_GROWTH = 200, (300, 700), 10_000, 0.6
 #: The networks are judged after ever longer stints. Training stops when _PATIENCE of them in a row
 #: have each gained less than this share of the loss.
 _FIRST_STINT, _STINT_GROWTH, _PATIENCE, _LEAST_GAIN = 10, 1.5, 2, 0.002
+#: An interaction can take this long to show at all.
+_LEAST_STEPS = 100
 _JUDGED_ROWS, _VOTING_ROWS = 512, 768
 #: What is judged is a running average of the parameters, over this share of the steps so far.
 _AVERAGED_SHARE = 0.15
@@ -34,9 +38,13 @@ _WARM_UP_STEPS = 10
 #: The finish is this share of the best number of steps, at a pace that falls from this one to 0.
 _FINISH_SHARE, _FINISH_PACE = 0.25, 0.5
 
+#: The weights at which the networks' early state may join the final one. Each is judged among this
+#: many voters, with the distances multiplied by whichever of these factors suits it.
+_EARLY_SHARES, _MOST_VOTING_ROWS, _SHARPNESSES = (0.0, 0.8, 2.0), 4096, (0.5, 1.0, 2.0)
+
 #: The trees that find the steps of the curves.
 _TREES, _TREE_ROWS = 12, 4096
-_AXIS_ROWS, _MOST_DIMENSIONS = 1000, 32
+_AXIS_ROWS = 1000
 #: The last principal axes are dropped while their variance is below this, and this share of all.
 _DROPPED_VARIANCE, _DROPPED_SHARE = 0.1, 0.02
 _SALIENCE_ROWS = 512
@@ -59,6 +67,8 @@ class TrainingSet:
     class_count: int
     #: Positive, and about 1 for a typical row.
     masses: Floats
+    #: The part of each mass that may vote for its own row: repeats that are not mere copies.
+    repeat_masses: Floats
     #: Rows of one group do not vote for each other.
     groups: Labels
 
@@ -72,11 +82,17 @@ class Learner:
         """Each split is the places in `data.rows` of some taught rows, and of some held ones."""
         splits = splits or [(np.arange(len(data.rows)), np.arange(0))]
         self._data, self._threads, self._split_count = data, threads, len(splits)
-        self._networks = range(max(NETWORKS, len(splits)))
-        dealt = [splits[network % len(splits)] for network in self._networks]
-        self._taught = [taught.astype(np.uint32) for taught, _ in dealt]
-        self._held = [held[:_JUDGED_ROWS].astype(np.uint32) for _, held in dealt]
-        self._steps = 0
+        count = _NETWORKS * (2 if len(data.rows) < _SMALL_TABLE else 1)
+        self._networks = range(max(count, len(splits)))
+        self._taught, self._held = [], []
+        for network in self._networks:
+            turn, split = divmod(network, len(splits))
+            taught, held = (places.astype(np.uint32) for places in splits[split])
+            # Networks that share a split take different samples from the ends of these.
+            self._taught.append(np.roll(taught, turn * _TREE_ROWS))
+            self._held.append(np.roll(held, turn * _JUDGED_ROWS)[:_JUDGED_ROWS])
+        self._steps, self._early_share = 0, 0.0
+        self._early: list[Singles] = []
 
         self._dates = np.flatnonzero([kind == "date" for kind in data.kinds])
         table = with_cycles(data.cells, self._dates)
@@ -85,11 +101,12 @@ class Learner:
         self._blueprint = Blueprint(find_features(table, is_category, data.rows), len(data.rows))
         classes = data.outcomes if data.class_count else None
         targets = None if data.class_count else _standardised(data.outcomes)
-        facts = (classes, targets, data.masses, data.groups)
+        facts = (classes, targets, data.masses, data.repeat_masses, data.groups)
         examples = _core.Examples(self._blueprint.architecture, table, data.rows, *facts, threads)
         outcomes = _tree_outcomes(data)
         samples = [taught[-_TREE_ROWS:] for taught in self._taught]
         gains = examples.split_gains(samples, outcomes, math.ceil(_TREES / len(outcomes)), threads)
+        self._examples = examples
         self._trainer = _core.Trainer(examples, self._blueprint.recipes(gains))
 
     def space_of(self, split: int) -> LearnedSpace:
@@ -102,14 +119,14 @@ class Learner:
         steps = max(_FIRST_STINT, int(_FINISH_SHARE * self._steps))
         paces = _FINISH_PACE * _pace(self._steps + _WARM_UP_STEPS) * np.linspace(1, 0, steps)
         taught = [everyone] * len(self._networks)
-        self._trainer.train(taught, _BATCH_ROWS, paces, 1.0, [], [], self._threads)
+        self._trainer.train(taught, _BATCH_ROWS, paces, 1.0, [], self._threads)
         return replace(self._merged(self._networks), importances=self._importances(everyone))
 
     def train(self, progress: Progress = None) -> None:
         """Trains for as long as the held rows gain."""
         if not all(len(held) for held in self._held):
             return
-        trainer, voters = self._trainer, [taught[-_VOTING_ROWS:] for taught in self._taught]
+        trainer, trials = self._trainer, self._trials(_VOTING_ROWS)
         ends = _stint_ends(max(map(len, self._taught)))
         best_loss, idle_stints = math.inf, 0
         best = [trainer.parameters(network) for network in self._networks]
@@ -117,30 +134,53 @@ class Learner:
             paces, averaging = _pace(np.arange(start, end) + 1), min(1, 1 / (_AVERAGED_SHARE * end))
             shown = part_of(progress, start, end - start, ends[-1])
             losses = trainer.train(
-                self._taught,
-                _BATCH_ROWS,
-                paces,
-                averaging,
-                self._held,
-                voters,
-                self._threads,
-                shown,
+                self._taught, _BATCH_ROWS, paces, averaging, trials, self._threads, shown
             )
-            loss = float(np.average(losses, weights=[len(held) for held in self._held]))
+            loss = min(map(self._pooled, np.reshape(losses, (len(trials), -1)).T))
+            self._early = self._early or [trainer.weights(network) for network in self._networks]
             idle_stints = 0 if loss < best_loss * (1 - _LEAST_GAIN) else idle_stints + 1
             if loss < best_loss:
                 best_loss, self._steps = loss, end
                 best = [trainer.parameters(network) for network in self._networks]
-            if idle_stints == _PATIENCE:
+            if idle_stints >= _PATIENCE and end >= _LEAST_STEPS:
                 break
         for network, parameters in enumerate(best):
             trainer.restore(network, parameters)
+        if self._steps > ends[0]:
+            self._early_share = self._best_early_share()
 
-    def _merged(self, networks: Sequence[int]) -> LearnedSpace:
-        """The networks' outputs on their principal axes, so that what they share is kept once."""
-        blueprint, data = self._blueprint, self._data
-        whole = LearnedSpace(
-            np.full(len(data.kinds), 1 / len(data.kinds)),
+    def _best_early_share(self) -> float:
+        """A batch is too sparse to reward fine detail, so training discards it. Among all the rows
+        it may pay, and the networks' early state still has it."""
+        trials = self._trials(_MOST_VOTING_ROWS)
+        outputs = [
+            self._side_by_side([self._trainer.weights(network), self._early[network]]).embed(
+                self._data.cells[self._data.rows[rows]], self._threads
+            )
+            for network, (rows, _) in enumerate(trials)
+        ]
+        width = self._blueprint.layer_widths[-1]
+
+        def loss(share: float, sharpness: float) -> float:
+            factors = np.repeat([1, share], width).astype(np.float32) * np.float32(sharpness)
+            points = [
+                own * factors if share else own[:, :width] * factors[:width] for own in outputs
+            ]
+            return self._pooled(self._examples.judge(trials, points, self._threads))
+
+        return min(_EARLY_SHARES, key=lambda share: min(loss(share, each) for each in _SHARPNESSES))
+
+    def _trials(self, voters: int) -> list[tuple[Places, int]]:
+        pairs = zip(self._held, self._taught, strict=True)
+        return [(np.concatenate([held, taught[-voters:]]), len(held)) for held, taught in pairs]
+
+    def _pooled(self, losses: ArrayLike) -> float:
+        return float(np.average(losses, weights=[len(held) for held in self._held]))
+
+    def _side_by_side(self, weights: Sequence[Singles]) -> LearnedSpace:
+        blueprint, columns = self._blueprint, len(self._data.kinds)
+        return LearnedSpace(
+            np.full(columns, 1 / columns),
             self._dates,
             blueprint.columns,
             blueprint.is_category,
@@ -148,15 +188,26 @@ class Learner:
             blueprint.knot_counts,
             blueprint.knots,
             blueprint.layer_widths,
-            np.stack([self._trainer.weights(network) for network in networks]),
-            np.eye(len(networks) * blueprint.layer_widths[-1], dtype=np.float32),
+            np.stack(weights),
+            np.eye(len(weights) * blueprint.layer_widths[-1], dtype=np.float32),
         )
-        points = whole.embed(data.cells[data.rows[:_AXIS_ROWS]], self._threads)
-        variances, axes = _core.principal_axes(points)
-        rest = np.cumsum(variances[::-1])[::-1] / len(networks)
+
+    def _merged(self, networks: Sequence[int]) -> LearnedSpace:
+        """The networks' outputs on their principal axes, so that what they share is kept once."""
+        data, weights = self._data, [self._trainer.weights(network) for network in networks]
+        if self._early_share:
+            weights += [self._early[network] for network in networks]
+        whole = self._side_by_side(weights)
+        factors = np.full(whole.dimensions, 1 / math.sqrt(len(networks)), np.float32)
+        factors[len(networks) * whole.layer_widths[-1] :] *= self._early_share
+        sample = data.cells[data.rows[:_AXIS_ROWS]]
+        points = whole.embed(sample, self._threads) * factors
+        most = min(whole.dimensions, self._blueprint.most_dimensions)
+        projection = _core.principal_axes(points, most).T * factors[:, None]
+        variances = replace(whole, projection=projection).embed(sample, self._threads).var(axis=0)
+        rest = np.cumsum(variances[::-1])[::-1]
         kept = np.count_nonzero(rest > min(_DROPPED_VARIANCE, _DROPPED_SHARE * rest[0]))
-        projection = axes[:, : np.clip(kept, 1, _MOST_DIMENSIONS)] / math.sqrt(len(networks))
-        return replace(whole, projection=projection.astype(np.float32))
+        return replace(whole, projection=projection[:, : max(kept, 1)].copy())
 
     def _importances(self, rows: Places) -> Floats:
         """Each column's share in the squares of how much the loss responds to it."""
@@ -176,7 +227,8 @@ def _pace(step: Any) -> Any:
 def _stint_ends(row_count: int) -> list[int]:
     """The steps after which the networks are judged. The first follows a pass over the rows."""
     epoch = max(1.0, row_count / _BATCH_ROWS)
-    ends = [float(np.clip(_MOST_EPOCHS * epoch, *_STEP_LIMITS))]
+    growth = max(1.0, row_count / _LONG_TABLE) ** _STEP_GROWTH
+    ends = [float(np.clip(_MOST_EPOCHS * epoch, *_STEP_LIMITS)) * growth]
     while ends[-1] / _STINT_GROWTH >= max(_FIRST_STINT, min(epoch, ends[0] / 8)):
         ends.append(ends[-1] / _STINT_GROWTH)
     return [int(end) for end in reversed(ends)]

@@ -19,20 +19,26 @@ _FIRST_KNOT = _core.FIRST_KNOT_SLOT
 #: The features share about this many curves, which are the networks' inputs.
 _CURVE_BUDGET = 96
 _LEAST_CATEGORY_CURVES = 3
-_HIDDEN_UNITS = 64
-_OUTPUTS = 16
+#: The hidden units, which double on a table with this many rows.
+_HIDDEN_UNITS, _LONG_TABLE = 64, 30_000
+#: A network's outputs and the metric's most dimensions. Wide is more features than the budget.
+_NARROW, _WIDE = (16, 32), (32, 48)
 
 #: A number's first curve starts as its standard score, softly clipped here, mixed with its rank.
-_CLIP, _RANK_SHARE = 3.0, 0.3
+_CLIP, _RANK_SHARE = 3.0, 0.5
 #: A category with this many rows starts half as far from the centre as a common one.
 _HALF_TRUSTED_ROWS = 10
 #: At the start, rows lie about this far from their centre.
 _START_SIZE = 6.0
+#: The spreads of the first weights into the hidden units, of their biases, and out of them.
+_START_IN, _START_BIAS, _START_OUT = 1.2, 0.25, 0.3
 
 #: Adam's step sizes, and the penalties on squares, which are divided by the number of rows.
-_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.02, 0.02, 0.05, 0.04
-_HIDDEN_PENALTY, _OUTPUT_PENALTY = 3.0, 30.0
+_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.018, 0.03, 0.03
+_HIDDEN_PENALTY, _OUTPUT_PENALTY = 1.5, 30.0
 _CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.5, 10.0, 3.0
+#: How much more a curve may vary at the trees' cuts than along all the rest of its length.
+_CUT_VARIANCE = 1.0
 _SPARSITY = 3.0
 _DROPOUT = 0.1
 
@@ -50,9 +56,6 @@ class Recipe:
     sparsity: float
     dropout: float
     seed: int
-    floor: float = 0.03
-    momentum: float = 0.9
-    memory: float = 0.99
 
 
 class Blueprint:
@@ -67,7 +70,8 @@ class Blueprint:
         self.curve_counts = np.clip([feature.level_count - 1 for feature in features], 1, limits)
         self.knot_counts = np.array([len(feature.knots) for feature in features])
         self.knots = np.concatenate([feature.knots for feature in features])
-        self.layer_widths = np.array([_HIDDEN_UNITS, _OUTPUTS])
+        outputs, self.most_dimensions = _WIDE if len(features) > _CURVE_BUDGET else _NARROW
+        self.layer_widths = np.array([_HIDDEN_UNITS * (1 + (row_count >= _LONG_TABLE)), outputs])
         self.architecture = _core.Architecture(
             self.columns,
             self.is_category,
@@ -103,7 +107,9 @@ class Blueprint:
             cuts = np.sqrt(gains)
             totals = np.bincount(owners, cuts)
             cuts = cuts / (totals + 0.1 * totals.max() + 1e-30)[owners]
-            slot_gains = np.where(is_rise, np.sqrt(1 / self.knot_counts[owners] + cuts), 1.0)
+            slot_gains = np.where(
+                is_rise, np.sqrt(1 / self.knot_counts[owners] + _CUT_VARIANCE * cuts), 1.0
+            )
             parameters = self._first_parameters(random)
             sparsity = _SPARSITY / self.row_count
             recipes.append(
@@ -141,17 +147,23 @@ class Blueprint:
             rates[block], penalties[block] = 2 * _LAYER_RATE / np.sqrt(fan_in), penalty * fan_in / 4
         rates[scales:] = _SCALE_RATE
         penalties[scales : scales + len(self.features)] = _SCALE_PENALTY
-        return rates, penalties / self.row_count
+        return rates, penalties / np.float32(self.row_count)
 
     def _first_parameters(self, random: np.random.Generator) -> NDArray[np.float32]:
-        """Random hidden units that nothing reads yet, so the metric starts as a plain one."""
+        """The hidden units count for little at first, so the metric starts near a plain one."""
         parameters = np.zeros(self.architecture.parameter_count, np.float32)
         (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
         used, feature_count = int(self.curve_counts.sum()), len(self.features)
         parameters[hidden : hidden + used * units] = random.standard_normal(
             used * units, np.float32
-        ) / np.sqrt(feature_count)
-        parameters[output - units : output] = random.standard_normal(units, np.float32) / 2
+        ) * (_START_IN / np.sqrt(feature_count))
+        parameters[output - units : output] = (
+            random.standard_normal(units, np.float32) * _START_BIAS
+        )
+        from_units = slice(output + inputs * outputs, self.architecture.weight_count)
+        parameters[from_units] = (
+            random.standard_normal(units * outputs) * _START_OUT / np.sqrt(units)
+        )
         is_started = np.repeat(self.is_category, self.curve_counts)
         is_started[np.cumsum(self.curve_counts) - self.curve_counts] = True
         started = np.flatnonzero(is_started)

@@ -11,7 +11,7 @@ NEARVOTE_KERNEL_BEGIN
 // Added to a squared distance, so that its root has a slope at 0.
 inline constexpr float kDistanceSoftening = 1;
 // Beyond this distance closeness stays constant, which keeps its products out of the subnormals.
-inline constexpr float kFarthest = 64;
+inline constexpr float kFarthest = 50;
 
 // exp(-x) for x from 0 to kFarthest, to 5 digits.
 NEARVOTE_INLINE Floats exp_of_negated(Floats x) {
