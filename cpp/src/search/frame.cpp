@@ -37,4 +37,14 @@ Frame::Frame(const Matrix& sample, const Metric& metric)
   for (const double stretch : stretches) scales.push_back(unit * stretch);
 }
 
+void Frame::make_exact() {
+  constexpr int kTypicalExponent = 30;
+  double size = 1 / unit;
+  for (const double center : centers) size = std::max(size, std::abs(center));
+  unit = std::ldexp(1.0, std::min(kTypicalExponent - std::ilogb(size), kMaxUnitExponent));
+  std::ranges::fill(centers, 0.0);
+  std::ranges::fill(scales, unit);
+  is_exact = true;
+}
+
 }  // namespace nearvote

@@ -20,6 +20,10 @@ struct Frame {
   // `sample` holds the images of a few points, in float64.
   Frame(const Matrix& sample, const Metric& metric);
 
+  // Gives up the centring, so that float64 coordinates are not rounded at all. There must be no
+  // feature weights. The unit moves to leave the most room for small gaps beside large values.
+  void make_exact();
+
   double place(double value, std::size_t column) const {
     return std::min(std::max((value - centers[column]) * scales[column], -kEdge), kEdge);
   }
@@ -28,6 +32,7 @@ struct Frame {
   std::vector<double> centers;
   std::vector<double> scales;  // unit * stretch
   double unit = 1;             // a power of two: frame distance over true distance
+  bool is_exact = false;
 };
 
 }  // namespace nearvote

@@ -144,6 +144,7 @@ PointSet::PointSet(const Matrix& rows, std::span<std::uint32_t> order, const Ind
   }
   store_points(*this, rows, order, execution);
   outgrows_float32 = !axes && frame_blurs(*this, kernels);
+  if (outgrows_float32 && metric.weights.empty() && !is_projected()) frame.make_exact();
   if (is_cosine()) inverse_lengths = kernels.inverse_lengths(points, execution);
 }
 

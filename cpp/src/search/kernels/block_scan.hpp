@@ -171,14 +171,22 @@ class ScanSearcher final : public Searcher {
   }
 
   void scan_blocks(std::span<const Ticket> tickets, QueryMask members) {
+    // Each block is scanned only once the next is known, so that the filter can fetch that one.
+    std::size_t due = 0;
+    QueryMask due_members = 0;
+    const auto queue = [&](std::size_t block, QueryMask mask) {
+      if (mask != 0) scan(std::exchange(due, block), block, std::exchange(due_members, mask));
+    };
     for (std::size_t i = 0; i < tickets.size(); ++i) {
       const std::size_t home = home_of(tickets[i]);
-      if ((homes_[home] & (bit(i) - 1)) == 0) scan(home, homes_[home] & members);
+      if ((homes_[home] & (bit(i) - 1)) == 0) queue(home, homes_[home] & members);
     }
+    scan(due, due, std::exchange(due_members, 0));
     for (const std::uint64_t entry : order_) {
       const auto block = static_cast<std::uint32_t>(entry);
-      scan(block, within_reach(block) & ~homes_[block] & members);
+      queue(block, within_reach(block) & ~homes_[block] & members);
     }
+    scan(due, due, due_members);
   }
 
   NEARVOTE_INLINE QueryMask within_reach(std::size_t block) const {
@@ -198,12 +206,12 @@ class ScanSearcher final : public Searcher {
     return mask;
   }
 
-  NEARVOTE_INLINE void scan(std::size_t block, QueryMask members) {
+  void scan(std::size_t block, std::size_t next, QueryMask members) {
     members &= filtered_;
     if (members == 0) return;
     job_.worker->checkpoint();
     blocks_read_ += static_cast<std::size_t>(std::popcount(members));
-    filter_.scan(block, members, batch_);
+    filter_.scan(block, next, members, batch_);
     for (const std::size_t member : MaskMembers(members)) note_bound(member);
   }
 

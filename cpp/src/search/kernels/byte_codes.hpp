@@ -46,13 +46,18 @@ struct Rounding {
   Floats residual_norm;  // in steps
 };
 
-// Here and below there is one vector per lane, laid out [column][lane].
+// Here and below there is one vector per lane, laid out [column][lane]. Centred vectors are padded
+// with zeros to whole steps.
+inline Buffer<float> room_for_centered(std::size_t columns) {
+  return Buffer<float>(round_up(columns, kSumBytes) * kLanes, 0.0F);  // NOLINT(*-braced-init-list)
+}
+
 template <class Coordinate>
-NEARVOTE_INLINE void subtract_center(const Coordinate* vectors, const double* center,
-                                     std::span<float> centered) {
-  for (std::size_t j = 0; j < centered.size() / kLanes; ++j) {
-    const auto origin = static_cast<Coordinate>(center[j]);
-    store(&centered[j * kLanes], differences(vectors + j * kLanes, origin));
+NEARVOTE_INLINE void subtract_center(const Coordinate* vectors, std::span<const double> center,
+                                     float* centered) {
+  for (std::size_t j = 0; j < center.size(); ++j) {
+    store(centered + j * kLanes,
+          differences(vectors + j * kLanes, static_cast<Coordinate>(center[j])));
   }
 }
 
@@ -61,9 +66,7 @@ template <class Emit>
 NEARVOTE_INLINE Rounding round_to_bytes(std::span<const float> vectors, CodeRange range,
                                         Emit emit) {
   const std::size_t columns = vectors.size() / kLanes;
-  const auto centered = [&](std::size_t j) {
-    return j < columns ? load(&vectors[j * kLanes]) : Floats{};
-  };
+  const auto centered = [&](std::size_t j) { return load(&vectors[j * kLanes]); };
   Floats squared_norm{};
   Floats greatest{};
   Floats greatest_run{};
@@ -83,6 +86,8 @@ NEARVOTE_INLINE Rounding round_to_bytes(std::span<const float> vectors, CodeRang
   Floats scale = max(greatest * (1 / range.limit), splat(0x1p-55F));
   if (!kHasWideSums) scale = max(scale, sqrt(greatest_run) * (1 / kChunkNorm));
   const Floats inverse = 1.0F / scale;
+  // Adding this rounds a value, and leaves its code with the offset in the lowest byte.
+  const float shift = 0x1.8p23F + static_cast<float>(range.offset);
   Floats code_squares{};
   Floats residual_squares{};
   for (std::size_t j = 0; j < columns; j += kSumBytes) {
@@ -93,10 +98,11 @@ NEARVOTE_INLINE Rounding round_to_bytes(std::span<const float> vectors, CodeRang
     NEARVOTE_UNROLL
     for (std::size_t i = 0; i < kSumBytes; ++i) {
       const Floats value = centered(j + i) * inverse;
-      const Floats code = rounded(value);
+      const Floats shifted = value + shift;
+      const Floats code = shifted - shift;
       step_codes = multiply_add(code, code, step_codes);
       step_residuals = multiply_add(value - code, value - code, step_residuals);
-      packed |= ((truncated(code) + range.offset) & 0xFF) << (8 * i);
+      packed |= (bits_as<Ints>(shifted) & 0xFF) << (8 * i);
       sum += code;
     }
     code_squares += step_codes;
@@ -127,7 +133,7 @@ class ByteCodes {
         centers_(limits_.size() * columns_) {
     const auto encode = [&](std::size_t begin, std::size_t end) {
       Buffer<double> placed(columns_ * kCenterSample);
-      Buffer<float> centered(columns_ * kLanes);
+      Buffer<float> centered = room_for_centered(columns_);
       for (std::size_t block = begin; block < end; ++block) {
         find_center(set, block, placed.data());
         encode_block(set, block, placed.data(), centered);
@@ -141,7 +147,14 @@ class ByteCodes {
   const Sum* codes(std::size_t tile) const { return &codes_[tile * tile_sums_]; }
   // A row of lowered squared norms, infinite for padding, then a row of -2 * scale.
   const float* terms(std::size_t tile) const { return &terms_[tile * 2 * kTileSize]; }
-  const double* center(std::size_t block) const { return &centers_[block * columns_]; }
+  std::span<const double> center(std::size_t block) const {
+    return {&centers_[block * columns_], columns_};
+  }
+  std::span<const std::byte> bytes_of_block(std::size_t block) const {
+    const std::size_t first = block * kBlockSize / kTileSize;
+    const std::size_t tiles = std::min(kBlockSize / kTileSize, tile_count_ - first);
+    return std::as_bytes(std::span(codes(first), tiles * tile_sums_));
+  }
   const BlockLimits& limits(std::size_t block) const { return limits_[block]; }
   std::size_t memory_bytes() const { return bytes_of(codes_, terms_, limits_, centers_); }
 
@@ -197,7 +210,7 @@ class ByteCodes {
       for (std::size_t lane = 0; lane < kLanes; ++lane) {
         reader.read<kLanes>(std::min(first + lane, rows - 1), placed + lane);
       }
-      subtract_center(placed, center(block), centered);
+      subtract_center(placed, center(block), centered.data());
       const Rounding rounding = encode_vector(centered, first);
       code_norm = max(code_norm, rounding.code_norm);
       residual_norm = max(residual_norm, rounding.residual_norm);

@@ -14,22 +14,22 @@ class ByteFilter {
   static constexpr KeySource kKeySource = KeySource::rows;
 
   ByteFilter(const PointSet& set, const Norm& /*norm*/, const ByteCodes& codes)
-      : set_(&set), codes_(&codes), refiner_(set), centered_(set.width() * kLanes) {}
+      : set_(&set), codes_(&codes), refiner_(set), centered_(room_for_centered(set.width())) {}
 
   void start(std::size_t member, const Demand& demand, Batch& batch) {
     make_room(batch.queries.size());
     Query& query = batch.queries[member];
     refiner_.start(shortlists_[member], query, demand.has_radius());
-    // A sketch's key leaves out the angle between two rests, which for neighbours is about 70
+    // A sketch's key leaves out the angle between two rests, which for neighbours is about 80
     // degrees.
-    constexpr float kLossPerSquaredRest = 1.3F;
+    constexpr float kLossPerSquaredRest = 1.7F;
     const float rest =
         set_->axes && set_->axes->is_sketch ? query.placed<float>()[set_->axes->count] : 0;
     terms_.sketch_slack[member] = kLossPerSquaredRest * rest * rest;
   }
 
-  void scan(std::size_t block, QueryMask active, Batch& batch) {
-    constexpr std::size_t kTilesPerBlock = kBlockSize / kTileSize;
+  // The block `next` is fetched meanwhile.
+  void scan(std::size_t block, std::size_t next, QueryMask active, Batch& batch) {
     for (std::size_t group = 0; group < kBatchSize / kLanes; ++group) {
       if (Batch::touches_group(active, group)) encode_group(block, group, batch);
     }
@@ -37,12 +37,16 @@ class ByteFilter {
     const std::size_t end = std::min(begin + kTilesPerBlock, codes_->tile_count());
     const MaskMembers members(active);
     tiles_scanned_ += members.size() * (end - begin);
-    for (const std::uint8_t* next = members.begin(); next != members.end();) {
-      const auto left = members.end() - next;
-      next += left >= 6   ? scan_for<6>(next, begin, end, batch)
-              : left >= 4 ? scan_for<4>(next, begin, end, batch)
-              : left >= 2 ? scan_for<2>(next, begin, end, batch)
-                          : scan_for<1>(next, begin, end, batch);
+    const bool fits_the_cache = codes_->memory_bytes() < kCacheBytes;
+    to_fetch_ = fits_the_cache ? std::span<const std::byte>() : codes_->bytes_of_block(next);
+    fetch_per_tile_ = round_up(
+        to_fetch_.size() / (ceil_div(members.size(), kMostQueries) * (end - begin)), kCacheLine);
+    for (const std::uint8_t* first = members.begin(); first != members.end();) {
+      const auto left = members.end() - first;
+      first += left >= 6   ? scan_for<6>(first, begin, end, batch)
+               : left >= 4 ? scan_for<4>(first, begin, end, batch)
+               : left >= 2 ? scan_for<2>(first, begin, end, batch)
+                           : scan_for<1>(first, begin, end, batch);
     }
   }
 
@@ -56,10 +60,15 @@ class ByteFilter {
     const double per_column = kLanes == 16 ? 0.6 : kLanes == 8 ? 0.7 : 1.75;
     return static_cast<double>(tiles_scanned_) * (10 + per_column * columns) +
            static_cast<double>(groups_encoded_) * (20 + 2 * columns) +
-           static_cast<double>(refiner_.measured()) * (20 + columns / 4);
+           static_cast<double>(refiner_.measured()) * (40 + columns / 2);
   }
 
  private:
+  static constexpr std::size_t kTilesPerBlock = kBlockSize / kTileSize;
+  static constexpr std::size_t kMostQueries = 6;  // whose sums fit the registers
+  static constexpr std::size_t kCacheLine = 64;
+  static constexpr std::size_t kCacheBytes = std::size_t{1} << 20;
+
   // What the bound needs to know of each query of the batch, relative to the block at hand.
   struct QueryTerms {
     std::array<float, kBatchSize> scale;
@@ -83,15 +92,16 @@ class ByteFilter {
     };
     const std::size_t start = group * batch.columns * kLanes;
     if (batch.precise.empty()) {
-      subtract_center(&batch.placed[start], codes_->center(block), centered_);
+      subtract_center(&batch.placed[start], codes_->center(block), centered_.data());
     } else {
-      subtract_center(&batch.precise[start], codes_->center(block), centered_);
+      subtract_center(&batch.precise[start], codes_->center(block), centered_.data());
     }
     const Rounding rounding = round_to_bytes(centered_, kQueryCodes, emit);
     const float allowance = rounding_allowance(batch.columns);
     const float error_growth = 1 + 8 * static_cast<float>(batch.columns + 32) * kRoundoff<float>;
     const ByteCodes::BlockLimits& limits = codes_->limits(block);
-    const Floats norm = rounding.code_norm + rounding.residual_norm;
+    constexpr float kLostSquares = 0x1p-124F;  // to underflow, over the most columns allowed
+    const Floats norm = sqrt(rounding.squared_norm + kLostSquares) / rounding.scale;
     const Floats error = rounding.residual_norm * limits.code_norm + norm * limits.residual_norm;
     const Floats lowered = rounding.squared_norm * (1 - allowance);
     const std::size_t first = group * kLanes;
@@ -109,14 +119,20 @@ class ByteFilter {
     } else {
       scan_tiles<kQueries, false>(members, begin, end);
     }
-    const float point_scale = codes_->limits(begin * kTileSize / kBlockSize).least_scale;
-    for (std::size_t q = 0; q < kQueries; ++q) {
-      const std::size_t member = members[q];
+    refine({members, kQueries}, begin / kTilesPerBlock, batch);
+    return kQueries;
+  }
+
+  [[gnu::noinline]] void refine(std::span<const std::uint8_t> members, std::size_t block,
+                                Batch& batch) {
+    // A key lies about 2 * scale * error below the truth. With half as much again, points that tie
+    // with the bound are left waiting.
+    const float point_scale = codes_->limits(block).least_scale;
+    for (const std::size_t member : members) {
       refiner_.update(shortlists_[member],
-                      2 * point_scale * terms_.error[member] + terms_.sketch_slack[member],
+                      3 * point_scale * terms_.error[member] + terms_.sketch_slack[member],
                       batch.queries[member], batch.selectors[member]);
     }
-    return kQueries;
   }
 
   // Not inlined: compilers keep the sums in registers only in a small function.
@@ -137,6 +153,9 @@ class ByteFilter {
       fresh.reserve(fresh.size() + kBlockSize);
     }
     for (std::size_t tile = begin; tile < end; ++tile) {
+      const std::size_t fetched = std::min(fetch_per_tile_, to_fetch_.size());
+      for (std::size_t i = 0; i < fetched; i += kCacheLine) __builtin_prefetch(&to_fetch_[i], 0, 2);
+      to_fetch_ = to_fetch_.subspan(fetched);
       const float* squared_norms = codes_->terms(tile);
       const float* factors = squared_norms + kTileSize;
       const auto keep = [&](std::size_t q, Tile<kTileVectors> keys) NEARVOTE_INLINE_LAMBDA {
@@ -161,7 +180,9 @@ class ByteFilter {
   Buffer<float> centered_;            // one group of queries
   Buffer<std::int32_t> query_codes_;  // [group][step][lane]
   QueryTerms terms_{};
-  std::vector<Shortlist> shortlists_;  // by query of the batch
+  std::vector<Shortlist> shortlists_;    // by query of the batch
+  std::span<const std::byte> to_fetch_;  // what is left of the next block
+  std::size_t fetch_per_tile_ = 0;
   std::size_t tiles_scanned_ = 0;
   std::size_t groups_encoded_ = 0;
 };

@@ -22,7 +22,8 @@ class ExactDistance {
         reads_in_place_(!set.is_cosine() && set.metric.weights.empty() && (p_ == 1 || p_ == 2)) {}
 
   // Writes the distance from the image `query` to each of the points.
-  void measure(const double* query, std::span<const std::uint32_t> points, double* out) {
+  [[gnu::noinline]] void measure(const double* query, std::span<const std::uint32_t> points,
+                                 double* out) {
     if (!reads_in_place_) {
       for (const std::uint32_t point : points) *out++ = measure_image(image_of(point), query);
       return;

@@ -44,7 +44,7 @@ class ExactSearch::Walk {
         columns_(set.points.columns()),
         shrink_(1 - static_cast<double>(columns_ + 1024) * 0x1p-52),
         exact_(set),
-        image_(columns_),
+        images_(columns_ * kDoubleLanes),
         lanes_(columns_ * kDoubleLanes) {}
 
   double cycles() const { return static_cast<double>(vectors_measured_ * (30 + 2 * columns_)); }
@@ -159,9 +159,18 @@ class ExactSearch::Walk {
 
   // Puts one point's image in each lane of `lanes_`.
   void transpose(std::size_t first, std::size_t count) {
-    for (std::size_t lane = 0; lane < kDoubleLanes; ++lane) {
-      if (lane < count) read_image(*set_, set_->points, first + lane, image_.data());
-      for (std::size_t j = 0; j < columns_; ++j) lanes_[j * kDoubleLanes + lane] = image_[j];
+    const bool is_stored = set_->points.value_bytes() == sizeof(double) && !set_->is_cosine();
+    for (std::size_t lane = 0; !is_stored && lane < count; ++lane) {
+      read_image(*set_, set_->points, first + lane, &images_[lane * columns_]);
+    }
+    const double* images = is_stored ? set_->points.row<double>(first) : images_.data();
+    double* lanes = lanes_.data();
+    for (std::size_t j = 0, columns = columns_; j < columns; ++j) {
+      Doubles column{};
+      repeat<kDoubleLanes>([&](std::size_t lane) NEARVOTE_INLINE_LAMBDA {
+        column[lane] = images[std::min(lane, count - 1) * columns + j];
+      });
+      store(lanes + j * kDoubleLanes, column);
     }
   }
 
@@ -262,7 +271,7 @@ class ExactSearch::Walk {
   std::size_t columns_;
   double shrink_;  // turns a lane's distance into a safe lower bound
   ExactDistance exact_;
-  Buffer<double> image_;
+  Buffer<double> images_;
   Buffer<double> lanes_;  // a vector of points, laid out [column][point]
   std::vector<Member> members_;
   std::size_t leaves_left_ = 0;

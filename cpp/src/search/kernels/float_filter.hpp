@@ -18,7 +18,7 @@ class FloatFilter {
 
   void start(std::size_t /*member*/, const Demand& /*demand*/, Batch& /*batch*/) {}
 
-  void scan(std::size_t block, QueryMask active, Batch& batch) {
+  void scan(std::size_t block, std::size_t /*next*/, QueryMask active, Batch& batch) {
     constexpr std::size_t kLeavesPerBlock = kBlockSize / kLeafSize;
     const MaskMembers members(active);
     const std::size_t end = std::min((block + 1) * kLeavesPerBlock, leaves_->count());

@@ -21,7 +21,7 @@ NEARVOTE_INLINE void visit_values(const Matrix& matrix, Function function) {
   }
 }
 
-NEARVOTE_INLINE void read_row(const Matrix& rows, std::size_t row, double* out) {
+[[gnu::noinline]] inline void read_row(const Matrix& rows, std::size_t row, double* out) {
   const std::size_t columns = rows.columns();
   visit_values(rows, [&](const auto* values) NEARVOTE_INLINE_LAMBDA {
     values += row * columns;

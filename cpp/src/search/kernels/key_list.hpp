@@ -129,6 +129,24 @@ class KeyList {
     return high;
   }
 
+  // The same for a long list. The least keys of many groups stand in for it, since few groups hold
+  // more than one of the keys that count.
+  NEARVOTE_INLINE float rough_kth(std::size_t count, KeyList& scratch) const {
+    constexpr std::size_t kGroupsPerKey = 4;
+    const std::size_t groups = round_up(kGroupsPerKey * count, kLanes);
+    const bool is_long = size_ >= 2 * groups;
+    if (is_long) {
+      scratch.reserve(groups);
+      scratch.size_ = groups;
+      for (std::size_t first = 0; first < groups; first += kLanes) {
+        Floats least = load(&keys_[first]);
+        for (std::size_t i = first + groups; i < size_; i += groups) least = min(least, padded(i));
+        store(&scratch.keys_[first], least);
+      }
+    }
+    return (is_long ? scratch : *this).loose_kth(count);
+  }
+
  private:
   // The keys from `first` on, with infinity past the end.
   NEARVOTE_INLINE Floats padded(std::size_t first) const {

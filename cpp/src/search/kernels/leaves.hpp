@@ -15,7 +15,7 @@ class PointReader {
 
   // Writes the coordinates kStride values apart.
   template <std::size_t kStride, class Coordinate>
-  NEARVOTE_INLINE void read(std::size_t point, Coordinate* out) {
+  [[gnu::noinline]] void read(std::size_t point, Coordinate* out) {
     constexpr std::size_t kPrefetchAhead = 8;
     if (set_->is_projected() && !set_->outgrows_float32) {
       const auto row = [&](std::size_t i) {

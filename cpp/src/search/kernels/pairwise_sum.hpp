@@ -56,7 +56,7 @@ NEARVOTE_INLINE Doubles pairwise_sums(const Terms& terms, std::size_t count) {
     for (; j < end; ++j) sums += terms(j);
     return sums;
   };
-  return sum_of_blocks(sum_block, 0, count);
+  return count <= kPairwiseBlock ? sum_block(0, count) : sum_of_blocks(sum_block, 0, count);
 }
 
 NEARVOTE_KERNEL_END

@@ -15,6 +15,7 @@ constexpr std::size_t kMostTurnedColumns = 48;
 constexpr std::size_t kLeastColumns = 5;
 constexpr std::size_t kMostColumns = 4096;
 constexpr std::size_t kLeastPoints = 2048;
+constexpr std::size_t kMostCovarianceProducts = std::size_t{1} << 32;
 // The widths of the sketches that are tried, with the rest.
 constexpr std::array<std::size_t, 11> kSketchWidths{16,  32,  48,  64,  80, 96,
                                                     128, 160, 192, 256, 384};
@@ -238,10 +239,10 @@ std::vector<double> count_survivors(const PaddedRows& sample, const PaddedRows& 
 // are in cycles per query; bench/compare.py's wide workloads set them.
 std::size_t cheapest_width(std::span<const std::size_t> widths, std::span<const double> survivors,
                            const Matrix& rows, std::size_t points) {
-  constexpr double kWorthwhileShare = 0.75;
-  constexpr double kScanPerValue = kLanes == 16 ? 0.008 : kLanes == 8 ? 0.016 : 0.05;
-  constexpr double kMeasurePerByte = 0.12;
-  constexpr double kMeasurePerRow = 40;
+  constexpr double kWorthwhileShare = 0.9;
+  constexpr double kScanPerValue = kLanes == 16 ? 0.012 : kLanes == 8 ? 0.024 : 0.07;
+  constexpr double kMeasurePerByte = 0.17;
+  constexpr double kMeasurePerRow = 50;
   constexpr double kProjectPerProduct = 0.5 / kLanes;
   // A sketch is also made of each point, which counts as if there were this many points per query.
   constexpr double kPointsPerQuery = 2;
@@ -277,7 +278,9 @@ Axes axes_from(const PaddedRows& rows, std::size_t count) {
 std::optional<Axes> find_axes(const PointSet& set, const Matrix& rows,
                               std::span<const std::uint32_t> distinct, const IndexOptions& options,
                               const Execution& execution) {
-  constexpr float kWorthwhileDimensions = 0.8F;
+  // Axes are tried if they leave at most this share of the dimensions.
+  constexpr float kTurnedShare = 0.8F;
+  constexpr float kSketchedShare = 0.6F;
   const std::size_t columns = rows.columns();
   const std::size_t points = distinct.size();
   const bool sketches = columns > kMostTurnedColumns;
@@ -286,12 +289,18 @@ std::optional<Axes> find_axes(const PointSet& set, const Matrix& rows,
       (sketches && options.algorithm == Algorithm::kd_tree)) {
     return {};
   }
-  const std::size_t sample_size = sketches ? std::clamp<std::size_t>(points / 8, 1024, 4096) : 512;
+  const std::size_t affordable =
+      std::min(points / 8, kMostCovarianceProducts / (columns * columns));
+  const std::size_t sample_size = sketches ? std::clamp<std::size_t>(affordable, 1024, 4096) : 512;
   const PaddedRows sample = sample_of(set, rows, distinct, sample_size);
   PaddedRows covariance = covariance_of(sample, execution);
   const Dimensions dimensions = dimensions_of(covariance);
-  const float to_beat = sketches ? static_cast<float>(columns) : dimensions.of_columns;
-  if (!(dimensions.of_axes < kWorthwhileDimensions * to_beat)) return {};
+  // A sample alone looks as if it had no more dimensions than rows.
+  const float inverse_dimensions = 1 / dimensions.of_axes - 1 / static_cast<float>(sample.rows);
+  const bool is_promising =
+      sketches ? inverse_dimensions * kSketchedShare * static_cast<float>(columns) > 1
+               : dimensions.of_axes < kTurnedShare * dimensions.of_columns;
+  if (!is_promising) return {};
 
   const auto is_narrow = [&](std::size_t width) { return 3 * width <= 2 * columns; };
   const std::span widths(kSketchWidths.begin(),

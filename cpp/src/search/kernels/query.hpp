@@ -63,10 +63,11 @@ class Query {
     margin_ = {.growth = 1 + 3 * relative, .squares_keys = squares_keys};
     underflow_offset_ = 3 * static_cast<float>(columns_) * 0x1p-60F;
     offset_per_size_ = 5 * (set.outgrows_float32 ? kRoundoff<double> : kRoundoff<float>);
+    if (set.frame.is_exact) offset_per_size_ = 0;
     offset_per_length_ = 5 * turning;
   }
 
-  NEARVOTE_INLINE void read(std::size_t query) {
+  [[gnu::noinline]] void read(std::size_t query) {
     number_ = query;
     const std::size_t row = queries_->row(query);
     own_point_ = queries_->own_points ? row : kNoPoint;
@@ -130,7 +131,7 @@ class Query {
     margin_.offset = static_cast<float>(size) * offset_per_size_ + underflow_offset_;
   }
 
-  [[gnu::noinline]] void place(std::size_t row) {
+  void place(std::size_t row) {
     read_image(*set_, queries_->matrix, row, values_.data());
     float* placed = placed_.first.data();
     if (axes_) {

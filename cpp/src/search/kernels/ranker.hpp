@@ -23,7 +23,7 @@ class Ranker {
            (*screen)(query.number(), {candidates.points(), candidates.size()});
   }
 
-  NEARVOTE_INLINE void deliver(const Query& query, Selector& selector) {
+  [[gnu::noinline]] void deliver(const Query& query, Selector& selector) {
     KeyList& candidates = selector.candidates();
     const std::size_t size = candidates.size();
     if (size == 0) return (*job_->sink)(query.number(), {});

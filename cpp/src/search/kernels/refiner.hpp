@@ -41,8 +41,8 @@ class Refiner {
   // a time, so that their cache misses overlap.
   NEARVOTE_INLINE void update(Shortlist& list, float slack, const Query& query,
                               Selector& selector) {
-    constexpr std::size_t kFewest = 4;
-    if (list.fresh.size() >= std::max(selector.count() / 3, kFewest))
+    constexpr std::size_t kFewest = 8;
+    if (list.fresh.size() >= std::max(selector.count() / 2, kFewest))
       admit(list, slack, query, selector);
   }
 
@@ -86,9 +86,9 @@ class Refiner {
                                         Selector& selector) {
     const std::size_t best = selector.count();
     if (points.size() <= best + best / 2 + kLanes) return;
-    points.keep_at_most(reach(query, selector));
+    if (selector.bound() < kUnbounded) points.keep_at_most(reach(query, selector));
     if (points.size() <= best + best / 2 + kLanes) return;
-    points.move_at_most(points.loose_kth(best), chosen_);
+    points.move_at_most(points.rough_kth(best, chosen_), chosen_);
     // Where the lower bounds tie, those beyond the first few go back.
     while (chosen_.size() > 2 * best + kLanes) chosen_.move_last(points);
     measure_chosen(list, query, selector);

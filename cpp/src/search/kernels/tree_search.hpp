@@ -50,7 +50,7 @@ class TreeSearcher final : public Searcher {
     const double vector = Norm::kCyclesPerVector * static_cast<double>(columns_);
     const auto leaves = static_cast<double>(leaves_visited_);
     const auto nodes = static_cast<double>(nodes_visited_);
-    return {leaves * (30 + 2 * kLeafVectors * vector) + nodes * (40 + 6 * vector) +
+    return {leaves * (24 + 2.5 * kLeafVectors * vector) + nodes * (40 + 6 * vector) +
                 exact_search_.cycles(),
             leaves * kLeafSize};
   }
