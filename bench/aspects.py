@@ -14,13 +14,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import KNeighborsClassifier
+from scipy.spatial import cKDTree
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from nearvote import NeighborIndex
+from nearvote import NeighborIndex, neighbors
 from nearvote import WeightedNeighborsClassifier as Classifier
 from report import show
 from timing import race, seconds
-from workloads import Workload, standard, two_gaussians, varied
+from workloads import Workload, shaped, standard, two_gaussians, varied
 
 Suite = Mapping[str, Callable[[], Workload]]
 Rows = Iterator[tuple[str, dict[str, Any]]]
@@ -86,6 +88,49 @@ def metrics(suite: Suite) -> Rows:
                 f"{name}, {metric}",
                 with_ratio({"scikit-learn": min(times.values()), "nearvote": own}),
             )
+
+
+def cosine(suite: Suite) -> Rows:
+    """Cosine against Euclidean distance: µs per query, and the index over the float32 data"""
+    for name in ["128d-k30", *sorted({"packages-384d", "banking-384d"} & set(suite))]:
+        work = suite[name]()
+        models = {metric: ours(work, metric=metric) for metric in ["cosine", "euclidean"]}
+        sizes = {
+            f"{m} index": NeighborIndex(work.X, metric=m).nbytes / work.X.nbytes for m in models
+        }
+        yield name, with_ratio(microseconds(work, models)) | sizes
+
+
+def radius(_: Suite) -> Rows:
+    """Neighbours within a radius that holds 30 for the median query, µs per query"""
+    for n, d, count in [(10**6, 3, 20_000), (10**5, 16, 1000)]:
+        work = two_gaussians(n, d, count, 30)
+        reach = np.median(NeighborIndex(work.X).query(work.queries[:200], work.k)[0][:, -1])
+        options = {"radius": reach, "n_jobs": -1}
+        peer = NearestNeighbors(algorithm="kd_tree" if d <= 4 else "brute", **options)
+        searches = {
+            "scikit-learn": peer.fit(work.X).radius_neighbors,
+            "SciPy": partial(cKDTree(work.X).query_ball_point, r=reach, workers=-1),
+            "nearvote": neighbors.NearestNeighbors(**options).fit(work.X).radius_neighbors,
+        }
+        calls = {name: partial(search, work.queries) for name, search in searches.items()}
+        times = {name: 1e6 * time / count for name, time in race(calls, rounds=2).items()}
+        ratio = min(times["scikit-learn"], times["SciPy"]) / times["nearvote"]
+        yield f"n = {n:,}, d = {d}", times | {"Ratio": ratio}
+
+
+def learned_shapes(_: Suite) -> Rows:
+    """Rows like those of a learned metric, against gradient boosting, µs per query"""
+    for n, d, k in [(1000, 8, 15), (30_000, 16, 50), (30_000, 48, 200), (10**6, 24, 50)]:
+        work = shaped("learned", n, d, 5000, k, "float32")
+        model = ours(work)
+        row = {"Index build, ms": 1e3 * race({0: partial(NeighborIndex, work.X)})[0]}
+        boosting = HistGradientBoostingClassifier(early_stopping=False)
+        boosting.fit(work.X[:30_000], work.y[:30_000])  # more rows would not slow its 100 trees
+        for name, each in {"nearvote": model.fit(work.X, work.y), "boosting": boosting}.items():
+            times = race({m: partial(each.predict, work.queries[:m]) for m in (100, 5000)})
+            row |= {f"{name}, {m:,} queries": 1e6 * time / m for m, time in times.items()}
+        yield f"n = {n:,}, d = {d}, k = {k}", row
 
 
 def bagged(suite: Suite) -> Rows:
@@ -159,7 +204,7 @@ def defaults(suite: Suite) -> Rows:
 
 
 ASPECTS = [
-    *(threads, small_batches, metrics, bagged, automatic),
+    *(threads, small_batches, metrics, cosine, radius, learned_shapes, bagged, automatic),
     *(duplicates, size, query_memory, defaults),
 ]
 
@@ -168,7 +213,7 @@ def main() -> None:
     aspects = {aspect.__name__: aspect for aspect in ASPECTS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="ASPECT", help=", ".join(aspects))
-    parser.add_argument("--tables", type=Path, help="a folder with shuttle, magic and letter")
+    parser.add_argument("--tables", type=Path, help="a folder with the real tables and texts")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(aspects):
         parser.error(f"{sorted(unknown)} are not among {list(aspects)}")

@@ -70,7 +70,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--varied", action="store_true", help="use the awkward shapes of data")
-    parser.add_argument("--tables", type=Path, help="a folder with shuttle, magic and letter")
+    parser.add_argument("--tables", type=Path, help="a folder with the real tables and texts")
     parser.add_argument("--chart", type=Path, help="an image file to draw")
     arguments = parser.parse_args()
     suite = workloads.varied() if arguments.varied else workloads.standard(arguments.tables)

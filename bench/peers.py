@@ -37,7 +37,15 @@ def _entrants(work: Workload) -> dict[str, Fit]:
         index.add(X)
         return lambda queries: index.search(queries, k)
 
-    entrants: dict[str, Fit] = {}
+    def panorama() -> Answer:
+        columns, levels, batch = X.shape[1], 8, 1024
+        rotation = faiss.PCAMatrix(columns, columns)
+        index = faiss.IndexPreTransform(rotation, faiss.IndexFlatL2Panorama(columns, levels, batch))
+        index.train(X)
+        index.add(X)
+        return lambda queries: index.search(queries, k)
+
+    entrants: dict[str, Fit] = {"faiss Panorama": panorama} if X.shape[1] > 128 else {}
     if X.shape[1] <= 64:
         entrants |= {f"{name} tree": partial(classifier, name, "kd_tree") for name in classes}
         entrants |= {

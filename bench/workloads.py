@@ -12,11 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from embeddings import embed_once
+
 Array = NDArray[Any]
 Shape = Callable[[np.random.Generator, int, int], Array]
 
 FASHION_MNIST = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 TABLE_KS = {"shuttle": 5, "magic": 30, "letter": 7}
+TEXT_TABLES = {"packages-384d": ("debian_packages", 20), "banking-384d": ("banking77", 15)}
 
 
 @dataclass
@@ -66,6 +69,15 @@ def fashion() -> Workload:
     return Workload(*fashion_mnist("train"), fashion_mnist("t10k")[0][:4000], 10)
 
 
+def sentences(path: Path, k: int, queries: int = 3000) -> Workload:
+    """The embeddings of a CSV file with the columns ``text`` and ``label``."""
+    frame = pd.read_csv(path, keep_default_na=False)
+    rows = embed_once(frame["text"].tolist(), path.name)
+    labels = np.unique(frame["label"], return_inverse=True)[1]
+    asked, known = np.split(np.random.default_rng(0).permutation(len(rows)), [queries])
+    return Workload(rows[known], labels[known], rows[asked], k)
+
+
 def standard(tables: Path | None = None) -> dict[str, Callable[[], Workload]]:
     """Seven synthetic workloads, and the real ones whose files are at hand."""
     found: dict[str, Callable[[], Workload]] = {
@@ -82,6 +94,9 @@ def standard(tables: Path | None = None) -> dict[str, Callable[[], Workload]]:
             found[name] = partial(standardized_table, tables / f"{name}.csv.gz", k)
     if FASHION_MNIST.is_dir():
         found["fashion"] = fashion
+    if tables and (tables / "text").is_dir():
+        for name, (file, k) in TEXT_TABLES.items():
+            found[name] = partial(sentences, tables / "text" / f"{file}.csv.gz", k)
     return found
 
 
@@ -107,13 +122,19 @@ def _embeddings(rng: np.random.Generator, n: int, d: int) -> Array:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
+def _learned(rng: np.random.Generator, n: int, d: int) -> Array:
+    """Like the space of a learned metric: curved, and with a spread that falls by column."""
+    hidden = np.tanh(rng.normal(size=(n, 10)) @ rng.normal(size=(10, d)) / 3)
+    return hidden / np.arange(1, d + 1)
+
+
 def _timestamps(rng: np.random.Generator, n: int, d: int) -> Array:
     """Bursts of a minute, years apart."""
     seconds = 1.7e9 + 1e8 * rng.random(5)[rng.integers(5, size=n)] + rng.uniform(0, 60, n)
     return np.c_[seconds, rng.normal(size=(n, d - 1))]
 
 
-_SHAPES: dict[str, Shape] = {
+SHAPES: dict[str, Shape] = {
     "skewed": lambda rng, n, d: rng.lognormal(0, 1.5, (n, d)),
     "heavy-tails": lambda rng, n, d: rng.standard_t(1.5, (n, d)),
     "outliers": _outliers,
@@ -123,6 +144,7 @@ _SHAPES: dict[str, Shape] = {
     "far-clusters": partial(_clusters, count=6, spread=1e7),
     "surface": _surface,
     "embeddings": _embeddings,
+    "learned": _learned,
     "timestamps": _timestamps,
     "uniform": lambda rng, n, d: rng.random((n, d)),
     "survey": lambda rng, n, d: rng.integers(1, 6, (n, d)).astype(float),
@@ -132,7 +154,7 @@ _SHAPES: dict[str, Shape] = {
 
 def shaped(shape: str, n: int, d: int, queries: int, k: int, dtype: str = "float64") -> Workload:
     rng = np.random.default_rng(1)
-    rows = _SHAPES[shape](rng, n + queries, d).astype(dtype)
+    rows = SHAPES[shape](rng, n + queries, d).astype(dtype)
     y = (rows[:n, -1] > np.median(rows[:n, -1])) ^ (rng.random(n) < 0.2)
     return Workload(rows[:n], y.astype(int), rows[n:], k)
 

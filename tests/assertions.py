@@ -13,6 +13,12 @@ def assert_exact(index, X, Q, ks, **metric):
         assert_array_equal(found[0], distances[:, :k])
 
 
+def assert_core_exact(index, X, Q, ks, **metric):
+    distances, rows = oracle.nearest(X, Q, max(ks), **metric)
+    for k in ks:
+        assert_array_equal(index.neighbors(Q, k, True, 1, None), (distances[:, :k], rows[:, :k]))
+
+
 def assert_votes_as(model, Q, expected):
     expected = expected.clip(0) / expected.clip(0).sum(axis=1, keepdims=True)
     probabilities = model.predict_proba(Q)

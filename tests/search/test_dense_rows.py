@@ -5,15 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import oracle
-from assertions import assert_exact
+from assertions import assert_core_exact, assert_exact
 from nearvote import NeighborIndex, _core
 from samples import KINDS, core_index, falling_spectrum, rows_and_queries
-
-
-def assert_core_exact(index, X, Q, ks, **metric):
-    distances, rows = oracle.nearest(X, Q, max(ks), **metric)
-    for k in ks:
-        assert_array_equal(index.neighbors(Q, k, True, 1, None), (distances[:, :k], rows[:, :k]))
 
 
 @pytest.mark.parametrize("d", [5, 17, 48])

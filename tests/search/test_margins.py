@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import oracle
-from assertions import assert_exact
+from assertions import assert_core_exact, assert_exact
 from nearvote import NeighborIndex
+from samples import core_index, falling_spectrum
 
 ULP = 2.0**-23  # of float32 numbers between 1 and 2
 
@@ -107,3 +108,70 @@ def test_points_and_queries_around_the_edge_of_the_frame(algorithm, exponent):
     far = 2.0**exponent * rng.normal(size=(140, 3))
     X, Q = np.r_[on_the_axes(900, 3), far[:100]], np.r_[far[100:], np.ones((1, 3))]
     assert_exact(NeighborIndex(X, algorithm=algorithm), X, Q, [1, 20, 950])
+
+
+def shell(rng, directions, radius, count):
+    """Offsets within the span of the directions, whose lengths differ by less than float32 sees."""
+    offsets = rng.normal(size=(count, len(directions))) @ directions
+    lengths = radius * (1 + 1e-9 * rng.permutation(count)[:, None])
+    return offsets * lengths / np.linalg.norm(offsets, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("radius", [1e-2, 1e-4, 1e-6])
+@pytest.mark.parametrize("d", [6, 48, 120])
+def test_a_small_shell_far_out_along_the_axes(algorithm, d, radius):
+    """The projection's error grows with the query's length, and here nears the shell's radius.
+
+    The rows have rank 4, so a sketch loses nothing but its rounding, and its rest is all rounding.
+    """
+    rng = np.random.default_rng(6)
+    directions = rng.normal(size=(4, d)) / d**0.5
+    Q = 3 * rng.normal(size=(1, 4)) @ directions
+    X = np.r_[rng.normal(size=(14_000, 4)) @ directions, Q + shell(rng, directions, radius, 900)]
+    index = core_index(X, algorithm)
+    assert index.axis_count() > 0 or (algorithm, d) == ("kd_tree", 120)
+    assert_core_exact(index, X, Q, [1, 30, 800])
+
+
+def test_rests_that_point_the_same_way(simd):
+    """The points differ from the query only in the rest's length, so a sketch's bound is tight."""
+    X, Q = falling_spectrum(14_000, 100, queries=1)
+    weakest = np.linalg.svd(X[:2000], full_matrices=False)[2][-1]
+    lengths = 0.01 + 1e-6 * np.random.default_rng(7).uniform(-1, 1, (900, 1))
+    X, Q = np.r_[X, Q + lengths * weakest], Q + 0.01 * weakest
+    index = core_index(X, "brute")
+    assert 0 < index.axis_count() < 99
+    assert_core_exact(index, X, Q, [1, 30, 800])
+
+
+@pytest.mark.parametrize("offset", [30, 1e3, 1e5])
+def test_a_float64_query_among_float32_rows(simd, offset):
+    """The two points of a pair are about as far from the query, whose rounding can swap them."""
+    rng = np.random.default_rng(8)
+    step = np.spacing(np.float32(offset))
+    middles = offset + step * rng.integers(-3000, 3000, (300, 5))
+    gaps = step * rng.integers(1, 9, (300, 5))
+    X = np.r_[middles + gaps, middles - gaps].astype(np.float32)
+    Q = middles[:40] + 0.49 * step * rng.uniform(-1, 1, (40, 5))
+    X[:40, 0] += step
+    assert_exact(NeighborIndex(X, algorithm="brute"), X, Q, [1, 2])
+
+
+@pytest.mark.parametrize("angle", [1e-2, 1e-5, 1e-7, 1e-10])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nearly_parallel_rows_of_different_lengths(algorithm, dtype, angle):
+    """A row's inverse length is rounded to float32, which moves its image beyond the angle."""
+    rng = np.random.default_rng(9)
+    bundle = rng.normal(size=20) + angle * rng.normal(size=(305, 20))
+    rows = np.r_[bundle, rng.normal(size=(600, 20))] * rng.uniform(1, 2, (905, 1))
+    Q, X = np.split(rows.astype(dtype), [5])
+    assert_exact(
+        NeighborIndex(X, metric="cosine", algorithm=algorithm), X, Q, [1, 40], metric="cosine"
+    )
+
+
+@pytest.mark.parametrize("factor", [255, 1e4, 1e6])
+def test_long_queries_whose_norms_dwarf_the_differences(simd, factor):
+    rng = np.random.default_rng(10)
+    X, Q = rng.random((700, 1500), np.float32), factor * rng.random((4, 1500), np.float32)
+    assert_exact(NeighborIndex(X, algorithm="brute"), X, Q, [1, 20])
