@@ -1,58 +1,51 @@
 """The tables of docs/dask.md, from clusters on this machine. Needs Linux and 5 GB of memory."""
 
+import argparse
+import logging
 import math
 import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 import psutil
-from distributed import Client, LocalCluster, Worker, wait
+from distributed import Client, LocalCluster, wait
 
+import dask
 import nearvote.dask
 from nearvote import WeightedNeighborsClassifier, build_info
 from nearvote.dask import ShardedClassifier
-from nearvote.dask._budget import Budget
+from nearvote.dask.sharded.router import Router
+from nearvote.dask.sharded.shard import Queries, Search
 from timing import race, seconds
 from workloads import Array, two_gaussians
 
+CORES = int(build_info()["threads"])
 #: Training rows, features, queries and k. One process takes a few seconds over each.
 MANY_QUERIES = [(10**6, 3, 16_000_000, 15), (100_000, 16, 600_000, 30)]
 QUERY_PARTITIONS = 32
 
-FEATURES, K = 4, 30
-#: The large training set.
-WORKERS, WORKER_MEMORY, SHARDS, SHARD_ROWS, QUERIES = 8, 900 * 10**6, 40, 10**6, 30_000
-#: The traffic, with a worker for each shard.
-SHARD_COUNTS = [2, 4, 8, 16, 32]
-TRAFFIC_CASES = [(K, "random"), (K, "sorted"), (1000, "random"), (1000, "sorted")]
-#: The estimate.
-BIG_ROWS, BIG_WORKERS, BIG_THREADS, BIG_QUERIES = 10**9, 100, 4, 10**6
-
-
-@dataclass(frozen=True)
-class Costs:
-    """In seconds of one core, and bytes."""
-
-    fit_per_row: float
-    held_per_row: float
-    search_per_query_and_shard: float
-    coordination_per_task: float
+FEATURES, K, ROWS, SHARDS = 4, 30, 8_000_000, 16
+#: Training rows, features, queries and k, for the sharded search. Boxes prune only the first.
+SEARCHES = [(ROWS, FEATURES, 10**6, K), (400_000, 64, 20_000, K), (400_000, 64, 4000, 1000)]
+SHARD_COUNTS = [4, 8, 16, 32, 64]
+#: The training set that is larger than any worker.
+WORKERS, WORKER_MEMORY, LARGE_SHARDS, SHARD_ROWS = 8, 900 * 10**6, 40, 10**6
+#: The cluster of the estimate, and its queries: a partition for each core, of a million each.
+BIG_SHARDS, BIG_WORKERS, BIG_CORES, BIG_QUERIES = 1000, 100, 400, 4 * 10**8
 
 
 @contextmanager
-def local_cluster(workers: int, memory: int = 0, processes: bool = True) -> Iterator[Client]:
+def local_cluster(workers: int, memory: int = 0) -> Iterator[Client]:
     with (
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
-            processes=processes,
-            protocol="tcp://",
             memory_limit=memory,
             host="127.0.0.1",
             dashboard_address=None,
@@ -61,6 +54,7 @@ def local_cluster(workers: int, memory: int = 0, processes: bool = True) -> Iter
         Client(cluster) as client,
     ):
         client.run(lambda: nearvote.dask.__name__)  # imports are not timed
+        logging.getLogger("distributed.shuffle").setLevel(logging.ERROR)
         yield client
 
 
@@ -78,21 +72,29 @@ def classifier(k: int) -> WeightedNeighborsClassifier:
     return WeightedNeighborsClassifier(k, weights="optimal")
 
 
-def labelled_rows(seed: int, count: int) -> Array:
+def labelled_rows(seed: int, count: int, width: int = FEATURES) -> Array:
     """Features, and last a label of 0 or 1 that depends on the first."""
-    rows = np.random.default_rng(seed).standard_normal((count, FEATURES + 1), np.float32)
+    rows = np.random.default_rng(seed).standard_normal((count, width + 1), np.float32)
     rows[:, -1] = rows[:, 0] + rows[:, -1] > 0
     return rows
 
 
-def new_queries(count: int) -> Array:
-    return np.random.default_rng(2**32).standard_normal((count, FEATURES), np.float32)
+def new_queries(count: int, width: int = FEATURES) -> Array:
+    return np.random.default_rng(2**32).standard_normal((count, width), np.float32)
 
 
-def bytes_sent(dask_worker: Worker) -> int:
-    """What it wrote to its connections, in answer to other workers, since it was last asked."""
-    log = dask_worker.transfer_outgoing_log
-    return sum(log.popleft()["compressed"] for _ in range(len(log)))
+def examples(table: Any) -> tuple[Any, Any]:
+    return table[:, :-1], table[:, -1].astype(np.int64)
+
+
+def on_workers(client: Client, rows: Array, partitions: int) -> da.Array:
+    parts = np.array_split(rows, partitions)
+    held = zip(client.scatter(parts, hash=False), parts, strict=True)
+    return da.concatenate([da.from_delayed(each, part.shape, part.dtype) for each, part in held])
+
+
+def router_of(model: ShardedClassifier) -> Router:
+    return model._model.shard_set.router
 
 
 def peak_memory() -> int:
@@ -105,155 +107,226 @@ def worker_seconds(client: Client) -> float:
     return sum(client.run(time.process_time).values())
 
 
-def tasks_run(client: Client) -> int:
-    return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+def timed(one: float, many: float) -> list[str]:
+    return [f"{one:.2f} s", f"{many:.2f} s", f"{many / one:.2f}"]
 
 
-def race_one_process(client: Client, n: int, d: int, count: int, k: int) -> list[object]:
+def race_replicated(client: Client, n: int, d: int, count: int, k: int) -> list[object]:
     work = two_gaussians(n, d, count, k)
     model = classifier(k).fit(work.X, work.y)
-    parts = np.split(work.queries, QUERY_PARTITIONS)
-    held = client.scatter(parts, hash=False)
-    queries = da.concatenate([da.from_delayed(each, parts[0].shape, np.float32) for each in held])
+    queries = on_workers(client, work.queries, QUERY_PARTITIONS)
     found = nearvote.dask.predict(model, queries.blocks[0]).compute()
-    np.testing.assert_array_equal(found, model.predict(parts[0]))
+    np.testing.assert_array_equal(found, model.predict(work.queries[: len(found)]))
     # Each round drops its result, so the next sends the model and builds its index again.
     calls = {
         "process": lambda: model.predict(work.queries),
         "dask": lambda: wait(nearvote.dask.predict(model, queries).persist()),
     }
-    one, many = race(calls, rounds=2).values()
-    return [f"{n:,} x {d}", k, f"{count:,}", f"{one:.1f} s", f"{many:.1f} s", f"{many / one:.2f}"]
+    return [f"{n:,} x {d}", k, f"{count:,}", *timed(*race(calls, rounds=2).values())]
 
 
 def many_queries() -> None:
-    with local_cluster(int(build_info()["threads"])) as client:
-        rows = [race_one_process(client, *each) for each in MANY_QUERIES]
+    with local_cluster(CORES) as client:
+        rows = [race_replicated(client, *each) for each in MANY_QUERIES]
     print_table(["Training rows", "k", "Queries", "One process", "Dask", "Ratio"], rows)
 
 
-def coordination_per_task(client: Client, model: ShardedClassifier) -> float:
-    """The client and the scheduler share this process, and tiny batches give it no other work."""
-    tasks, start = tasks_run(client), time.process_time()
-    wait(model.predict(da.from_array(new_queries(24 * 32), (32, -1))))
-    return (time.process_time() - start) / (tasks_run(client) - tasks)
+def race_sharded(client: Client, n: int, d: int, count: int, k: int) -> list[object]:
+    table, asked = labelled_rows(0, n, d), new_queries(count, d)
+    single = classifier(k).fit(*examples(table))
+    model = ShardedClassifier(classifier(k)).fit(*examples(on_workers(client, table, SHARDS)))
+    queries = on_workers(client, asked, 2 * CORES)
+    np.testing.assert_array_equal(model.predict(queries).compute(), single.predict(asked))
+    calls = {
+        "process": lambda: single.predict(asked),
+        "dask": lambda: model.predict(queries).compute(),
+    }
+    return [f"{n:,} x {d}", k, f"{count:,}", *timed(*race(calls, rounds=2).values())]
 
 
-def large_training_set() -> Costs:
-    shape, n = (SHARD_ROWS, FEATURES + 1), SHARDS * SHARD_ROWS
-    parts = [dask.delayed(labelled_rows)(seed, SHARD_ROWS) for seed in range(SHARDS)]
-    table = da.concatenate([da.from_delayed(part, shape, np.float32) for part in parts])
-    X, y, queries = table[:, :-1], table[:, -1].astype(np.int64), new_queries(QUERIES)
-    model, found = ShardedClassifier(classifier(K)), []
+def search() -> None:
+    with local_cluster(CORES) as client:
+        rows = [race_sharded(client, *each) for each in SEARCHES]
+    print_table(["Training rows", "k", "Queries", "One process", "Sharded", "Ratio"], rows)
+
+
+def race_tuning(client: Client, table: Array, order: str, metric: str) -> list[object]:
+    rows = table[table[:, 0].argsort()] if order == "sorted" else table
+    single, held = WeightedNeighborsClassifier(metric=metric), on_workers(client, rows, SHARDS)
+    model, X, y = ShardedClassifier(single), *map(np.ascontiguousarray, examples(rows))
+    times = timed(seconds(lambda: single.fit(X, y)), seconds(lambda: model.fit(*examples(held))))
+    chosen = (f"{each.metric_}, k = {each.n_neighbors_}" for each in (single, model))
+    return [order, f'`"{metric}"`', *times, *chosen]
+
+
+def tuning() -> None:
+    table = labelled_rows(0, ROWS)
+    cases = [(order, metric) for metric in ("auto", "euclidean") for order in ("random", "sorted")]
+    with local_cluster(CORES) as client:
+        rows = [race_tuning(client, table, *case) for case in cases]
+    header = ["Rows", "`metric`", "One process", "Sharded", "Ratio"]
+    print_table([*header, "One process chooses", "Sharded chooses"], rows)
+
+
+def shards_per_query(router: Router, queries: Array) -> float:
+    """Runs as a task, and counts the queries in every call that a search makes."""
+    call, asked = router.connect(), []
+
+    def counting(calls: Any) -> Any:
+        asked.extend(len(each.keywords["places"]) for each in calls.values())
+        return call(calls)
+
+    router.search(Queries(queries), Search(K), counting)
+    return sum(asked) / len(queries)
+
+
+def routing() -> None:
+    table, queries, rows = labelled_rows(0, ROWS), new_queries(50_000), []
+    with local_cluster(CORES) as client:
+        for count in SHARD_COUNTS:
+            model = ShardedClassifier(classifier(K)).fit(
+                *examples(on_workers(client, table, count))
+            )
+            searched = client.submit(shards_per_query, router_of(model), queries).result()
+            largest = max(each.count for each in model._model.shard_set.facts)
+            rows.append([model.n_shards_, f"{searched:.2f}", f"{largest * count / ROWS:.2f}"])
+    print_table(["Shards", "Shards searched per query", "Largest shard / mean"], rows)
+
+
+def generated(shards: int, shard_rows: int) -> da.Array:
+    parts = [dask.delayed(labelled_rows)(seed, shard_rows) for seed in range(shards)]
+    shape = (shard_rows, FEATURES + 1)
+    return da.concatenate([da.from_delayed(part, shape, np.float32) for part in parts])
+
+
+def memory() -> None:
+    (X, y), queries = examples(generated(LARGE_SHARDS, SHARD_ROWS)), new_queries(200_000)
+    model = ShardedClassifier(classifier(K))
     with local_cluster(WORKERS, WORKER_MEMORY) as client:
         workers, own_memory = client.run(os.getpid), psutil.Process().memory_info().rss
-        started = worker_seconds(client)
-        fit = seconds(lambda: model.fit(X, y))
-        fitted = worker_seconds(client)
+        model.fit(X, y)
         growth = psutil.Process().memory_info().rss - own_memory
-        predict = seconds(lambda: found.append(model.predict(da.from_array(queries)).compute()))
-        costs = Costs(
-            (fitted - started) / n,
-            sum(shard.nbytes for shard in model._shard_set.shards) / n,
-            (worker_seconds(client) - fitted) / QUERIES / SHARDS,
-            coordination_per_task(client, model),
-        )
+        found = model.predict(da.from_array(queries, (len(queries) // WORKERS, -1))).compute()
         peak = max(client.run(peak_memory).values())
         if client.run(os.getpid) != workers:
             raise RuntimeError("A worker outgrew its limit and was restarted.")
-
-    rows, labels = dask.compute(X, y, scheduler="threads")
-    single = classifier(K)
-    single_fit = seconds(lambda: single.fit(rows, labels))
-    single_predict = seconds(lambda: found.append(single.predict(queries)))
+    expected = classifier(K).fit(*dask.compute(X, y, scheduler="threads")).predict(queries)
+    size = f"{len(y):,} x {FEATURES} in {LARGE_SHARDS} shards, {mb(X.nbytes + y.nbytes)}"
     print_table(
         ["Measure", "Result"],
         [
-            ["Training set", f"{n:,} x {FEATURES} in {SHARDS} shards, {mb(X.nbytes + y.nbytes)}"],
+            ["Training set", size],
             [f"Memory limit of each of {WORKERS} workers", mb(WORKER_MEMORY)],
-            ["Highest peak of a worker", mb(peak)],
+            ["Highest peak of a worker, the shuffle included", mb(peak)],
             ["Growth of the client in `fit`", mb(max(growth, 0))],
-            ["`fit`", f"{fit:.1f} s (one process: {single_fit:.1f} s)"],
-            [f"{QUERIES:,} queries", f"{predict:.1f} s (one process: {single_predict:.2f} s)"],
-            ["Labels that differ from one process's", np.count_nonzero(found[0] != found[1])],
+            [f"Of {len(queries):,} labels, those unlike one process's", np.sum(found != expected)],
         ],
     )
-    return costs
 
 
-def bytes_per_query(client: Client, shards: int, k: int, order: str) -> float:
-    count, shard_rows = 1000, 2000
-    rows = labelled_rows(0, shard_rows * shards)
-    rows = rows[rows[:, 0].argsort()] if order == "sorted" else rows
-    table = da.from_array(rows, (shard_rows, -1))
-    model = ShardedClassifier(classifier(k)).fit(table[:, :-1], table[:, -1])
-    client.run(bytes_sent)
-    wait(model.predict(da.from_array(new_queries(count))))
-    return sum(client.run(bytes_sent).values()) / count
+def cpu_seconds(client: Client, work: Any) -> tuple[float, float]:
+    """Of the workers; and of this process, which holds the client and the scheduler."""
+    workers, own = worker_seconds(client), time.process_time()
+    work()
+    return worker_seconds(client) - workers, time.process_time() - own
 
 
-def traffic() -> float:
-    """Returns the bytes per query and worker at k = K, in the largest cluster."""
-    sizes = {}
-    for shards in SHARD_COUNTS:
-        # Workers in one process start faster, and over TCP they send the same bytes.
-        with local_cluster(shards, processes=False) as client:
-            sizes[shards] = [bytes_per_query(client, shards, *case) for case in TRAFFIC_CASES]
-    print_table(
-        ["Shards", *(f"k = {k}, {order}" for k, order in TRAFFIC_CASES)],
-        [[shards, *(f"{size:,.0f}" for size in row)] for shards, row in sizes.items()],
-    )
-    return sizes[SHARD_COUNTS[-1]][0] / SHARD_COUNTS[-1]
+def estimate() -> None:
+    """Small shards show the costs that go by tasks and messages, and large ones those by rows."""
+    many, few = SHARD_COUNTS[-1], ROWS // SHARD_ROWS
+    small, large = ShardedClassifier(classifier(K)), ShardedClassifier(classifier(K))
+    with local_cluster(CORES) as client:
+        small.fit(*examples(generated(2, 100)))  # the first fit loads more code
+        packets, fit_tasks = cpu_seconds(
+            client, lambda: small.fit(*examples(generated(many, 1000)))
+        )
+        single_queries = da.from_array(new_queries(400), (1, -1))
+        messages, tasks = cpu_seconds(client, small.predict(single_queries).compute)
+        fit, _ = cpu_seconds(client, lambda: large.fit(*examples(generated(few, SHARD_ROWS))))
+        held = sum(each.nbytes for each in large._model.shard_set.facts) / ROWS
 
+        # Each shard is asked as few queries at a time as it would be in the large cluster.
+        batch = replace(router_of(large), keys=[""] * BIG_SHARDS).batch_size(K)
+        queries = new_queries(200 * batch * few // BIG_SHARDS)
+        arguments = (search_each, router_of(large), np.array_split(queries, 200))
+        searching, _ = cpu_seconds(client, lambda: client.submit(*arguments).result())
 
-def estimate(costs: Costs, bytes_per_query_and_worker: float) -> None:
-    cores, shards = BIG_WORKERS * BIG_THREADS, BIG_ROWS // SHARD_ROWS
-    batch = batch_size()
-    tasks = math.ceil(BIG_QUERIES / batch) * (3 * BIG_WORKERS + 4)
-    search = costs.search_per_query_and_shard * shards * BIG_QUERIES / cores
+    per_row, per_packet = fit / ROWS, packets / many**2
+    per_query, per_message = searching / len(queries), messages / len(single_queries)
+    batches, rows = BIG_QUERIES / batch, BIG_SHARDS * SHARD_ROWS
+    rounds = 3  # of a batch in few dimensions
+    on_cores = f"/ {BIG_CORES} cores"
+    costs = [
+        ("`fit`: rows", per_row, "row", rows / BIG_CORES, f"{rows:,} {on_cores}"),
+        (
+            "`fit`: shuffle",
+            per_packet,
+            "packet",
+            BIG_SHARDS**2 / BIG_CORES,
+            f"{BIG_SHARDS**2:,} {on_cores}",
+        ),
+        (
+            "`fit`: client and scheduler",
+            fit_tasks / many,
+            "partition",
+            BIG_SHARDS,
+            f"{BIG_SHARDS:,}",
+        ),
+        (
+            "`predict`: search",
+            per_query,
+            "query",
+            BIG_QUERIES / BIG_CORES,
+            f"{BIG_QUERIES:,} {on_cores}",
+        ),
+        (
+            "`predict`: messages",
+            per_message,
+            "message",
+            batches * rounds * BIG_WORKERS / BIG_CORES,
+            f"{math.ceil(batches):,} batches x {rounds} rounds x {BIG_WORKERS} workers {on_cores}",
+        ),
+        (
+            "`predict`: client and scheduler",
+            tasks / len(single_queries),
+            "partition",
+            BIG_CORES,
+            f"{BIG_CORES}",
+        ),
+    ]
+    memory_row = [
+        f"{held:.0f} bytes per row",
+        f"{rows // BIG_WORKERS:,}",
+        mb(held * rows / BIG_WORKERS),
+    ]
     print_table(
         ["Cost", "Measured", "Multiplied by", "Estimate"],
         [
-            [
-                "Shards in memory",
-                f"{costs.held_per_row:.0f} bytes per row",
-                f"{BIG_ROWS // BIG_WORKERS:,} rows per worker",
-                f"{mb(costs.held_per_row * BIG_ROWS / BIG_WORKERS)} per worker",
-            ],
-            [
-                "`fit`, on the workers",
-                f"{costs.fit_per_row * 1e6:.2f} µs per row",
-                f"{BIG_ROWS // cores:,} rows per core",
-                f"{costs.fit_per_row * BIG_ROWS / cores:.0f} s",
-            ],
-            [
-                "Search",
-                f"{costs.search_per_query_and_shard * 1e6:.1f} µs per query and shard",
-                f"{BIG_QUERIES:,} queries x {shards:,} shards / {cores} cores",
-                f"{search:.0f} s",
-            ],
-            [
-                "Client and scheduler",
-                f"{costs.coordination_per_task * 1e3:.1f} ms per task",
-                f"{tasks:,} tasks, for batches of {batch:,}",
-                f"{costs.coordination_per_task * tasks:.0f} s",
-            ],
-            [
-                "Network",
-                f"{bytes_per_query_and_worker:.0f} bytes per query and worker",
-                f"{BIG_QUERIES:,} queries",
-                f"{mb(bytes_per_query_and_worker * BIG_QUERIES)} per worker",
-            ],
+            ["A worker's shards", *memory_row],
+            *(
+                [
+                    name,
+                    f"{cost * 1e6:,.{1 if cost < 1e-4 else 0}f} µs per {unit}",
+                    how,
+                    f"{cost * count:.0f} s",
+                ]
+                for name, cost, unit, count, how in costs
+            ),
         ],
     )
 
 
-def batch_size() -> int:
-    """What the estimators would choose for the cluster of the estimate, by default."""
-    masses = [[SHARD_ROWS] * (BIG_ROWS // SHARD_ROWS // BIG_WORKERS)] * BIG_WORKERS
-    return Budget(None, 8 * FEATURES, 0, 1).batch_size(masses, K, memory=0)
+def search_each(router: Router, batches: Sequence[Array]) -> None:
+    call = router.connect()
+    for batch in batches:
+        router.search(Queries(batch), Search(K), call)
 
+
+TABLES = {each.__name__: each for each in (many_queries, search, tuning, routing, memory, estimate)}
 
 if __name__ == "__main__":
-    many_queries()
-    estimate(large_training_set(), traffic())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=TABLES, help="print this table alone")
+    only = parser.parse_args().only
+    for name in [only] if only else TABLES:
+        TABLES[name]()

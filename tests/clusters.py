@@ -4,17 +4,67 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import dask.array as da
 import numpy as np
 import pandas as pd
+from distributed import Client, LocalCluster
+
+import dask
+from nearvote import WeightedNeighborsClassifier as Classifier
+from nearvote import WeightedNeighborsRegressor as Regressor
+from nearvote.dask import ShardedClassifier, ShardedRegressor
 
 WORKERS = 2
-PATIENCE = 300
+PATIENCE = 120
+#: Empty partitions first, last and between, and some smaller than k.
+UNEVEN = (0, 3, 140, 0, 1, 96, 60, 0)
+
+
+@contextmanager
+def local_cluster(**options):
+    with (
+        dask.config.set({"distributed.comm.timeouts.tcp": PATIENCE}),
+        LocalCluster(
+            protocol="tcp://",
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+            memory_limit="4 GiB",
+            **options,
+        ) as cluster,
+        Client(cluster, timeout=PATIENCE) as client,
+    ):
+        yield client
 
 
 def split(values, sizes):
     return None if values is None else da.from_array(values, (sizes, *values.shape[1:]))
+
+
+def fit_both(estimator, X, y, masses=None, sizes=UNEVEN, **options):
+    kind = ShardedClassifier if isinstance(estimator, Classifier) else ShardedRegressor
+    sharded = kind(estimator, **options).fit(*(split(each, sizes) for each in (X, y, masses)))
+    return estimator.fit(X, y, masses), sharded
+
+
+def assert_same_answers(single, sharded, Q):
+    queries = split(Q, (len(Q) - 5, 0, 5))
+    if isinstance(single, Regressor):
+        found = dask.compute(*sharded.predict(queries, return_std=True))
+        np.testing.assert_allclose(found, single.predict(Q, return_std=True), atol=1e-12)
+        return
+    np.testing.assert_array_equal(sharded.predict(queries).compute(), single.predict(Q))
+    found = sharded.predict_proba(queries).compute()
+    np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
+
+
+def uneven_masses():
+    """The partition of three rows has none."""
+    masses = np.random.default_rng(1).choice([0, 0.125, 0.3, 1, 4], sum(UNEVEN))
+    masses[:3] = 0
+    return masses
 
 
 def fading(distances):
@@ -48,10 +98,13 @@ class Gate:
         self.client_pid = os.getpid()
 
     def __call__(self, distances):
+        self.wait()
+        return fading(distances)
+
+    def wait(self):
         if os.getpid() != self.client_pid:
             (self.folder / f"{os.getpid()}.pid").touch()
             wait_for((self.folder / "open").exists)
-        return fading(distances)
 
 
 def wait_for(condition):

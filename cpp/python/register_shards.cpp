@@ -1,12 +1,10 @@
 #include "register_shards.hpp"
 
-#include <pybind11/complex.h>
 #include <pybind11/stl.h>
 
 #include <algorithm>
-#include <complex>
 
-#include "nearvote/held_out.hpp"
+#include "nearvote/box_tree.hpp"
 #include "nearvote/shortlists.hpp"
 #include "source.hpp"
 
@@ -15,52 +13,11 @@ namespace {
 
 using namespace py::literals;
 
-// A position travels as distance + i * priority, since NumPy orders complex numbers that way.
-using Positions = Array<std::complex<double>>;
-
-// An electorate that answers with shortlists.
-class Shard {
- public:
-  Shard(const std::shared_ptr<Index>& index, const RowFacts& facts)
-      : index_(index), electorate_(*index, facts) {}
-
-  const Electorate& electorate() const { return electorate_; }
-
- private:
-  std::shared_ptr<const Index> index_;
-  Electorate electorate_;
-};
-
-std::unique_ptr<Shard> make_shard(Object<Index> index, std::size_t class_count,
-                                  const py::array& outcomes, const OptionalArray<double>& masses,
-                                  const OptionalArray<double>& priorities) {
-  const auto labels = class_count > 0 ? std::optional(Array<std::int32_t>(outcomes)) : std::nullopt;
-  const auto targets = labels ? std::nullopt : std::optional(Array<double>(outcomes));
-  const RowFacts facts{.class_count = class_count,
-                       .labels = view(labels),
-                       .target_count = view(targets).size() / live(index).row_count(),
-                       .targets = view(targets),
-                       .masses = view(masses),
-                       .priorities = view(priorities)};
-  return without_gil([&] { return std::make_unique<Shard>(index, facts); });
-}
-
-Shortlists near(Object<Shard> self, const py::array& queries, std::size_t ranks,
-                std::size_t threads) {
-  const Shard& shard = live(self);
-  const Table table(queries);
-  const QueryBatch source(shard.electorate(), table.matrix(), interruptible(threads));
-  return without_gil([&] { return make_shortlists(shard.electorate(), source, ranks); });
-}
-
-Shortlists left_out(Object<Shard> self, const Array<std::size_t>& rows,
-                    const Array<double>& removed_masses, std::size_t ranks, std::size_t threads) {
-  const Shard& shard = live(self);
-  return without_gil([&] {
-    const LeaveOneOut source(shard.electorate(), to_vector(view(rows)),
-                             to_vector(view(removed_masses)), interruptible(threads));
-    return make_shortlists(shard.electorate(), source, ranks);
-  });
+Shortlists of_source(Object<Source> source, std::size_t ranks, const Array<std::uint32_t>& places,
+                     const Array<double>& limits, const OptionalArray<double>& priorities) {
+  const NeighborhoodSource& near = *live(source).neighborhoods;
+  const ShortlistRequest request{ranks, view(places), view(limits), view(priorities)};
+  return without_gil([&] { return make_shortlists(near, request); });
 }
 
 template <class T>
@@ -69,13 +26,15 @@ Buffer<T> to_buffer(std::span<const T> values) {
 }
 
 Shortlists from_arrays(std::size_t class_count, std::size_t target_count,
-                       const Array<std::size_t>& sizes, const Array<double>& distances,
-                       const OptionalArray<double>& masses, const OptionalArray<double>& priorities,
+                       const Array<std::uint32_t>& places, const Array<std::size_t>& sizes,
+                       const Array<double>& distances, const OptionalArray<double>& masses,
+                       const OptionalArray<double>& priorities,
                        const OptionalArray<std::int32_t>& labels,
                        const OptionalArray<double>& targets,
                        const OptionalArray<double>& variances) {
   Shortlists::Columns columns{
       .shares_ties = !priorities,
+      .places = to_buffer(view(places)),
       .distances = to_buffer(view(distances)),
       .masses = masses ? to_buffer(view(masses)) : Buffer<double>(view(distances).size(), 1.0),
       .priorities = to_buffer(view(priorities)),
@@ -83,7 +42,7 @@ Shortlists from_arrays(std::size_t class_count, std::size_t target_count,
                    to_buffer(view(labels)), to_buffer(view(targets)), to_buffer(view(variances))}};
   if (!variances) columns.outcomes.variances.assign(view(targets).size(), 0.0);
   for (const std::size_t size : view(sizes)) columns.starts.push_back(columns.starts.back() + size);
-  return Shortlists(std::move(columns));
+  return Shortlists::checked(std::move(columns));
 }
 
 template <class T>
@@ -111,71 +70,70 @@ py::tuple to_arrays(const Shortlists& lists) {
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     sizes[i] = columns.starts[i + 1] - columns.starts[i];
   }
-  return py::make_tuple(
-      outcomes.task.classifies() ? outcomes.task.width() : 0, outcomes.task.targets_per_row(),
-      narrowed(sizes), to_array(columns.distances), unless_all(1, columns.masses),
-      columns.shares_ties ? py::none() : to_array(columns.priorities), narrowed(outcomes.labels),
-      to_array(outcomes.targets), unless_all(0, outcomes.variances));
+  return py::make_tuple(outcomes.task.classifies() ? outcomes.task.width() : 0,
+                        outcomes.task.targets_per_row(), to_array(columns.places), narrowed(sizes),
+                        to_array(columns.distances), unless_all(1, columns.masses),
+                        columns.shares_ties ? py::none() : to_array(columns.priorities),
+                        narrowed(outcomes.labels), to_array(outcomes.targets),
+                        unless_all(0, outcomes.variances));
 }
 
-py::object positions_at(Object<Shortlists> self, double mass) {
-  const Shortlists& lists = live(self);
-  const Output<std::complex<double>> out({lists.size()});
-  std::ranges::transform(lists.positions_at(mass), out.values.begin(), [](Position position) {
-    return std::complex(position.distance, position.priority);
-  });
-  if (!lists.columns().shares_ties) return out.array;
-  return out.array.attr("real").attr("copy")();
+py::array reaches(Object<Shortlists> self, double mass) {
+  const Output<double> out({live(self).size()});
+  without_gil([&] { self->reaches(mass, out.values); });
+  return out.array;
 }
 
-Shortlists between(Object<Shortlists> self, const Positions& after, const Positions& until) {
-  const Shortlists& lists = live(self);
-  const auto unpacked = [](const Positions& packed) {
-    std::vector<Position> positions;
-    for (const auto value : view(packed)) positions.push_back({value.real(), value.imag()});
-    return positions;
-  };
-  return without_gil([&] { return lists.between(unpacked(after), unpacked(until)); });
-}
-
-Shortlists spread(Object<Shortlists> self, const Array<std::size_t>& places, std::size_t size) {
-  return live(self).spread(to_vector(view(places)), size);
-}
-
-Shortlists merge(const std::vector<std::shared_ptr<Shortlists>>& parts, std::size_t ranks) {
+Shortlists merge(const std::vector<std::shared_ptr<Shortlists>>& parts, std::size_t size,
+                 std::size_t ranks) {
   std::vector<const Shortlists*> borrowed(parts.size());
   std::ranges::transform(parts, borrowed.begin(), [](const auto& part) { return part.get(); });
-  return without_gil([&] { return merge_shortlists(borrowed, ranks); });
+  return without_gil([&] { return merge_shortlists(borrowed, size, ranks); });
 }
 
 Source source(Object<Shortlists> lists, std::size_t first, std::size_t count, DistanceForm form) {
   return {lists, std::make_unique<ShortlistSource>(live(lists), first, count, form)};
 }
 
+BoxTree make_box_tree(const Array<double>& corners, double p,
+                      const OptionalArray<double>& weights) {
+  if (corners.ndim() != 3) throw py::value_error("Expected boxes x 2 corners x columns.");
+  return {view(corners), static_cast<std::size_t>(corners.shape(2)), {p, to_vector(view(weights))}};
+}
+
+py::list nearest_boxes(Object<BoxTree> self, const Array<double>& queries,
+                       const Array<double>& limits, std::size_t first, std::size_t count) {
+  const BoxTree& tree = live(self);
+  const auto by_box =
+      without_gil([&] { return tree.queries_by_box(view(queries), view(limits), first, count); });
+  py::list arrays;
+  for (const Buffer<std::uint32_t>& places : by_box) arrays.append(to_array(places));
+  return arrays;
+}
+
 }  // namespace
 
 void register_shards(py::module_& module) {
   py::classh<Shortlists>(module, "Shortlists")
-      .def(py::init(&from_arrays), "class_count"_a, "target_count"_a, "sizes"_a, "distances"_a,
-           "masses"_a = py::none(), "priorities"_a = py::none(), "labels"_a = py::none(),
-           "targets"_a = py::none(), "variances"_a = py::none())
+      .def(py::init(&from_arrays), "class_count"_a, "target_count"_a, "places"_a, "sizes"_a,
+           "distances"_a, "masses"_a = py::none(), "priorities"_a = py::none(),
+           "labels"_a = py::none(), "targets"_a = py::none(), "variances"_a = py::none())
       .def("__reduce__",
            [](Object<Shortlists> self) {
              return py::make_tuple(py::type::of<Shortlists>(), to_arrays(live(self)));
            })
-      .def("__sizeof__", [](Object<Shortlists> self) { return live(self).memory_bytes(); })
       .def("__len__", [](Object<Shortlists> self) { return live(self).size(); })
-      .def("positions_at", &positions_at, "mass"_a)
-      .def("between", &between, "after"_a, "until"_a)
-      .def("spread", &spread, "places"_a, "size"_a)
+      .def("priorities",
+           [](Object<Shortlists> self) { return to_array(live(self).columns().priorities); })
+      .def("reaches", &reaches, "mass"_a)
       .def("source", &source, "first"_a, "count"_a, "form"_a);
-  module.def("merge_shortlists", &merge, "parts"_a, "ranks"_a);
+  module.def("make_shortlists", &of_source, "source"_a, "ranks"_a, "places"_a, "limits"_a,
+             "priorities"_a);
+  module.def("merge_shortlists", &merge, "parts"_a, "size"_a, "ranks"_a);
 
-  py::classh<Shard>(module, "Shard")
-      .def(py::init(&make_shard), "index"_a, "class_count"_a, "outcomes"_a, "masses"_a,
-           "priorities"_a)
-      .def("near", &near, "queries"_a, "ranks"_a, "threads"_a)
-      .def("left_out", &left_out, "rows"_a, "removed_masses"_a, "ranks"_a, "threads"_a);
+  py::classh<BoxTree>(module, "BoxTree")
+      .def(py::init(&make_box_tree), "corners"_a, "p"_a, "weights"_a)
+      .def("queries_by_box", &nearest_boxes, "queries"_a, "limits"_a, "first"_a, "count"_a);
 }
 
 }  // namespace nearvote::python

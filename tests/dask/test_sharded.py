@@ -1,11 +1,8 @@
-"""nearvote.dask on a cluster of worker processes, against the estimators on one machine."""
+"""The sharded estimators on a cluster of worker processes, against those of one machine."""
 
-import os
+import gc
 import pickle
 import re
-import signal
-import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.array as da
@@ -14,69 +11,32 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask.utils import key_split
-from distributed import Client, LocalCluster, stealing
+from distributed import stealing
 from sklearn.exceptions import NotFittedError
 
 import dask
-import nearvote.dask
 import oracle
+from clusters import (
+    UNEVEN,
+    assert_same_answers,
+    fading,
+    fit_both,
+    frame_of,
+    split,
+    uneven_masses,
+    wait_for,
+)
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote import WeightedNeighborsRegressor as Regressor
-from nearvote.dask import ShardedClassifier, ShardedRegressor, _placement, _shard_set
-from nearvote.dask._median import lower_medians
-from nearvote.dask._survey import read_partition
+from nearvote.dask import ShardedClassifier, ShardedRegressor
+from nearvote.dask.sharded import placement
 from samples import labelled
-
-WORKERS = 2
-PATIENCE = 300
-#: Empty partitions first, last and between, and some smaller than k.
-UNEVEN = (0, 3, 140, 0, 1, 96, 60, 0)
-
-
-@pytest.fixture
-def two_rounds(monkeypatch):
-    """Each shard becomes a site, as if it had a worker to itself."""
-    monkeypatch.setattr(_shard_set, "_SITE_SHARE_OF_MEMORY", 1e-12)
-
-
-def fit_both(estimator, X, y, masses=None, sizes=UNEVEN, **options):
-    kind = ShardedClassifier if isinstance(estimator, Classifier) else ShardedRegressor
-    sharded = kind(estimator, **options).fit(*(split(each, sizes) for each in (X, y, masses)))
-    return estimator.fit(X, y, masses), sharded
-
-
-def assert_same_answers(single, sharded, Q):
-    queries = split(Q, (len(Q) - 5, 0, 5))
-    if isinstance(single, Regressor):
-        found = dask.compute(*sharded.predict(queries, return_std=True))
-        np.testing.assert_allclose(found, single.predict(Q, return_std=True), atol=1e-12)
-        return
-    np.testing.assert_array_equal(sharded.predict(queries).compute(), single.predict(Q))
-    found = sharded.predict_proba(queries).compute()
-    np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
-
-
-def assert_same_tuning(single, sharded):
-    assert (sharded.n_neighbors_, sharded.weights_) == (single.n_neighbors_, single.weights_)
-    for column in ["n_neighbors", "loss", "std_error"]:
-        found, expected = sharded.cv_results_[column], single.cv_results_[column]
-        np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
 def sorted_by_class(kind, d=2):
     X, y, Q = labelled(kind, sum(UNEVEN), d)
     order = y.argsort(kind="stable")
     return X[order], y[order], Q
-
-
-def uneven_masses():
-    """The shard of three rows has none."""
-    masses = np.random.default_rng(1).choice([0, 0.125, 0.3, 1, 4], sum(UNEVEN))
-    masses[:3] = 0
-    return masses
-
-
-# Many training rows
 
 
 @pytest.mark.parametrize("ties", ["share", "index", "random"])
@@ -89,11 +49,11 @@ def test_sorted_tied_and_weighted_rows_give_one_machines_votes(client, ties):
     assert (sharded.n_samples_fit_, sharded.n_shards_) == (300, np.count_nonzero(UNEVEN) - 1)
 
 
-def test_two_rounds_and_small_batches_give_the_scores_of_the_definition(client, two_rounds):
+def test_small_batches_give_the_scores_of_the_definition(client):
     X, y, Q = labelled("rounded", 1200, 2, queries=70)
     order = X[:, 0].argsort()
     estimator = Classifier(100, weights="uniform")
-    _, sharded = fit_both(estimator, X[order], y[order], sizes=200, task_memory=1)
+    _, sharded = fit_both(estimator, X[order], y[order], sizes=200, task_memory="100 kB")
     found = sharded.predict_proba(da.from_array(Q)).compute()
     np.testing.assert_allclose(found, oracle.class_scores(X, y, Q, np.ones(100)), atol=1e-12)
 
@@ -133,47 +93,6 @@ def test_the_dimension_counts_columns_that_vary_only_between_shards(client):
     assert_same_answers(single, sharded, Q)
 
 
-def test_the_medians_are_numpys(client):
-    X = np.random.default_rng(0).standard_cauchy((200, 4)) * [1, 1e-310, 1, 0] - [0, 0, 1e9, 0]
-    parts = [dask.delayed(read_partition)(0, False, p, p) for p in np.split(X, [1, 150])]
-    expected = np.quantile(X, 0.5, axis=0, method="lower")
-    np.testing.assert_array_equal(lower_medians(client, parts, X.shape), expected)
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        Classifier(class_weight={0: 3}),
-        Classifier(distance_ties="random", random_state=0, scoring="error"),
-        Regressor(),
-        Regressor([2, 5, 9], weights=[fading, "distance"], distance_ties="index"),
-        Classifier([2, 5, 9], weights=fading, metric="cosine"),
-    ],
-    ids=["classes", "random ties", "targets", "index ties", "callable"],
-)
-def test_tuning_leaves_out_duplicates_that_span_shards_as_one_machine_does(client, estimator):
-    X, y, Q = labelled("lattice", sum(UNEVEN), 3)
-    single, sharded = fit_both(estimator, X + 1, y, uneven_masses())
-    assert_same_tuning(single, sharded)
-    assert_same_answers(single, sharded, Q + 1)
-
-
-def test_tuning_samples_the_same_cases_even_if_they_stand_out_in_no_shard(client, two_rounds):
-    X, y, _ = labelled("normal", 72_000, 2)
-    everywhere = np.arange(72_000) % 12_000 < 1000
-    X[everywhere], y[everywhere] = np.tile(X[:1000], (6, 1)), np.tile(y[:1000], 6)
-    masses = np.where(everywhere, 0.4, np.random.default_rng(0).uniform(0.5, 2, 72_000))
-    estimator = Classifier([3, 20, 70], weights=["uniform", "distance"])
-    assert_same_tuning(*fit_both(estimator, X, y, masses, 12_000, task_memory="64 MB"))
-
-
-def test_tuning_leaves_out_copies_that_span_shards_together(client):
-    X, y, _ = labelled("normal", 400, 2)
-    single, sharded = fit_both(Classifier(), np.tile(X, (3, 1)), np.tile(y, 3), None, 500)
-    assert_same_tuning(single, sharded)
-    assert sharded.n_neighbors_ > 9
-
-
 def test_frames_with_text_labels_and_an_empty_partition(client):
     X, y, Q = sorted_by_class("rounded")
     table = frame_of(X, label=np.array(["x", "y", "z"])[y], mass=uneven_masses())
@@ -193,30 +112,69 @@ def test_frames_with_text_labels_and_an_empty_partition(client):
         pickle.dumps(sharded)
 
 
-def test_the_client_holds_no_rows(client):
-    X = da.random.default_rng(0).random((400_000, 4), chunks=(100_000, 4))
-    sharded = ShardedRegressor(Regressor([1, 3], weights="uniform")).fit(X, X[:, 0])
-    held = {name: value for name, value in vars(sharded).items() if name != "_weighting"}
-    shard_set = vars(held.pop("_shard_set")) | {"client": None}
-    assert len(pickle.dumps([held, shard_set])) < 10_000
-    assert sum(shard.nbytes for shard in shard_set["shards"]) > X.nbytes
+def test_object_labels_keep_their_type(client):
+    X, y, _ = labelled("normal", 200, 2)
+    frame, labels = dd.from_pandas(frame_of(X), 2), y.astype(object)
+    model = ShardedClassifier(Classifier(1, weights="uniform")).fit(frame, split(labels, 100))
+    assert model.predict(frame).compute().tolist() == labels.tolist()
 
 
-def test_shards_are_dealt_evenly_and_their_searches_cannot_be_stolen(client):
-    X, y, Q = labelled("normal", 800, 2)
-    sizes = (400, 100, 100, 100, 100)
-    _, sharded = fit_both(Classifier(5, weights="uniform"), X, y, sizes=sizes)
-    sharded.predict(da.from_array(Q)).compute()
-    first, *others = sharded._shard_set.holders()
-    assert len(set(others)) == 1
-    assert first not in others
-    assert key_split(_placement.unstealable_key()) in stealing.fast_tasks
+@pytest.mark.parametrize("metric", ["euclidean", "haversine"])
+def test_kneighbors_numbers_the_rows_through_all_partitions(client, metric):
+    X, y, Q = sorted_by_class("rounded")
+    estimator = Classifier(7, weights="uniform", metric=metric)
+    single, sharded = fit_both(estimator, X / 3, y, uneven_masses())
+    for k in (None, 100):
+        found = da.compute(*sharded.kneighbors(split(Q / 3, 20), k))
+        for own, expected in zip(found, single.kneighbors(Q / 3, k), strict=True):
+            np.testing.assert_array_equal(own, expected, strict=True)
+    frame = dd.from_pandas(pd.DataFrame(Q / 3, index=frame_of(Q).index), 2)
+    expected = pd.DataFrame(single.kneighbors(Q / 3, 2, False), frame_of(Q).index)
+    pd.testing.assert_frame_equal(sharded.kneighbors(frame, 2, False).compute(), expected)
+    with pytest.raises(ValueError, match="k = 300 neighbours were asked of n = 2"):
+        sharded.kneighbors(frame, 300)
+
+
+def test_scores_are_scikit_learns(client):
+    X, y, _ = sorted_by_class("normal")
+    targets = np.c_[1e9 + X[:, 0], y]
+    for estimator, truth in [(Classifier, y), (Regressor, targets)]:
+        single, sharded = fit_both(estimator(5, weights="uniform"), X, truth)
+        for asked in [(X + 0.1, truth), (X + 0.1, truth, uneven_masses())]:
+            found = sharded.score(*(split(each, UNEVEN) for each in asked))
+            assert found == pytest.approx(single.score(*asked), rel=1e-7)
+
+
+def test_predict_is_lazy_and_keeps_the_shards_while_it_needs_them(client):
+    X, y, Q = labelled("normal", 200, 2)
+    single, sharded = fit_both(Classifier(5, weights="uniform"), X, y, sizes=100)
+    keys = sharded._model.shard_set.router.keys
+    good, bad = sharded.predict(split(Q, 9)), sharded.predict(split(Q, 9) * np.nan)
+    sharded.fit(split(X, 100), split(y + 10, 100))
+    gc.collect()
+    np.testing.assert_array_equal(good.compute(), single.predict(Q))
+    del good, bad
+    gc.collect()
+    wait_for(lambda: not client.cluster.scheduler.tasks.keys() & keys)
+
+
+def test_the_client_holds_no_rows_and_the_workers_equal_shares(client):
+    sizes = (40_000, 10_000, 10_000, 20_000)
+    X = da.random.default_rng(0).random((80_000, 4), chunks=(sizes, 4))
+    shard_set = ShardedRegressor(Regressor(3, weights="uniform")).fit(X, X[:, 0])._model.shard_set
+    assert len(pickle.dumps([shard_set.router, shard_set.facts])) < 10_000
+    assert sum(each.nbytes for each in shard_set.facts) > X.nbytes
+    assert [each.count for each in shard_set.facts] == [20_000] * 4
+    holders = [*client.who_has(shard_set.shards).values()]
+    assert sorted(map(holders.count, holders)) == [2] * 4
+    assert key_split(shard_set.map(bool)[0].key) in stealing.fast_tasks
 
 
 def test_shards_that_crowd_a_worker_get_a_warning(client, monkeypatch):
-    monkeypatch.setattr(_placement, "_SPILL_SHARE", 1e-12)
-    with pytest.warns(RuntimeWarning, match="of shards, with a memory limit of 4.00 GiB"):
+    monkeypatch.setattr(placement, "_SPILL_SHARE", 1e-12)
+    with pytest.warns(RuntimeWarning, match="of shards, with a memory limit of 4.00 GiB") as caught:
         ShardedClassifier(Classifier(3, weights="uniform")).fit(ROWS, LABELS)
+    assert caught[0].filename == __file__
 
 
 def write_parquet_files(table, folder):
@@ -264,7 +222,8 @@ LABELS = da.from_array(np.arange(10) % 2, 5)
         (da.where(ROWS == 13, np.nan, ROWS), LABELS, None, "partition 1: .* NaN at row 1, col"),
         (ROWS, LABELS, LABELS * 0, "zero for every row"),
         (ROWS, LABELS, LABELS - 1, "not negative"),
-        (ROWS, LABELS, LABELS * 0.1, "total mass of 0.5"),
+        (ROWS[:4], LABELS[:4], LABELS[:4] * 0.1, "n_neighbors = 3 is more than n_samples = 2"),
+        (ROWS, ROWS, None, "one label column, not 2"),
         (ROWS[:2], LABELS[:2], None, "n_neighbors = 3 is more than n_samples = 2"),
         (ROWS[:0], LABELS[:0], None, "training data is empty"),
     ],
@@ -282,17 +241,13 @@ def test_bad_models_and_queries_are_named(client):
         ShardedClassifier(Regressor()).fit(ROWS, LABELS)
     with pytest.raises(ValueError, match="task_memory must be a positive size"):
         ShardedClassifier(task_memory=0).fit(ROWS, LABELS)
-    with pytest.raises(NotFittedError):
-        nearvote.dask.predict(Classifier(), ROWS)
-    with pytest.raises(TypeError, match="must be a WeightedNeighborsClassifier, not Weighted"):
-        nearvote.dask.predict_proba(Regressor(), ROWS)
     sharded = ShardedClassifier(Classifier(3, weights=np.negative)).fit(ROWS, LABELS)
     with pytest.raises(ValueError, match=r"X has 1 features, but .* expecting 2"):
         sharded.predict(ROWS[:, :1])
-    with pytest.raises(ValueError, match=r"In partition 1: .* infinity at row 0, column 1"):
-        sharded.predict(da.where(ROWS == 11, np.inf, ROWS))
-    with pytest.raises(ValueError, match="no NaN or negative value"):
-        sharded.predict(ROWS)
+    with pytest.raises(ValueError, match=r"In a partition of X: .* infinity at row 0, column 1"):
+        sharded.predict(da.where(ROWS == 11, np.inf, ROWS)).compute()
+    with pytest.raises(ValueError, match="NaN or negative weight"):
+        sharded.predict(ROWS).compute()
 
 
 def test_training_rows_that_change_between_readings_are_refused(client, tmp_path):
@@ -302,17 +257,5 @@ def test_training_rows_that_change_between_readings_are_refused(client, tmp_path
         return np.ones((4 if was_read else 5, 3))
 
     table = da.from_delayed(dask.delayed(shrinking)(), (np.nan, 3), float)
-    with pytest.raises(ValueError, match="Partition 0 had 5 rows when it was first read"):
+    with pytest.raises(ValueError, match="In partition 0: It had 5 rows when it was first read"):
         ShardedRegressor(Regressor(1, weights="uniform")).fit(table, table[:, 0])
-
-
-# Losing a worker
-
-
-def test_shards_survive_a_killed_worker(client, tmp_path, two_rounds):
-    X, y, Q = labelled("rounded", 1200, 2, queries=300)
-    gate = Gate(tmp_path)
-    estimator = Classifier(100, weights=gate, distance_ties="random", random_state=0)
-    single, sharded = fit_both(estimator, X, y, sizes=200, task_memory=1)
-    found = despite_a_kill(client, gate, lambda: sharded.predict_proba(split(Q, 200)).compute())
-    np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)

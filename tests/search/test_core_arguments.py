@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from nearvote import _core
 from subprocesses import linux_only, run_isolated, within
 
-CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source, _core.Shard, _core.Shortlists]
+CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source, _core.BoxTree, _core.Shortlists]
 ROWS = np.random.default_rng(0).integers(0, 5, (40, 2)).astype(float)
 LABELS = np.arange(40, dtype=np.int32) % 3
 ONES = np.ones(40)
@@ -18,21 +18,20 @@ PLAIN, AUTO, FIRST = _core.DistanceForm.plain, _core.Algorithm.auto, _core.VoteT
 
 
 def valid_shard_calls(index):
-    Shard, Shortlists = _core.Shard, _core.Shortlists
-    shard = Shard(index, 3, LABELS, None, None)
-    lists = shard.near(ROWS, 3, 1)
+    Shortlists, BoxTree, places = _core.Shortlists, _core.BoxTree, np.arange(40)
+    source = _core.Electorate(index, 3, LABELS, None, None, ONES).query_batch(ROWS, 1, None)
+    lists = _core.make_shortlists(source, 3, places, ONES, ONES)
+    corners = np.sort(ROWS.reshape(20, 2, 2), axis=1)
     return [
-        (Shard, index, 3, LABELS, ONES, ONES),
-        (Shard, index, 0, ONES, None, None),
-        (Shard.near, shard, ROWS, 3, 1),
-        (Shard.left_out, shard, np.arange(40), ONES, 3, 1),
-        (Shortlists, 3, 0, ONES, ONES, ONES, ONES, LABELS, None, None),
-        (Shortlists, 0, 1, ONES, ONES, None, None, None, ONES, ONES),
-        (Shortlists.positions_at, lists, 2),
-        (Shortlists.between, lists, lists.positions_at(1), lists.positions_at(3)),
-        (Shortlists.spread, lists, np.arange(40), 41),
+        (_core.make_shortlists, source, 3, places, ONES, ONES),
+        (Shortlists, 3, 0, places, ONES, ONES, ONES, ONES, LABELS, None, None),
+        (Shortlists, 0, 1, places, ONES, ONES, None, None, None, ONES, ONES),
+        (Shortlists.priorities, lists),
+        (Shortlists.reaches, lists, 2),
         (Shortlists.source, lists, 0, 40, PLAIN),
-        (_core.merge_shortlists, [lists, lists], 3),
+        (_core.merge_shortlists, [lists, lists], 40, 3),
+        (BoxTree, corners, 2, np.ones(2)),
+        (BoxTree.queries_by_box, BoxTree(corners, 3, None), ROWS, ONES, 1, 3),
     ]
 
 
@@ -126,10 +125,10 @@ def use(made):
     elif isinstance(made, _core.Electorate):
         use(made.leave_one_out([0], [1], 1, None))
         use(made.leave_one_out(np.arange(40), ONES, 1, None))
-    elif isinstance(made, _core.Shard):
-        use(made.near(ROWS, 3, 1))
+    elif isinstance(made, _core.BoxTree):
+        made.queries_by_box(ROWS, ONES, 0, 50)
     elif isinstance(made, _core.Shortlists):
-        use(_core.merge_shortlists([made], 3).source(0, len(made), PLAIN))
+        use(_core.merge_shortlists([made], 40, 3).source(0, 40, PLAIN))
     elif isinstance(made, _core.Source):
         made.rank_distances(50)
         rule = _core.Rule(np.ones(50), 1)

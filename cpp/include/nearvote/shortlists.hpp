@@ -5,29 +5,30 @@
 
 #include <compare>
 #include <cstddef>
+#include <cstdint>
 #include <span>
-#include <vector>
+#include <utility>
 
-#include "nearvote/electorate.hpp"
 #include "nearvote/index.hpp"
 #include "nearvote/neighborhood.hpp"
 
 namespace nearvote {
 
-// Where a voter ranks. The priority is 0 where ties are shared.
+// A position says where a voter ranks. The priority is 0 where ties are shared.
 struct Position {
   double distance = 0;
   double priority = 0;
   auto operator<=>(const Position&) const = default;
 };
 
-// A list of entries for each query, nearest first. Where ties are shared, the voters at one
-// distance merge into one entry per class, or one in all for regression.
+// Shortlists hold a list of entries, nearest first, for each of some queries of a batch. Where ties
+// are shared, the voters at one distance merge into one entry per class, or one for regression.
 class Shortlists {
  public:
   struct Columns {
     bool shares_ties = true;
-    Buffer<std::size_t> starts = {0};  // query i has the entries from starts[i] to starts[i + 1]
+    Buffer<std::uint32_t> places = {};  // by list: its query's place in the batch
+    Buffer<std::size_t> starts = {0};   // list i has the entries from starts[i] to starts[i + 1]
     Buffer<double> distances = {};
     Buffer<double> masses = {};
     Buffer<double> priorities = {};             // empty where ties are shared
@@ -35,37 +36,42 @@ class Shortlists {
   };
 
   // Throws std::invalid_argument unless the columns are consistent.
-  explicit Shortlists(Columns columns);
+  static Shortlists checked(Columns columns);
 
   const Columns& columns() const { return columns_; }
-  std::size_t size() const { return columns_.starts.size() - 1; }
-  std::size_t memory_bytes() const;
+  std::size_t size() const { return columns_.places.size(); }
   Position position(std::size_t entry) const {
     return {columns_.distances[entry], columns_.shares_ties ? 0 : columns_.priorities[entry]};
   }
 
-  // Where each list's mass reaches `mass`; at an infinite distance if it never does.
-  std::vector<Position> positions_at(double mass) const;
-  // Of each list, the entries beyond `after` and up to `until`.
-  Shortlists between(std::span<const Position> after, std::span<const Position> until) const;
-  // A batch of `size` queries, in which list i answers query places[i]. The places ascend.
-  Shortlists spread(std::span<const std::size_t> places, std::size_t size) const;
+  // The distance at which each list's mass reaches `mass`, or infinity if it never does.
+  void reaches(double mass, std::span<double> out) const;
 
  private:
+  friend class ShortlistWriter;
+  explicit Shortlists(Columns columns) : columns_(std::move(columns)) {}
+
   Columns columns_;
 };
 
-// The groups that cover the first `ranks` ranks of each query of `source`, which draws on
-// `electorate`. Its index must have DistanceForm::plain: the other forms can round two distances
-// to one value, which would make a tie of them.
-Shortlists make_shortlists(const Electorate& electorate, const NeighborhoodSource& source,
-                           std::size_t ranks);
+// A shortlist request says which neighbours of each query of a source are wanted.
+struct ShortlistRequest {
+  std::size_t ranks = 1;
+  std::span<const std::uint32_t> places;    // by query: its place in the whole batch
+  std::span<const double> limits;           // by query: nothing farther is wanted
+  std::span<const double> priorities = {};  // by training row, as the source's electorate has them
+};
 
-// The same for the union of several shards, from their lists for one batch.
-Shortlists merge_shortlists(std::span<const Shortlists* const> parts, std::size_t ranks);
+// The groups that cover each query's first ranks, in no fixed order of the queries. One without any
+// gets no list. The source must not report two distances as one, which would make a tie of them.
+Shortlists make_shortlists(const NeighborhoodSource& source, const ShortlistRequest& request);
 
-// The neighbourhoods of `count` queries from `first` on, with distances reported in `form`. Borrows
-// the lists, which must reach as many ranks as are requested.
+// The same for the union of several shards, with a list for each of the `size` queries, in order.
+Shortlists merge_shortlists(std::span<const Shortlists* const> parts, std::size_t size,
+                            std::size_t ranks);
+
+// A shortlist source gives `count` lists from `first` on as neighbourhoods, with distances reported
+// in `form`. It borrows the lists, which must reach as many ranks as are requested.
 class ShortlistSource final : public NeighborhoodSource {
  public:
   ShortlistSource(const Shortlists& lists, std::size_t first, std::size_t count, DistanceForm form);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -12,26 +13,56 @@
 namespace nearvote {
 namespace {
 
-// The entries of one list that are not yet merged.
+// A cursor marks the entries of one list that are not yet merged.
 struct Cursor {
   Position position;
-  const Shortlists* part;
-  std::size_t entry;
-  std::size_t end;
+  const Shortlists* part = nullptr;
+  std::size_t entry = 0;
+  std::size_t end = 0;
 };
 
+// The cursors of query i are those from starts[i] to starts[i + 1].
+struct CursorsByQuery {
+  std::vector<std::size_t> starts;
+  std::vector<Cursor> cursors;
+};
+
+CursorsByQuery cursors_by_query(std::span<const Shortlists* const> parts, std::size_t size) {
+  const auto for_each_list = [&](auto function) {
+    for (const Shortlists* part : parts) {
+      const Shortlists::Columns& columns = part->columns();
+      for (std::size_t list = 0; list < part->size(); ++list) {
+        const std::size_t begin = columns.starts[list];
+        const std::size_t end = columns.starts[list + 1];
+        if (begin < end) function(columns.places[list], Cursor{{}, part, begin, end});
+      }
+    }
+  };
+  // Each query's count becomes the end of its cursors, and then falls to their start.
+  std::vector<std::size_t> starts(size + 1);
+  for_each_list([&](std::size_t place, const Cursor&) {
+    require(place < size, "A shortlist's query is not in the batch.");
+    ++starts[place];
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  std::vector<Cursor> cursors(starts.back());
+  for_each_list(
+      [&](std::size_t place, const Cursor& cursor) { cursors[--starts[place]] = cursor; });
+  return {std::move(starts), std::move(cursors)};
+}
+
+// A merger writes the nearest entries of one query's lists as one list.
 class Merger {
  public:
-  Merger(std::span<const Shortlists* const> parts, std::size_t ranks)
-      : parts_(parts), ranks_(static_cast<double>(ranks)) {}
+  explicit Merger(std::size_t ranks) : ranks_(static_cast<double>(ranks)) {}
 
-  void merge(std::size_t query, ShortlistWriter& writer) {
-    heap_.clear();
-    for (const Shortlists* part : parts_) {
-      const std::size_t begin = part->columns().starts[query];
-      const std::size_t end = part->columns().starts[query + 1];
-      if (begin < end) heap_.push_back({part->position(begin), part, begin, end});
+  void merge(std::span<const Cursor> lists, ShortlistWriter& writer) {
+    if (lists.size() == 1) {
+      writer.copy_entries(lists[0].part->columns(), lists[0].entry, lists[0].end);
+      return;
     }
+    heap_.assign(lists.begin(), lists.end());
+    for (Cursor& cursor : heap_) cursor.position = cursor.part->position(cursor.entry);
     std::ranges::make_heap(heap_, std::greater(), &Cursor::position);
     const bool shares_ties = writer.columns().shares_ties;
     for (double covered = 0; !heap_.empty() && covered < ranks_;) {
@@ -42,7 +73,6 @@ class Merger {
       } while (shares_ties && !heap_.empty() && heap_.front().position == position);
       writer.add_group(position, members_);
     }
-    writer.end_list();
   }
 
  private:
@@ -60,7 +90,6 @@ class Merger {
     return {&columns.outcomes, entry, columns.masses[entry]};
   }
 
-  std::span<const Shortlists* const> parts_;
   double ranks_;
   std::vector<Cursor> heap_;
   std::vector<ShortlistWriter::Member> members_;
@@ -68,25 +97,31 @@ class Merger {
 
 bool are_alike(const Shortlists& one, const Shortlists& other) {
   const Outcomes& outcomes = one.columns().outcomes;
-  return one.size() == other.size() && one.columns().shares_ties == other.columns().shares_ties &&
+  return one.columns().shares_ties == other.columns().shares_ties &&
          outcomes.task == other.columns().outcomes.task;
 }
 
 }  // namespace
 
-Shortlists merge_shortlists(std::span<const Shortlists* const> parts, std::size_t ranks) {
+Shortlists merge_shortlists(std::span<const Shortlists* const> parts, std::size_t size,
+                            std::size_t ranks) {
+  require(size <= kMaxRows, "There are too many queries.");
   require(!parts.empty() && std::ranges::count(parts, nullptr) == 0, "A shortlist is missing.");
   const Shortlists& first = *parts[0];
   std::size_t entries = 0;
   for (const Shortlists* part : parts) {
     require(are_alike(*part, first),
-            "Shortlists must agree in their queries, outcomes and tie rule to be merged.");
+            "Shortlists must agree in their outcomes and tie rule to be merged.");
     entries += part->columns().distances.size();
   }
   ShortlistWriter writer(first.columns().shares_ties, first.columns().outcomes,
-                         std::min(entries, first.size() * std::min(ranks, entries)));
-  Merger merger(parts, ranks);
-  for (std::size_t query = 0; query < first.size(); ++query) merger.merge(query, writer);
+                         std::min(entries, size * std::min(ranks, entries)));
+  const auto [starts, cursors] = cursors_by_query(parts, size);
+  Merger merger(ranks);
+  for (std::uint32_t query = 0; query < size; ++query) {
+    merger.merge({cursors.data() + starts[query], starts[query + 1] - starts[query]}, writer);
+    writer.end_list(query);
+  }
   return std::move(writer).finish();
 }
 

@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <utility>
 
 #include "nearvote/shortlists.hpp"
 #include "support/moments.hpp"
+#include "support/require.hpp"
 
 namespace nearvote {
 
-// Fills the columns of Shortlists, one list after another.
+// A shortlist writer fills the columns of Shortlists, one list after another.
 class ShortlistWriter {
  public:
-  // A voter of a neighbourhood, or an entry of another list.
+  // A member is a voter of a neighbourhood, or an entry of another list.
   struct Member {
     const Outcomes* outcomes;
     std::size_t voter;
@@ -41,11 +43,11 @@ class ShortlistWriter {
 
   // Members that share their ranks. Reorders them.
   void add_group(Position position, std::span<Member> members) {
-    if (!out_.outcomes.task.classifies()) {
+    if (members.size() == 1 || !out_.outcomes.task.classifies()) {
       add_entry(position, members);
       return;
     }
-    if (members.size() > 1) std::ranges::sort(members, {}, &Member::label);
+    std::ranges::sort(members, {}, &Member::label);
     for (std::size_t begin = 0, end = 0; begin < members.size(); begin = end) {
       while (end < members.size() && members[end].label() == members[begin].label()) ++end;
       add_entry(position, members.subspan(begin, end - begin));
@@ -64,10 +66,12 @@ class ShortlistWriter {
     copy(out_.outcomes.variances, from.outcomes.variances, out_.outcomes.task.targets_per_row());
   }
 
-  // Returns the number of the list.
-  std::size_t end_list() {
+  bool is_list_empty() const { return out_.starts.back() == out_.distances.size(); }
+
+  void end_list(std::uint32_t place) {
+    require(out_.distances.size() <= kMaxRows, "A batch of shortlists holds too many entries.");
+    out_.places.push_back(place);
     out_.starts.push_back(out_.distances.size());
-    return out_.starts.size() - 2;
   }
 
   Shortlists finish() && { return Shortlists(std::move(out_)); }

@@ -1,13 +1,12 @@
-// Checking, making and cutting shortlists.
+// Checking and making shortlists.
 
 #include "nearvote/shortlists.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <list>
 #include <mutex>
 #include <utility>
+#include <vector>
 
 #include "shards/shortlist_writer.hpp"
 #include "support/require.hpp"
@@ -24,6 +23,7 @@ void require_consistent_sizes(const Shortlists::Columns& columns) {
   require(!columns.starts.empty() && columns.starts.front() == 0 &&
               columns.starts.back() == entries && std::ranges::is_sorted(columns.starts),
           "The sizes of the shortlists must add up to the number of entries.");
+  require(columns.places.size() + 1 == columns.starts.size(), "There must be one place per list.");
   require(columns.masses.size() == entries, "There must be one mass per entry.");
   require(columns.priorities.size() == (columns.shares_ties ? 0 : entries),
           "There must be one priority per entry.");
@@ -54,108 +54,72 @@ void require_values_in_range(const Shortlists::Columns& columns) {
 
 }  // namespace
 
-Shortlists::Shortlists(Columns columns) : columns_(std::move(columns)) {
-  require_consistent_sizes(columns_);
-  require_values_in_range(columns_);
-  for (std::size_t query = 0; query < size(); ++query) {
-    for (std::size_t i = columns_.starts[query] + 1; i < columns_.starts[query + 1]; ++i) {
-      require(position(i - 1) <= position(i), "A shortlist must begin with its nearest entry.");
+Shortlists Shortlists::checked(Columns columns) {
+  require_consistent_sizes(columns);
+  require_values_in_range(columns);
+  Shortlists lists(std::move(columns));
+  const Buffer<std::size_t>& starts = lists.columns_.starts;
+  for (std::size_t list = 0; list < lists.size(); ++list) {
+    for (std::size_t i = starts[list] + 1; i < starts[list + 1]; ++i) {
+      require(lists.position(i - 1) <= lists.position(i),
+              "A shortlist must begin with its nearest entry.");
     }
   }
+  return lists;
 }
 
-std::size_t Shortlists::memory_bytes() const {
-  const Outcomes& outcomes = columns_.outcomes;
-  return bytes_of(columns_.starts, columns_.distances, columns_.masses, columns_.priorities,
-                  outcomes.labels, outcomes.targets, outcomes.variances);
-}
-
-std::vector<Position> Shortlists::positions_at(double mass) const {
-  std::vector<Position> positions(size(), {HUGE_VAL});
-  for (std::size_t query = 0; query < size(); ++query) {
+void Shortlists::reaches(double mass, std::span<double> out) const {
+  require(out.size() == size(), "There must be room for one distance per list.");
+  for (std::size_t list = 0; list < size(); ++list) {
     double covered = 0;
-    for (std::size_t i = columns_.starts[query]; i < columns_.starts[query + 1]; ++i) {
-      covered += columns_.masses[i];
-      if (covered < mass) continue;
-      positions[query] = position(i);
-      break;
+    std::size_t entry = columns_.starts[list];
+    const std::size_t end = columns_.starts[list + 1];
+    for (; entry < end; ++entry) {
+      covered += columns_.masses[entry];
+      if (covered >= mass) break;
     }
+    out[list] = entry < end ? columns_.distances[entry] : HUGE_VAL;
   }
-  return positions;
 }
 
-Shortlists Shortlists::between(std::span<const Position> after,
-                               std::span<const Position> until) const {
-  require(after.size() == size() && until.size() == size(), "There must be two limits per query.");
-  ShortlistWriter writer(columns_.shares_ties, columns_.outcomes, size());
-  for (std::size_t query = 0; query < size(); ++query) {
-    const std::size_t stop = columns_.starts[query + 1];
-    std::size_t begin = columns_.starts[query];
-    while (begin < stop && position(begin) <= after[query]) ++begin;
-    std::size_t end = begin;
-    while (end < stop && position(end) <= until[query]) ++end;
-    writer.copy_entries(columns_, begin, end);
-    writer.end_list();
-  }
-  return std::move(writer).finish();
-}
-
-Shortlists Shortlists::spread(std::span<const std::size_t> places, std::size_t size) const {
-  require(size <= kMaxRows, "There are too many queries.");
-  require(places.size() == this->size() && (places.empty() || places.back() < size) &&
-              std::ranges::adjacent_find(places, std::greater_equal()) == places.end(),
-          "Each list must have a place in the batch, in ascending order.");
-  Columns spread = columns_;
-  spread.starts.assign(size + 1, 0);
-  for (std::size_t query = 0, list = 0; query < size; ++query) {
-    if (list < places.size() && places[list] == query) ++list;
-    spread.starts[query + 1] = columns_.starts[list];
-  }
-  return Shortlists(std::move(spread));
-}
-
-Shortlists make_shortlists(const Electorate& electorate, const NeighborhoodSource& source,
-                           std::size_t ranks) {
+Shortlists make_shortlists(const NeighborhoodSource& source, const ShortlistRequest& request) {
+  require(request.places.size() == source.size() && request.limits.size() == source.size(),
+          "There must be one place and one limit per query.");
   const Outcomes& outcomes = source.outcomes();
-  const bool shares_ties = electorate.shares_ties();
+  const bool shares_ties = request.priorities.empty();
+  // Room for more than this is taken as it is needed, since a shard may have fewer rows than ranks.
+  constexpr std::size_t kMostReservedRanks = 1 << 14;
+  ShortlistWriter writer(shares_ties, outcomes,
+                         source.size() * std::min(request.ranks, kMostReservedRanks));
 
-  // Queries arrive in no fixed order, so each thread writes drafts that are put in order later.
-  struct Draft {
-    const ShortlistWriter* writer;
-    std::size_t list;
+  std::vector<VoterRow> rows;
+  const auto priority_of = [&](std::size_t query, std::uint32_t voter) {
+    rows.clear();
+    source.append_rows(query, voter, 1, rows);
+    require(!rows.empty() && rows[0].row < request.priorities.size(),
+            "There must be one priority per training row.");
+    return request.priorities[rows[0].row];
   };
-  std::vector<Draft> drafts(source.size());
-  std::mutex mutex;
-  std::list<ShortlistWriter> writers;
-  source.visit({ranks, true}, [&]() -> Consumer {
-    const std::scoped_lock lock(mutex);
-    const std::size_t expected =
-        writers.empty() ? source.size() * std::min(ranks, electorate.index().row_count()) : 0;
-    return [&, writer = &writers.emplace_back(shares_ties, outcomes, expected),
-            members = std::vector<ShortlistWriter::Member>()](std::size_t query,
-                                                              const Neighborhood& near) mutable {
-      near.for_each_group([&](std::size_t begin, std::size_t end, double before, double) {
-        if (before >= static_cast<double>(ranks)) return;
-        members.clear();
-        for (std::size_t i = begin; i < end; ++i) {
-          members.push_back({&outcomes, near.voters[i], near.mass(i)});
-        }
-        const double priority = shares_ties ? 0 : electorate.priority(near.voters[begin]);
-        writer->add_group({near.distances[begin], priority}, members);
-      });
-      drafts[query] = {writer, writer->end_list()};
-    };
-  });
 
-  std::size_t entries = 0;
-  for (const ShortlistWriter& writer : writers) entries += writer.columns().distances.size();
-  ShortlistWriter ordered(shares_ties, outcomes, entries);
-  for (const auto& [writer, list] : drafts) {
-    const Shortlists::Columns& from = writer->columns();
-    ordered.copy_entries(from, from.starts[list], from.starts[list + 1]);
-    ordered.end_list();
-  }
-  return std::move(ordered).finish();
+  std::mutex mutex;  // a shard is searched on one thread, so it is never contended
+  std::vector<ShortlistWriter::Member> members;
+  const Consumer write = [&](std::size_t query, const Neighborhood& near) {
+    const std::scoped_lock lock(mutex);
+    near.for_each_group([&](std::size_t begin, std::size_t end, double before, double) {
+      const double distance = near.distances[begin];
+      if (before >= static_cast<double>(request.ranks) || distance > request.limits[query]) return;
+      members.clear();
+      for (std::size_t i = begin; i < end; ++i) {
+        members.push_back({&outcomes, near.voters[i], near.mass(i)});
+      }
+      writer.add_group({distance, shares_ties ? 0 : priority_of(query, near.voters[begin])},
+                       members);
+    });
+    if (!writer.is_list_empty()) writer.end_list(request.places[query]);
+  };
+  source.visit({.ranks = request.ranks, .distances = true, .rows = !shares_ties},
+               [&] { return Consumer(write); });
+  return std::move(writer).finish();
 }
 
 }  // namespace nearvote

@@ -7,7 +7,8 @@ Every task runs on one thread, so a worker uses as many cores as it has Dask thr
 
 try:
     from nearvote.dask._replicated import predict, predict_proba
+    from nearvote.dask._sharded import ShardedClassifier, ShardedRegressor, load
 except ImportError as error:
     raise ImportError(f"{error}. nearvote.dask needs: pip install 'nearvote[dask]'") from error
 
-__all__ = ["predict", "predict_proba"]
+__all__ = ["ShardedClassifier", "ShardedRegressor", "load", "predict", "predict_proba"]

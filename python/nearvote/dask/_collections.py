@@ -89,7 +89,7 @@ def partitions_of(collection: Collection) -> list[Delayed]:
     return list(partitions.flat) if isinstance(collection, da.Array) else partitions
 
 
-def partitions_beside(X: DaskTable, name: str, column: Any) -> list[Delayed] | list[None]:
+def partitions_beside(X: Collection, name: str, column: Any) -> list[Delayed] | list[None]:
     """The partitions of y or of the sample weights that go with those of X."""
     if column is None and name != "y":
         return [None] * X.npartitions
@@ -120,7 +120,7 @@ def blaming(partition: str) -> Iterator[None]:
         raise ValueError(f"In {partition}: {error}") from error
 
 
-def _map(X: DaskTable, form: AnswerForm, answerer: Answerer, argument: Any) -> Collection:
+def _map(X: Any, form: AnswerForm, answerer: Answerer, argument: Any) -> Collection:
     task = partial(_answer_partition, answerer, form)
     meta = form.like(without_rows(X), form.example[:0])
     if isinstance(X, dd.DataFrame):

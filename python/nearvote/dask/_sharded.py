@@ -1,72 +1,59 @@
-"""Many training rows: one index per partition, and a merge of their nearest groups."""
+"""Many training rows: the public classes, in the module that released pickles name."""
 
 # mypy: allow-untyped-calls
 
-import uuid
 from collections.abc import Sequence
+from functools import partial
 from numbers import Integral
+from os import PathLike
 from typing import Any, ClassVar, TypeVar
 
-import dask.array as da
-import dask.dataframe as dd
 import numpy as np
-from dask.base import annotate
-from dask.delayed import Delayed, delayed
+from dask.delayed import delayed
 from dask.utils import parse_bytes
-from distributed import Client, get_client
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from nearvote import _core
-from nearvote._base.progress import Progress, progress_bar
-from nearvote._base.types import Floats
-from nearvote._base.validation import count_varying_columns, require_choice
+from nearvote._base.validation import require_count
 from nearvote._classifier import WeightedNeighborsClassifier
-from nearvote._estimator import Answer, NeighborsEstimator, Trial
-from nearvote._regressor import WeightedNeighborsRegressor, means, means_and_spreads
-from nearvote._space.geometry import Geometry, make_geometry
-from nearvote._vote.weighting import Weighting
-from nearvote.dask._budget import Budget
+from nearvote._estimator import NeighborsEstimator
+from nearvote._model.model import Model
+from nearvote._regressor import WeightedNeighborsRegressor
+from nearvote._table_model import estimator_around
+from nearvote._vote.task import Classes, Targets
 from nearvote.dask._collections import (
+    Answerer,
+    AnswerForm,
     Collection,
-    Layout,
-    Table,
-    as_table,
-    blaming,
-    index_of,
-    partitions_beside,
-    partitions_of,
-    stand_in,
+    DaskTable,
+    as_dask_table,
+    map_rows,
+    without_rows,
 )
-from nearvote.dask._conclusions import Prediction, Scoring
-from nearvote.dask._median import lower_medians
-from nearvote.dask._placement import (
-    deal,
-    least_memory_limit,
-    preferring,
-    unstealable_key,
-    warn_if_crowded,
-)
-from nearvote.dask._sampling import draw_sample
-from nearvote.dask._shard import Batch, Blueprint, Shard
-from nearvote.dask._shard_set import Block, HeldShard, ShardSet, finish
-from nearvote.dask._survey import Summary, read_partition, summarize, total_census
+from nearvote.dask.sharded.fit import ShardedModel, fit_sharded
+from nearvote.dask.sharded.folder import load_folder, save_folder
+from nearvote.dask.sharded.router import Router
+from nearvote.dask.sharded.scores import score
 
 _Self = TypeVar("_Self", bound="_ShardedEstimator")
 
 
 class _ShardedEstimator(BaseEstimator):
-    """Runs the steps of ``estimator``'s own fit and predict on a copy of it that holds no data."""
+    """What the sharded classifier and regressor share: scikit-learn's conventions, on Dask."""
 
     _KIND: ClassVar[type[NeighborsEstimator]]
+
+    _model: ShardedModel
 
     def __init__(self, estimator: Any = None, *, task_memory: int | str | None = None) -> None:
         self.estimator = estimator
         self.task_memory = task_memory
 
-    def fit(self: _Self, X: Table, y: Collection, sample_weight: Collection | None = None) -> _Self:
-        """Builds an index of each partition on the workers, and makes the choices left open.
+    def fit(
+        self: _Self, X: DaskTable, y: Collection, sample_weight: Collection | None = None
+    ) -> _Self:
+        """Splits the rows by place, indexes them on the workers, and makes the choices left open.
 
         The partitions are read twice, and again if a worker is lost, so they must not change.
 
@@ -76,108 +63,78 @@ class _ShardedEstimator(BaseEstimator):
         y : Dask collection with the rows of X, partitioned alike
         sample_weight : the same, default=None
         """
-        model, task_bytes = self._blank_model(), _parse_task_memory(self.task_memory)
-        options = model._options()
-        require_choice("algorithm", model.algorithm, _core.Algorithm.__members__)
-        X = as_table(X)
-        partitions = _training_partitions(model, X, y, sample_weight)
-        validate_data(model, stand_in(X), skip_check_array=True)
-        width = model.n_features_in_
-        geometry = _geometry_of(model, np.zeros(width))
-        client = _current_client()
-
-        found = client.compute([delayed(summarize)(each) for each in partitions], sync=True)
-        summaries = {number: summary for number, summary in enumerate(found) if summary}
-        census = total_census([*summaries.values()])
-        if model.metric == "mahalanobis":
-            filled = [partitions[number] for number in summaries]
-            geometry = _geometry_of(model, lower_medians(client, filled, (census.rows, width)))
-        _describe_data(model, [*summaries.values()], geometry)
-        blueprint = Blueprint(
-            geometry,
-            model.algorithm,
-            options.expected_k,
-            model._draw_tie_rule(),
-            getattr(model, "classes_", None),
-            is_tuned=options.foregone_choice(census, model.dimension_, model._class_count())
-            is None,
-        )
-        outcome_shape = next(iter(summaries.values())).outcome_shape
-        target_count = 0 if blueprint.classes is not None else int(np.prod(outcome_shape))
-        shards = _build_shards(client, partitions, summaries, blueprint)
-        budget = Budget(task_bytes, 8 * width, target_count, census.mass / census.rows)
-        shard_set = ShardSet(client, shards, budget)
-        holdings = zip(shard_set.holders(), [shard.nbytes for shard in shards], strict=True)
-        warn_if_crowded(holdings, least_memory_limit(client))
-        weighting = model._settle(
-            options, census, lambda: _trial(model, options.loss, shard_set, geometry.form)
-        )
-
-        fitted = {name: value for name, value in vars(model).items() if name.endswith("_")}
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | fitted
-        self.n_shards_ = len(shards)
-        self._model, self._geometry, self._weighting = model, geometry, weighting
-        self._shard_set, self._outcome_shape = shard_set, outcome_shape
-        return self
-
-    def _blank_model(self) -> NeighborsEstimator:
-        if self.estimator is None:
-            return self._KIND()
-        if not isinstance(self.estimator, self._KIND):
+        estimator = self._KIND() if self.estimator is None else self.estimator
+        if not isinstance(estimator, self._KIND):
             raise TypeError(
                 f"{type(self).__name__} takes a {self._KIND.__name__}, not "
-                f"{type(self.estimator).__name__}."
+                f"{type(estimator).__name__}."
             )
-        return clone(self.estimator)
+        settings, task_bytes = clone(estimator).settings(), _parse_task_memory(self.task_memory)
+        return self._adopt(fit_sharded(settings, as_dask_table(X), y, sample_weight, task_bytes))
 
-    def _fitted_model(self) -> Any:
-        check_is_fitted(self, "_weighting")
-        return self._model
+    def kneighbors(
+        self, X: DaskTable, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Collection | tuple[Collection, Collection]:
+        """The distances and numbers of each query's nearest rows, ordered by (distance, row).
 
-    def _answer(self, X: Table, answer: Answer, layouts: Sequence[Layout]) -> list[Collection]:
-        """A collection per layout. Where there are several, they run along an answer's axis 1."""
-        X, model, client = as_table(X), self._model, self._shard_set.client
-        model._as_rows_like_training(stand_in(X))
-        partitions = partitions_of(X)
-        embed = delayed(_Embedder(model, self._geometry), traverse=False)
-        futures = client.compute(
-            [embed(each, number) for number, each in enumerate(partitions)]
-            + [delayed(index_of)(each) for each in partitions]
+        Both are lazy. Rows are numbered from 0 through all the training partitions, and one of
+        weight 0 is never listed. ``n_neighbors=None`` stands for ``n_neighbors_``.
+        """
+        default, count = self._outline().weighting.k, self._model.shard_set.router.count
+        k = (
+            min(default, count)
+            if n_neighbors is None
+            else require_count("n_neighbors", n_neighbors)
         )
-        batches, indexes = futures[: len(partitions)], futures[len(partitions) :]
-        sizes = client.gather(client.map(len, batches, pure=False))
-        with progress_bar("predicting", model.verbose) as progress:
-            answers = self._shard_set.search(
-                [Block(*each) for each in zip(batches, sizes, strict=True)],
-                self._weighting.ranks,
-                Prediction(self._weighting, answer, self._geometry.form),
-                progress,
-            )
+        if k > count:
+            raise ValueError(f"k = {k} neighbours were asked of n = {count} rows.")
+        forms = [AnswerForm(np.zeros((1, k), kind)) for kind in (float, np.int64)]
+        distances, rows = self._map(X, partial(_kneighbors, k), forms)
+        return (distances, rows) if return_distance else rows
 
-        results: list[Collection] = []
-        for place, layout in enumerate(layouts):
-            name = f"nearvote-answers-{uuid.uuid4().hex}"
-            keys = [(name, i, 0)[: layout.example.ndim + 1] for i in range(len(partitions))]
-            column = place if len(layouts) > 1 else None
-            joined = [
-                client.submit(_join, parts, index, layout, column, key=key)
-                for parts, index, key in zip(answers, indexes, keys, strict=True)
-            ]
-            meta = layout.meta(X)
-            if isinstance(X, da.Array):
-                graph = dict(zip(keys, joined, strict=True))
-                results.append(da.Array(graph, name, layout.chunks(tuple(sizes)), meta=meta))
-            else:
-                divisions = X.divisions if X.known_divisions else None
-                results.append(dd.from_delayed(joined, meta, divisions, verify_meta=False))
-        return results
+    def score(self, X: DaskTable, y: Collection, sample_weight: Collection | None = None) -> float:
+        """The accuracy, or R², computed now. The arguments are as for :meth:`fit`."""
+        predicted, classifies = self._predict(X), self._outline().settings.classifies
+        return score(self._model.shard_set.client, predicted, y, sample_weight, classifies)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes the model to a folder that :func:`nearvote.dask.load` reads.
+
+        The client and every worker must see the folder at this path. If saving fails or is
+        interrupted, a model that was in the folder is still there.
+        """
+        check_is_fitted(self, "_model")
+        save_folder(self._model, path)
+
+    def _adopt(self: _Self, model: ShardedModel) -> _Self:
+        """In one step, so that a fit that fails leaves the estimator as it was."""
+        attributes = vars(estimator_around(model.shard_set.router.outline.model))
+        fitted = {name: value for name, value in attributes.items() if name.endswith("_")}
+        del fitted["algorithm_"]  # each shard has its own
+        fitted |= {"n_shards_": len(model.shard_set.shards), "_model": model}
+        fitted |= {"estimate_": model.estimate} if model.estimate else {}
+        self.__dict__ = {name: own for name, own in vars(self).items() if name[-1] != "_"} | fitted
+        return self
+
+    def _outline(self) -> Model:
+        check_is_fitted(self, "_model")
+        return self._model.shard_set.router.outline.model
+
+    def _map(
+        self, X: DaskTable, answerer: Answerer, forms: Sequence[AnswerForm]
+    ) -> list[Collection]:
+        estimator, X = estimator_around(self._outline()), as_dask_table(X)
+        estimator.embed(without_rows(X))  # finds wrong columns now
+        return map_rows(X, answerer, delayed(self._model.shard_set.shared_router), forms)
+
+    def _predict(self, X: DaskTable) -> Collection:
+        return self._map(X, _predict, [AnswerForm.of_predictions(self._outline())])[0]
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_shard_set" in vars(self):
+        if "_model" in vars(self):
             raise TypeError(
-                f"A fitted {type(self).__name__} lives on its cluster and cannot be pickled. Keep "
-                "n_neighbors_ and weights_, and give them to the next fit to skip the tuning."
+                f"A fitted {type(self).__name__} lives on its cluster and cannot be pickled. Use "
+                "its save method, and nearvote.dask.load."
             )
         return super().__getstate__()
 
@@ -185,7 +142,7 @@ class _ShardedEstimator(BaseEstimator):
 class ShardedClassifier(_ShardedEstimator):
     """A :class:`~nearvote.WeightedNeighborsClassifier` whose rows stay on a Dask cluster.
 
-    Its choices and answers are those of ``estimator`` fitted to all the rows on one machine.
+    Its neighbours are the exact ones among all the rows. A metric is learned from a sample.
 
     Parameters
     ----------
@@ -199,27 +156,22 @@ class ShardedClassifier(_ShardedEstimator):
     Attributes
     ----------
     n_shards_ : int
-        The partitions that have any mass.
-    classes_, n_neighbors_, weights_, rank_weights_, cv_results_, dimension_, class_weight_, \\
-n_samples_fit_, n_features_in_, feature_names_in_
+        As many as X has partitions with any weight, unless the rows are too few to fill them.
+    classes_, metric_, feature_importances_, estimate_, n_neighbors_, weight_unit_, weights_, \\
+rank_weights_, cv_results_, dimension_, class_weight_, n_samples_fit_, n_features_in_, \\
+feature_names_in_
         As for the estimator.
     """
 
     _KIND = WeightedNeighborsClassifier
 
-    def predict(self, X: Table) -> Collection:
-        """The class of each row of X: an array, or a series with the index of a data frame.
+    def predict(self, X: DaskTable) -> Collection:
+        """The class of each row of X, lazily: an array, or a series with a data frame's index."""
+        return self._predict(X)
 
-        The search runs now. Its answers stay on the workers, partitioned like X.
-        """
-        model = self._fitted_model()
-        return self._answer(X, model._elect, [Layout(model.classes_[:1])])[0]
-
-    def predict_proba(self, X: Table) -> Collection:
+    def predict_proba(self, X: DaskTable) -> Collection:
         """The share of the vote of each of ``classes_``, in the manner of :meth:`predict`."""
-        model = self._fitted_model()
-        layout = Layout(np.zeros((1, len(model.classes_))), model.classes_)
-        return self._answer(X, model._vote_shares, [layout])[0]
+        return self._map(X, _probabilities, AnswerForm.of_probabilities(self._outline()))[0]
 
 
 class ShardedRegressor(_ShardedEstimator):
@@ -232,39 +184,36 @@ class ShardedRegressor(_ShardedEstimator):
     _KIND = WeightedNeighborsRegressor
 
     def predict(
-        self, X: Table, return_std: bool = False
+        self, X: DaskTable, return_std: bool = False
     ) -> Collection | tuple[Collection, Collection]:
         """The weighted mean of the neighbours' targets and, if asked, their standard deviation.
 
-        The search runs now. Its answers stay on the workers, partitioned like X.
+        Both are lazy. Compute them together, or the search runs twice.
         """
-        self._fitted_model()
-        layout = Layout(np.zeros((1, *self._outcome_shape)))
         if not return_std:
-            return self._answer(X, means, [layout])[0]
-        mean, spread = self._answer(X, means_and_spreads, [layout, layout])
-        return mean, spread
+            return self._predict(X)
+        forms = [AnswerForm.of_predictions(self._outline())] * 2
+        means, spreads = self._map(X, _means_and_spreads, forms)
+        return means, spreads
 
 
-class _Embedder:
-    def __init__(self, model: NeighborsEstimator, geometry: Geometry) -> None:
-        self._model = model
-        self._geometry = geometry
+def load(
+    path: str | PathLike[str], *, task_memory: int | str | None = None
+) -> ShardedClassifier | ShardedRegressor:
+    """Reads a folder written by a sharded estimator's ``save`` onto the current cluster.
 
-    def __call__(self, partition: Any, number: int) -> Batch:
-        with blaming(f"partition {number}"):
-            rows = self._model._as_rows_like_training(partition)
-            _core.require_finite(rows, 1)
-            return Batch(self._geometry.embed(rows, 1))
+    The cluster may be of any size. No code from the folder is run. A lost shard is read again, so
+    the folder must stay as it is while the model is in use.
 
-
-def _current_client() -> Client:
-    try:
-        return get_client()
-    except ValueError:
-        raise RuntimeError(
-            "The shards live on Dask's workers: create a distributed.Client before calling fit."
-        ) from None
+    Raises
+    ------
+    ValueError
+        If a file is missing, damaged, of another model or of a newer version.
+    """
+    model = load_folder(path, _parse_task_memory(task_memory))
+    outline = model.shard_set.router.outline.model
+    kind = ShardedClassifier if outline.settings.classifies else ShardedRegressor
+    return kind(clone(estimator_around(outline)), task_memory=task_memory)._adopt(model)
 
 
 def _parse_task_memory(value: Any) -> int | None:
@@ -276,78 +225,22 @@ def _parse_task_memory(value: Any) -> int | None:
     return int(size)
 
 
-def _training_partitions(
-    model: NeighborsEstimator, X: Table, y: Any, sample_weight: Any
-) -> list[Delayed]:
-    columns = [partitions_of(X), partitions_beside(X, "y", y)]
-    if sample_weight is not None:
-        columns.append(partitions_beside(X, "sample_weight", sample_weight))
-    classifies = isinstance(model, WeightedNeighborsClassifier)
-    return [
-        delayed(read_partition)(number, classifies, *parts)
-        for number, parts in enumerate(zip(*columns, strict=True))
-    ]
+def _predict(X: Any, router: Router) -> list[NDArray[Any]]:
+    task = router.outline.model.task
+    return [task.labels(router.answer(X, task.predict))]
 
 
-def _geometry_of(model: NeighborsEstimator, medians: Floats) -> Geometry:
-    """Beside their width, a geometry takes only their median from the training rows."""
-    return make_geometry(model.metric, model.p, model.metric_params, medians[None])
+def _probabilities(X: Any, router: Router) -> list[NDArray[Any]]:
+    task = router.outline.model.task
+    assert isinstance(task, Classes)
+    return [router.answer(X, task.probabilities)]
 
 
-def _describe_data(
-    model: NeighborsEstimator, summaries: Sequence[Summary], geometry: Geometry
-) -> None:
-    """Sets the attributes that one machine would read off the rows themselves."""
-    extremes = np.concatenate([summary.extremes for summary in summaries])
-    model.dimension_ = count_varying_columns(extremes, None, geometry.weights)
-    if isinstance(model, WeightedNeighborsClassifier):
-        # Each class of a partition stands in for its rows, with their total mass.
-        labels = model._fit_outcomes(np.concatenate([each.classes for each in summaries]))
-        model._weigh_classes(labels, np.concatenate([each.class_masses for each in summaries]))
+def _means_and_spreads(X: Any, router: Router) -> list[NDArray[Any]]:
+    task = router.outline.model.task
+    assert isinstance(task, Targets)
+    return list(router.answer(X, task.means_and_spreads).swapaxes(0, 1))
 
 
-def _build_shards(
-    client: Client,
-    partitions: Sequence[Delayed],
-    summaries: dict[int, Summary],
-    blueprint: Blueprint,
-) -> list[HeldShard]:
-    shared = delayed(blueprint, traverse=False)
-    workers = deal([summary.census.rows for summary in summaries.values()], client.nthreads())
-    plans, tasks, first_row = [], [], 0
-    for (number, summary), worker in zip(summaries.items(), workers, strict=True):
-        rows = range(first_row, first_row + summary.census.rows)
-        first_row = rows.stop
-        if summary.census.mass > 0:
-            plans.append((rows.start, summary.census))
-            arguments = (partitions[number], shared, number, rows)
-            with annotate(**preferring(worker)):
-                tasks.append(delayed(Shard)(*arguments, dask_key_name=unstealable_key()))
-    # Fusing tasks would lose their annotations.
-    futures = client.compute(tasks, optimize_graph=False)
-    finish(futures)
-    sizes = client.nbytes([future.key for future in futures], summary=False)
-    return [
-        HeldShard(future, *plan, sizes[future.key])
-        for future, plan in zip(futures, plans, strict=True)
-    ]
-
-
-def _trial(
-    model: NeighborsEstimator, loss: _core.Loss, shard_set: ShardSet, form: _core.DistanceForm
-) -> Trial:
-    sample = draw_sample(shard_set, model.distance_ties == "share")
-    contest = model._contest(loss, sample.outcomes, sample.weights)
-
-    def score(candidates: Sequence[Weighting], progress: Progress) -> Floats:
-        ranks = max(candidate.ranks for candidate in candidates)
-        scoring = Scoring(contest, candidates, form)
-        (losses,) = shard_set.search([sample.queries], ranks, scoring, progress)
-        return np.sum(shard_set.client.gather(losses), axis=0)
-
-    return Trial(contest, score, sample.has_copies)
-
-
-def _join(parts: Sequence[NDArray[Any]], index: Any, layout: Layout, column: int | None) -> Any:
-    answers = np.concatenate(parts if column is None else [part[:, column] for part in parts])
-    return layout.arrange(answers, index)
+def _kneighbors(k: int, X: Any, router: Router) -> list[NDArray[Any]]:
+    return router.kneighbors(X, k)

@@ -1,67 +1,81 @@
-"""Keeping shards spread evenly over the workers, and the tasks that need them beside them.
-
-A task only *prefers* its worker: if it insisted, the loss of that worker would leave it waiting.
-"""
+"""Keeping shards spread evenly over the workers, and the tasks that need them beside them."""
 
 # mypy: allow-untyped-calls
 
-import heapq
 import uuid
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+from dask.delayed import Delayed, delayed
 from dask.utils import format_bytes
-from distributed import Client
+from distributed import Client, Future
 
 #: By default, Dask moves results to disk once they fill this share of a worker's memory.
 _SPILL_SHARE = 0.6
+_PARTS_PER_MERGE = 4
 
 
-def preferring(worker: str | None) -> dict[str, Any]:
-    """Keywords for ``Client.submit`` and ``dask.annotate``."""
-    return {"workers": [worker], "allow_other_workers": True} if worker else {}
-
-
-def unstealable_key() -> str:
-    """An idle worker that stole a search would fetch all its shards, on top of its own.
+def submit_beside(
+    client: Client, task: Callable[..., Any], *arguments: Any, **options: Any
+) -> Future[Any]:
+    """Submits a task that no idle worker steals, since that worker would fetch its shard.
 
     Stealing has no option per task. It skips the names that Dask's default configuration lists as
     instant in ``distributed.scheduler.default-task-durations``, and this is one of them.
     """
-    return f"split-stage-{uuid.uuid4().hex}"
+    return client.submit(task, *arguments, key=f"split-stage-{uuid.uuid4().hex}", **options)
 
 
-def deal(row_counts: Sequence[int], threads: Mapping[str, int]) -> list[str | None]:
-    """A worker for each shard in turn: the one with the fewest rows per thread so far."""
-    if not threads:
-        return [None] * len(row_counts)
-    loads = sorted((0.0, worker) for worker in threads)
-    chosen: list[str | None] = []
-    for rows in row_counts:
-        load, worker = loads[0]
-        heapq.heapreplace(loads, (load + rows / threads[worker], worker))
-        chosen.append(worker)
-    return chosen
+def submit_dealt(
+    client: Client, task: Callable[..., Any], sources: Sequence[Any], shared: Any
+) -> list[Future[Any]]:
+    """``task(source, shared)`` for each shard. A worker gets a run of them, by its threads.
+
+    Dask's shuffle deals in runs too, so the rows seldom move again. A task only prefers its worker:
+    if it insisted, the loss of that worker would leave it waiting.
+    """
+    threads = sorted(client.nthreads().items())
+    seats = [[worker] for worker, count in threads for _ in range(count)] or [[]]
+    workers = [seats[each] for each in np.arange(len(sources)) * len(seats) // len(sources)]
+    shared = client.submit(_first, [shared], pure=False)  # reaches each worker once
+    return [
+        submit_beside(
+            client, task, source, shared, workers=own or None, allow_other_workers=bool(own)
+        )
+        for source, own in zip(sources, workers, strict=True)
+    ]
+
+
+def merged(merge: Callable[..., Any], parts: Sequence[Any], *arguments: Any) -> Delayed:
+    """``merge(parts, *arguments)`` as a tree of tasks, so that none holds many parts."""
+    groups = [parts[i : i + _PARTS_PER_MERGE] for i in range(0, len(parts), _PARTS_PER_MERGE)]
+    tasks = [delayed(merge)(group, *arguments) for group in groups]
+    return tasks[0] if len(tasks) == 1 else merged(merge, tasks, *arguments)
 
 
 def least_memory_limit(client: Client) -> int:
     """0 if no worker has a limit."""
-    workers = client.scheduler_info()["workers"].values()
+    workers = client.scheduler_info(n_workers=-1)["workers"].values()
     return min((each["memory_limit"] for each in workers if each["memory_limit"]), default=0)
 
 
-def warn_if_crowded(holdings: Iterable[tuple[str | None, int]], memory_limit: int) -> None:
-    """``holdings`` has each shard's worker and bytes."""
-    held: Counter[str | None] = Counter()
-    for worker, size in holdings:
-        held[worker] += size
-    if memory_limit and (most := max(held.values())) > _SPILL_SHARE * memory_limit:
+def warn_if_crowded(client: Client, shards: Sequence[Future[Any]], sizes: Sequence[int]) -> None:
+    holders, limit = client.who_has(shards), least_memory_limit(client)
+    held: Counter[str] = Counter()
+    for shard, size in zip(shards, sizes, strict=True):
+        held[min(holders.get(shard.key, ()), default=str(shard.key))] += size
+    if limit and (most := max(held.values())) > _SPILL_SHARE * limit:
         warnings.warn(
             f"One worker holds {format_bytes(most)} of shards, with a memory limit of "
-            f"{format_bytes(memory_limit)}. Dask will move shards to disk, and every search will "
-            "have to index them again. Add workers or memory, or use smaller partitions.",
+            f"{format_bytes(limit)}. Dask will move shards to disk, and every search will have to "
+            "index them again. Add workers or memory.",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=5,
         )
+
+
+def _first(values: Sequence[Any]) -> Any:
+    return values[0]

@@ -1,141 +1,161 @@
-"""One partition's index, and the batches of queries that it answers."""
+"""The rows of one region, and what they answer."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._base.types import Floats, Indices, Rows
-from nearvote._index import NeighborIndex
-from nearvote._search.neighbors import tie_priorities
-from nearvote._space.geometry import Geometry
-from nearvote._tuning.cases import case_hashes
-from nearvote.dask._collections import blaming
-from nearvote.dask._survey import Partition
+from nearvote._base.types import Floats, Hashes, Indices, Mask, Rows
+from nearvote._search.index import hash_rows
+from nearvote._search.neighbors import Neighbors, RowFacts
+from nearvote.dask.sharded.outline import Outline
 
 
-@dataclass(frozen=True)
-class Blueprint:
-    """What all the shards of a model have in common."""
-
-    geometry: Geometry
-    algorithm: str
-    expected_k: int
-    tie_rule: tuple[str, int | None]
-    classes: NDArray[Any] | None
-    is_tuned: bool
-
-
-@dataclass(frozen=True)
-class Absences:
-    """The queries at ``places`` of a batch are these rows of a shard, and lose that much mass."""
-
-    places: Indices
-    rows: Indices
-    removed_masses: Floats
-
-    def among(self, places: Indices) -> "Absences":
-        _, own, new_places = np.intersect1d(self.places, places, True, return_indices=True)
-        return Absences(new_places, self.rows[own], self.removed_masses[own])
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Queries, already embedded. In tuning they are training rows, absent from some shards."""
+@dataclass(frozen=True, eq=False)
+class Queries:
+    """Queries are rows whose neighbours are wanted. In tuning they are training rows."""
 
     rows: Rows
-    #: By the shard's first row.
-    absences: Mapping[int, Absences] = field(default_factory=dict)
+    #: The number of each query among the training rows. The shard that has it holds it out.
+    numbers: Indices | None = None
+    #: How much of its own mass each query loses. Without these, all its copies are held out.
+    removed_masses: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __sizeof__(self) -> int:
-        return self.rows.nbytes
+    def take(self, places: Any) -> "Queries":
+        columns = (getattr(self, each.name) for each in fields(self))
+        return Queries(*(None if own is None else own[places] for own in columns))  # type: ignore[arg-type]
 
-    def for_shards(self, first_rows: Iterable[int]) -> "Batch":
-        """Without the absences of other shards, which ``take`` would cut for nothing."""
-        own = {row: self.absences[row] for row in first_rows if row in self.absences}
-        return Batch(self.rows, own)
 
-    def take(self, places: Indices | slice) -> "Batch":
-        """The queries at ascending places."""
-        if isinstance(places, slice):
-            places = np.arange(*places.indices(len(self)))
-        absences = {shard: each.among(places) for shard, each in self.absences.items()}
-        return Batch(self.rows[places], absences)
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A search says what a shortlist must hold. This one is of the groups that vote."""
+
+    ranks: int
+
+    def run(
+        self, shard: "Shard", queries: Queries, places: NDArray[Any], limits: Floats
+    ) -> list[_core.Shortlists]:
+        """``places`` are the queries' in their batch. Nothing beyond a query's limit is listed."""
+        source = shard.neighbors.near(queries.rows, 1)(slice(0, len(queries)))
+        priorities = shard.neighbors.facts.priorities
+        return [_core.make_shortlists(source, self.ranks, places, limits, priorities)]
+
+
+@dataclass(frozen=True, eq=False)
+class RowSearch(Search):
+    """A row search lists single rows, whatever their mass, with their numbers as priorities."""
+
+    def run(
+        self, shard: "Shard", queries: Queries, places: NDArray[Any], limits: Floats
+    ) -> list[_core.Shortlists]:
+        index, facts = shard.neighbors.index, shard.neighbors.facts
+        distances, rows = index.nearest(queries.rows, min(self.ranks, len(facts)), True, 1)
+        is_near = distances <= limits[:, None]
+        numbers, sizes = facts.numbers_of(rows[is_near]), is_near.sum(axis=1)
+        labels = np.zeros(len(numbers), np.int32)
+        return [_core.Shortlists(1, 0, places, sizes, distances[is_near], None, numbers, labels)]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutSearch(Search):
+    """A held-out search is one for training rows. Ties are shared, as in all tuning."""
+
+    #: Targets are pulled in to lie between these two.
+    target_limits: Floats | None = None
+
+    def run(
+        self, shard: "Shard", queries: Queries, places: NDArray[Any], limits: Floats
+    ) -> list[_core.Shortlists]:
+        assert queries.numbers is not None
+        voters, (is_own, rows) = (
+            shard.tuning_voters(self.target_limits),
+            shard.find(queries.numbers),
+        )
+        sources = [(~is_own, voters.near(queries.rows[~is_own], 1))]
+        if len(rows) and queries.removed_masses is None:
+            sources += [(is_own, voters.without_group(rows, shard.cell_hashes(), 1))]
+        elif len(rows) and queries.removed_masses is not None:
+            sources += [(is_own, voters.without_mass(rows, queries.removed_masses[is_own], 1))]
+        return [
+            _core.make_shortlists(
+                source_of(slice(0, chosen.sum())), self.ranks, places[chosen], limits[chosen], None
+            )
+            for chosen, source_of in sources
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class ShardFacts:
+    """Shard facts are the little that the client needs to know of a shard."""
+
+    count: int
+    nbytes: int
+    #: The least and the greatest of its points in each column,
+    box: Floats
+    #: of its rows,
+    extremes: Floats
+    #: and of its outcomes.
+    outcome_extremes: Floats
 
 
 class Shard:
-    """Its index holds embedded rows under a plain Minkowski distance, on which ties are defined."""
+    """A shard is an index of some rows, with their facts. Their numbers ascend."""
 
-    def __init__(
-        self, partition: Partition, blueprint: Blueprint, number: int, row_range: range
-    ) -> None:
-        if partition is None or len(partition.rows) != len(row_range):
-            raise ValueError(
-                f"Partition {number} had {len(row_range)} rows when it was first read, and has "
-                "changed. The training data must stay the same while the model is in use."
-            )
-        geometry, classes = blueprint.geometry, blueprint.classes
-        self.first_row = row_range.start
-        self.masses = partition.masses
-        self.mass = float(len(row_range) if self.masses is None else self.masses.sum())
-        self.outcomes = partition.outcomes
-        if classes is not None and partition.classes is not None:
-            places = np.searchsorted(classes, partition.classes).astype(np.int32)
-            self.outcomes = places[partition.outcomes]
-        self.hashes = np.empty(0, np.uint64)
-        if blueprint.is_tuned:
-            self.hashes = case_hashes(partition.rows, self.outcomes, 1)
-        with blaming(f"partition {number}"):
-            self.index = NeighborIndex(
-                geometry.embed(partition.rows, 1),
-                p=geometry.p,
-                metric_params={"w": geometry.weights},
-                algorithm=blueprint.algorithm,
-                expected_k=blueprint.expected_k,
-                n_jobs=1,
-            )
-            self._class_count = 0 if classes is None else len(classes)
-            self._tie_rule = blueprint.tie_rule
-            self._seat_voters()
+    def __init__(self, outline: Outline, rows: Rows, facts: RowFacts) -> None:
+        self._outline = outline
+        self.neighbors = Neighbors(outline.index_of(rows), outline.model.task, facts).built()
+        self._for_tuning: dict[str, Any] = {}
 
-    def row_masses(self) -> Floats:
-        return np.ones(len(self.outcomes)) if self.masses is None else self.masses
+    def describe(self) -> ShardFacts:
+        rows, facts = self.neighbors.index.rows(), self.neighbors.facts
+        tables = (self._outline.points_of(rows), rows, facts.outcomes)
+        return ShardFacts(len(facts), self.__sizeof__(), *map(_extremes, tables))
 
-    def shortlists(self, batch: Batch, ranks: int) -> _core.Shortlists:
-        """The groups that cover each query's first ``ranks`` ranks in this shard."""
-        own = batch.absences.get(self.first_row)
-        if own is None or len(own.places) == 0:
-            return self._voters.near(batch.rows, ranks, 1)
-        others = np.delete(np.arange(len(batch)), own.places)
-        parts = [
-            self._voters.near(batch.rows[others], ranks, 1).spread(others, len(batch)),
-            self._voters.left_out(own.rows, own.removed_masses, ranks, 1).spread(
-                own.places, len(batch)
-            ),
-        ]
-        return _core.merge_shortlists(parts, ranks)
+    def find(self, numbers: Indices) -> tuple[Mask, Indices]:
+        """Which of these rows are here, and the places of those that are."""
+        own = self.neighbors.facts.numbers
+        assert own is not None
+        places = np.searchsorted(own, numbers).clip(max=len(own) - 1)
+        return own[places] == numbers, places[own[places] == numbers]
 
-    def _seat_voters(self) -> None:
-        priorities = tie_priorities(*self._tie_rule, len(self.outcomes), self.first_row)
-        self._voters = _core.Shard(
-            self.index._core, self._class_count, self.outcomes, self.masses, priorities
-        )
+    def cell_hashes(self) -> Hashes:
+        if (hashes := self._for_tuning.get("hashes")) is None:
+            hashes = self._for_tuning["hashes"] = hash_rows(self.neighbors.index.rows(), 1)
+        return hashes
+
+    def tuning_voters(self, target_limits: Floats | None) -> Neighbors:
+        name = "plain" if target_limits is None else "tamed"
+        if (voters := self._for_tuning.get(name)) is None:
+            voters = self.neighbors.with_facts(priorities=None)
+            if target_limits is not None:
+                tamed = voters.facts.outcomes.clip(*target_limits)
+                voters = replace(voters, facts=replace(voters.facts, outcomes=tamed))
+            self._for_tuning[name] = voters
+        return voters
+
+    def end_tuning(self) -> None:
+        self._for_tuning = {}
 
     def __sizeof__(self) -> int:
-        """For Dask's decisions to spill or move. The core has its own copy of the row facts."""
-        facts = [self.outcomes, self.outcomes, *([] if self.masses is None else [self.masses] * 3)]
-        priorities = 0 if self._tie_rule[0] == "share" else 8 * len(self.outcomes)
-        return self.index.nbytes + self.hashes.nbytes + sum(f.nbytes for f in facts) + priorities
+        """For Dask's decisions to spill. The core has its own copy of most of the facts."""
+        facts = self.neighbors.facts
+        copied = [
+            each for each in (facts.outcomes, facts.masses, facts.priorities) if each is not None
+        ]
+        return (
+            self.neighbors.index.nbytes + 2 * sum(each.nbytes for each in copied) + 8 * len(facts)
+        )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_voters"}
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shard, (self._outline, self.neighbors.index.rows(), self.neighbors.facts)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._seat_voters()
+
+def _extremes(table: np.ndarray) -> Floats:
+    # NumPy reduces a narrow table many times faster by its columns than by its rows.
+    columns = np.ascontiguousarray(table.T) if table[0].size < 16 else table.T
+    return np.array([columns.min(axis=-1), columns.max(axis=-1)], float)

@@ -1,0 +1,118 @@
+"""Finding a batch's neighbours by asking only the shards that can hold them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearvote import _core
+from nearvote._base.types import Floats
+from nearvote._space.table import read_table
+from nearvote.dask.sharded.network import Connection
+from nearvote.dask.sharded.outline import Outline
+from nearvote.dask.sharded.shard import Queries, RowSearch, Search, Shard
+
+#: Each round asks this many times as many shards as all the rounds before it. Where boxes cannot
+#: prune, it then brings back about that many times k entries, however many shards there are.
+_ROUND_GROWTH = 3
+_MOST_SHARDS_PER_ROUND = 64
+#: A task holds the old and the new merge, and a round's replies, each of up to k entries a query.
+_LISTS_PER_QUERY = 2 + _ROUND_GROWTH
+
+#: Runs some calls, each on the shard of its number.
+Caller = Callable[
+    [Mapping[int, Callable[[Shard], list[_core.Shortlists]]]], list[list[_core.Shortlists]]
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Router:
+    """A router knows the box and the Dask key of every shard. It is all that a task needs."""
+
+    outline: Outline
+    keys: list[str]
+    #: shards x 2 corners x columns
+    boxes: Floats
+    #: The rows in all the shards.
+    count: int
+    #: The working memory of a task.
+    task_bytes: int
+
+    def batch_size(self, ranks: int) -> int:
+        model = self.outline.model
+        entries = _LISTS_PER_QUERY * ranks * max(1, self.count / model.facts.total_mass)
+        # A distance, a mass and a priority; then a label, or a mean and a variance for each target.
+        entry_bytes = 24 + (4 if model.settings.classifies else 16 * model.facts.outcomes.size)
+        copies = 2 + min(len(self.keys), _MOST_SHARDS_PER_ROUND)
+        query_bytes = 8 * max(self.boxes.shape[2], model.neighbors.index.shape[1]) + 16
+        return max(1, int(self.task_bytes / (entries * entry_bytes + copies * query_bytes)))
+
+    def search(self, queries: Queries, search: Search, call: Caller) -> _core.Shortlists:
+        """A query asks its nearest shard first, and then the others in rounds, nearest first.
+
+        Each round lowers the limit that the query's last rank sets, and a shard whose box lies
+        beyond that limit is never asked. One that touches it is, since it may hold a tied row.
+        """
+        geometry, count = self.outline.model.space.geometry, len(queries)
+        tree = _core.BoxTree(self.boxes, geometry.p, geometry.weights)
+        points = self.outline.points_of(queries.rows).astype(float, copy=False)
+        limits, goes_on = np.full(count, np.inf), np.ones(count, bool)
+        nearest: list[_core.Shortlists] = []
+        first, width = 0, 1
+        while goes_on.any():
+            reaches = np.where(goes_on, self.outline.between_points(limits), -1)
+            visitors = tree.queries_by_box(points, reaches, first, width)
+            calls = {
+                shard: partial(
+                    search.run, queries=queries.take(own), places=own, limits=limits[own]
+                )
+                for shard, own in enumerate(visitors)
+                if len(own)
+            }
+            if calls:
+                replies = [lists for reply in call(calls) for lists in reply]
+                nearest = [_core.merge_shortlists([*nearest, *replies], count, search.ranks)]
+                limits = nearest[0].reaches(search.ranks)
+                del replies
+            goes_on = np.bincount(np.concatenate(visitors), minlength=count) == width
+            first += width
+            width = min(_ROUND_GROWTH * first, _MOST_SHARDS_PER_ROUND)
+        return nearest[0]
+
+    def connect(self) -> Caller:
+        """Works only inside a task."""
+        return Connection[list[_core.Shortlists]](self.keys).call
+
+    def answer(
+        self, X: Any, compute: Callable[[_core.Source, _core.Rule], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """What ``compute`` gives for each row of X, under the model's weighting."""
+        weighting, form = self.outline.model.weighting, self.outline.form
+        answers = []
+        for lists in self._batches(X, Search(weighting.ranks)):
+            parts = weighting.batches(partial(source_of, lists, form), len(lists))
+            answers += [compute(source, rule) for _, source, rule in parts]
+        return np.concatenate(answers)
+
+    def kneighbors(self, X: Any, k: int) -> list[NDArray[Any]]:
+        """The distances and the numbers of the k nearest rows."""
+        found = [
+            (lists.source(0, len(lists), self.outline.form).rank_distances(k), lists.priorities())
+            for lists in self._batches(X, RowSearch(k))
+        ]
+        distances, numbers = map(np.concatenate, zip(*found, strict=True))
+        return [distances, numbers.reshape(-1, k).astype(np.int64)]
+
+    def _batches(self, X: Any, search: Search) -> Iterator[_core.Shortlists]:
+        model, table = self.outline.model, read_table(X)
+        rows, call = model.rows_of(table), self.connect()
+        model.space.name_bad_cell(table)
+        for batch in np.array_split(rows, -(-len(rows) // self.batch_size(search.ranks))):
+            yield self.search(Queries(batch), search, call)
+
+
+def source_of(lists: _core.Shortlists, form: _core.DistanceForm, part: slice) -> _core.Source:
+    return lists.source(part.start, part.stop - part.start, form)

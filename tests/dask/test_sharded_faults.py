@@ -1,0 +1,69 @@
+"""A worker that is killed costs time, and never an answer."""
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import nearvote.dask
+from clusters import Gate, assert_same_answers, despite_a_kill, fit_both, split
+from nearvote import WeightedNeighborsClassifier as Classifier
+from nearvote.dask import ShardedClassifier
+from nearvote.dask.sharded import folder
+from samples import labelled
+
+X, Y, Q = labelled("rounded", 1200, 2, queries=300)
+NAMED = {"n_neighbors": 100, "distance_ties": "random", "random_state": 0}
+
+
+def test_in_the_shuffle_of_fit(client, tmp_path):
+    gate = Gate(tmp_path)
+
+    def read(rows, block_id):
+        """The second reading of the last partition waits, while the others' rows are under way."""
+        mark = tmp_path / f"read-{block_id[0]}"
+        if mark.exists() and block_id[0] == 3:
+            gate.wait()
+        mark.touch()
+        return rows
+
+    single = Classifier(weights="optimal", **NAMED).fit(X, Y)
+    table = split(X, 300).map_blocks(read, meta=X[:0])
+    sharded = despite_a_kill(
+        client, gate, lambda: ShardedClassifier(single).fit(table, split(Y, 300))
+    )
+    assert_same_answers(single, sharded, Q)
+
+
+def test_in_predict(client, tmp_path):
+    gate = Gate(tmp_path)
+    single, sharded = fit_both(Classifier(weights=gate, **NAMED), X, Y, sizes=300)
+    found = despite_a_kill(client, gate, sharded.predict_proba(split(Q, 75)).compute)
+    np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
+
+
+def test_in_save(client, tmp_path, monkeypatch):
+    gate = Gate(tmp_path)
+
+    def write(shard, path):
+        """On a worker, the module still has its own function."""
+        gate.wait()
+        folder._write_shard(shard, path)
+
+    monkeypatch.setattr(folder, "_write_shard", write)
+    single, sharded = fit_both(Classifier(weights="optimal", **NAMED), X, Y, sizes=300)
+    despite_a_kill(client, gate, lambda: sharded.save(tmp_path / "model"))
+    assert_same_answers(single, nearvote.dask.load(tmp_path / "model"), Q)
+
+
+def test_a_shard_that_cannot_be_built_again_fails_the_prediction_with_the_cause(client, tmp_path):
+    _, sharded = fit_both(Classifier(weights="optimal", **NAMED), X, Y, sizes=300)
+    sharded.save(tmp_path / "model")
+    loaded = nearvote.dask.load(tmp_path / "model")
+    for file in (tmp_path / "model").glob("*.shard"):
+        file.write_bytes(b"")
+    key = loaded._model.shard_set.router.keys[0]
+    client.run_on_scheduler(
+        lambda dask_scheduler: dask_scheduler.transitions({key: "released"}, "lost")
+    )
+    with pytest.raises(ValueError, match=r"Cannot load .*-0\.shard"):
+        loaded.predict(da.from_array(Q)).compute()

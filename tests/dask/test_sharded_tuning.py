@@ -1,0 +1,99 @@
+"""What a sharded estimator chooses and learns, where a sample holds all the rows and where not."""
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+
+from clusters import UNEVEN, assert_same_answers, fading, fit_both, mixed_frame, uneven_masses
+from nearvote import WeightedNeighborsClassifier as Classifier
+from nearvote import WeightedNeighborsRegressor as Regressor
+from nearvote.dask import ShardedClassifier
+from nearvote.dask.sharded import summary
+from samples import labelled
+
+FIXED = {"metric": "euclidean"}
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    """The tables of these tests then outgrow the sample, and are tuned against their shards."""
+    monkeypatch.setattr(summary, "MAX_SAMPLE_ROWS", 1000)
+
+
+def assert_same_tuning(single, sharded):
+    assert (sharded.n_neighbors_, sharded.weights_) == (single.n_neighbors_, single.weights_)
+    for column in ["n_neighbors", "loss", "std_error"]:
+        found, expected = sharded.cv_results_[column], single.cv_results_[column]
+        np.testing.assert_allclose(found, expected, rtol=1e-9)
+    assert sharded.estimate_.held_out == single.estimate_.held_out
+    assert sharded.estimate_.error == pytest.approx(single.estimate_.error)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Classifier(class_weight={0: 3}),
+        Classifier(distance_ties="random", random_state=0, scoring="error", **FIXED),
+        Regressor([2, 5, 9], weights=[fading, "distance"], distance_ties="index"),
+    ],
+    ids=["classes", "random ties", "index ties"],
+)
+def test_a_small_table_gets_the_model_of_one_machine(client, estimator):
+    X, y, Q = labelled("lattice", sum(UNEVEN), 3)
+    single, sharded = fit_both(estimator, X + 1, y, uneven_masses())
+    assert_same_tuning(single, sharded)
+    assert_same_answers(single, sharded, Q + 1)
+
+
+def test_a_large_table_has_the_judges_of_one_machine(client, small_sample):
+    X, y, Q = labelled("normal", 24_000, 2)
+    order = X[:, 0].argsort()
+    estimator = Classifier([3, 20, 70], weights=["uniform", "distance"], class_weight="balanced")
+    single, sharded = fit_both(estimator, X[order], y[order], None, 6000, task_memory="32 MB")
+    assert_same_tuning(single, sharded)
+    assert_same_answers(single, sharded, Q)
+
+
+def test_tuning_leaves_out_copies_together_and_counts_them_as_one(client, small_sample):
+    X, y, Q = labelled("normal", 1200, 2)
+    estimator = Classifier(distance_ties="random", random_state=0, **FIXED)
+    single, sharded = fit_both(estimator, np.r_[X, X, X[:300]], np.r_[y, y, y[:300]], None, 1000)
+    assert_same_tuning(single, sharded)
+    assert (sharded.weight_unit_, sharded.estimate_.held_out) == (2, "copies")
+    assert sharded.n_neighbors_ > 9
+    assert_same_answers(single, sharded, Q)
+
+
+def test_tuning_leaves_out_one_of_the_rows_that_coincide(client, small_sample):
+    X, y, _ = labelled("lattice", 3000, 2)
+    estimator = Classifier([2, 5, 90], weights=[fading, "uniform"], metric="manhattan")
+    assert_same_tuning(*fit_both(estimator, X, y, None, 3000))
+
+
+def test_an_outlier_and_the_unit_of_the_weights_do_not_decide_k(client, small_sample):
+    X, _, _ = labelled("normal", 3000, 2)
+    y = X[:, 0] + np.random.default_rng(1).normal(size=3000)
+    y[7] = 1e9
+    single, sharded = fit_both(Regressor(**FIXED), X, y, np.full(3000, 1 / 3000), 1000)
+    assert (sharded.n_neighbors_, sharded.weights_) == (single.n_neighbors_, single.weights_)
+    assert sharded.n_neighbors_ > 9
+
+
+def test_a_metric_learned_on_a_sample_of_a_mixed_frame(client, small_sample):
+    table, new = mixed_frame(4000).sort_values("kind", ignore_index=True), mixed_frame(1000, 1)
+    new.loc[0, "kind"] = "yew"
+    frame, queries = dd.from_pandas(table, 4), dd.from_pandas(new, 3)
+    X = table.columns[:-1].tolist()
+    model = ShardedClassifier().fit(frame[X], frame.label)
+    assert model.metric_ == "learned"
+    assert sorted(model.feature_importances_.argsort()[-2:]) == [0, 1]
+    error = 1 - model.score(queries[X], queries.label)
+    assert error < 0.06
+    assert model.estimate_.error == pytest.approx(error, abs=0.02)
+
+    # Its neighbours are the exact ones in the space that it learned.
+    outline = model._model.shard_set.router.outline
+    points, asked = (outline.points_of(outline.model.rows_of(own[X])) for own in (table, new[:50]))
+    gaps = np.linalg.norm(asked[:, None].astype(float) - points, axis=2)
+    rows = model.kneighbors(dd.from_pandas(new[X][:50], 1), 5, False).compute()
+    np.testing.assert_array_equal(rows, gaps.argsort(kind="stable")[:, :5])
