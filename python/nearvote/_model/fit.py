@@ -239,7 +239,8 @@ class _Fitting:
 
     def _tuned(self, space: Space, neighbors: Neighbors, holdout: Holdout | None) -> _Trial:
         """The best vote under a metric that has not learned from the rows."""
-        d = space.geometry.dimension(neighbors.index.rows())
+        # A built index would have to copy its rows to give them back.
+        d = space.geometry.dimension(neighbors.index.rows() if space.columns else self.cells)
         foregone = self.candidates.foregone_choice(self.task, neighbors.facts, d)
         is_compared = self._is_all_named() and len(self.scalings or ()) > 1 and not self.learns
         if holdout is None or (foregone and not (is_compared and foregone[1] < len(self.facts))):

@@ -13,17 +13,16 @@ from nearvote._base.progress import Progress
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_count
-from nearvote._model.learning import cross_fitted, folds_of, on_scale_of
+from nearvote._model.held_out import HeldOutRows
 from nearvote._model.settings import Settings
-from nearvote._search.index import SearchIndex, Within, as_radii
+from nearvote._search.index import Within, as_radii
 from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
-from nearvote._space.geometry import Geometry, LearnedGeometry
+from nearvote._space.geometry import LearnedGeometry
 from nearvote._space.space import Space
 from nearvote._space.sparse import stacked
 from nearvote._space.table import read_table
-from nearvote._tuning.calibration import Calibration, Estimate, calibrate
-from nearvote._tuning.holdout import Holdout, Split
-from nearvote._tuning.selection import LEFT_OUT, require_enough_mass
+from nearvote._tuning.calibration import Calibration, Estimate
+from nearvote._tuning.selection import require_enough_mass
 from nearvote._vote.task import Classes, LabelColumns, Task, label_columns, with_smoothing
 from nearvote._vote.weighting import SourceOf, Weighting
 
@@ -33,10 +32,6 @@ T = TypeVar("T")
 Consumer = Callable[[_core.Source, _core.Rule, RowFacts], T]
 #: The places of some queries in a batch, and what was computed for them.
 Part = tuple[slice | Indices, T]
-
-#: In ``X=None``, rank weights that depend on the number of rows are computed again only where that
-#: changes one by more than this.
-_SAME_WEIGHTS = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -245,19 +240,9 @@ class Model:
         return by_number
 
     def calibration(self, run: Run) -> Calibration:
-        def calibrated() -> Calibration:
-            holdout, kinds = self._holdout(run), self.space.kinds
-            if kinds is None:
-                folds = holdout.folds(self.neighbors)
-            else:
-                trained = cross_fitted(
-                    holdout, self.neighbors, kinds, holdout.judging_splits(), run
-                )
-                folds = on_scale_of(self.neighbors, holdout, trained, folds_of(holdout, trained))
-            vote = (self.weighting.weights, self.weighting.k, self.dimension)
-            return calibrate(self.task, *vote, folds, holdout.held_out, run)
-
-        return self.recorded or self.remembered("calibration", calibrated)
+        if self.recorded is not None:
+            return self.recorded
+        return self.remembered("calibration", lambda: self._held_out_rows.calibration(run))
 
     def estimate(self, run: Run) -> Estimate:
         return self.calibration(run).estimate(self.task)
@@ -293,8 +278,10 @@ class Model:
     def _found(self) -> dict[str, Any]:
         return {}
 
-    def _holdout(self, run: Run) -> Holdout:
-        return Holdout.of(self.neighbors.index.rows(), self.task, self.facts, run.threads)
+    @cached_property
+    def _held_out_rows(self) -> HeldOutRows:
+        vote = (self.task, self.weighting, self.dimension)
+        return HeldOutRows(self.neighbors, *vote, self.space.kinds)
 
     @cached_property
     def _places_in_output(self) -> tuple[Indices, Indices]:
@@ -309,65 +296,11 @@ class Model:
     ) -> Iterator[tuple[Indices, Weighting, SourceOf, RowFacts]]:
         """Covers the training rows with neighbourhoods that they had no part in."""
         voting, weightless = self._places_in_output
-        threads, facts, masses = run.threads, self.facts, self.facts.row_masses()
         if self.weightless is not None:
-            source_of = self.neighbors.near(self.weightless.rows, threads)
-            yield weightless, self.weighting, source_of, facts
-        is_grouped = facts.groups is not None or facts.times is not None
-        if not is_grouped and not self.space.geometry.is_learned:
-            for weighting, rows in self._weightings_without(np.arange(len(facts))):
-                source_of = self.neighbors.without_mass(rows, masses[rows], threads, progress)
-                yield voting[rows], weighting, source_of, facts
-            return
-
-        holdout = self._holdout(run)
-        for split, neighbors in self._neighbors_by_split(holdout, run):
-            rows = np.flatnonzero(split.judged)
-            if holdout.is_apart:
-                queries = neighbors.index.rows()[rows]
-                neighbors = holdout.among(neighbors, np.flatnonzero(split.taught))
-                source_of = neighbors.near(queries, threads, progress)
-            elif is_grouped:
-                source_of = neighbors.without_group(rows, holdout.keys, threads, progress)
-            else:
-                source_of = neighbors.without_mass(rows, masses[rows], threads, progress)
-            yield voting[rows], self.weighting, source_of, neighbors.facts
-
-    def _neighbors_by_split(self, holdout: Holdout, run: Run) -> Iterator[tuple[Split, Neighbors]]:
-        everything = np.ones(len(self.facts), bool)
-        is_split = holdout.is_apart or self.space.geometry.is_learned
-        splits = holdout.splits() if is_split else [Split(everything, everything)]
-        if not all(split.taught.any() for split in splits):
-            raise ValueError("Some rows have no row of another group to be predicted from.")
-        if not self.space.geometry.is_learned:
-            yield from ((split, self.neighbors) for split in splits)
-            return
-
-        def learn() -> list[Geometry]:
-            trained = cross_fitted(holdout, self.neighbors, self.space.kinds or (), splits, run)
-            return [neighbors.index.geometry for _, neighbors in trained]
-
-        index = self.neighbors.index
-        for split, geometry in zip(splits, self.remembered("geometries", learn), strict=True):
-            own = SearchIndex(index.rows(), geometry, index.options, run.threads)
-            yield split, replace(self.neighbors, index=own)
-
-    def _weightings_without(self, rows: Indices) -> list[tuple[Weighting, Indices]]:
-        """The weights that a refit without each row would use: bagged ones depend on n."""
-        scheme, k = self.weighting.weights, self.weighting.k
-        remaining = self.facts.total_mass - self.facts.row_masses()[rows]
-        least, most = float(remaining.min()), float(remaining.max())
-        if k >= len(self.facts):  # otherwise the other rows share the vote, however light they are
-            require_enough_mass(k, least, self.facts, LEFT_OUT)
-        ends = [
-            Weighting.for_data(scheme, k, max(k, whole_rows(mass)), self.dimension)
-            for mass in (least, most)
-        ]
-        first, last = (each.rank_weights for each in ends)
-        if first is None or last is None or _differ_little(first, last):
-            return [(ends[0], rows)]
-        is_low = remaining < (least + most) / 2
-        return [*self._weightings_without(rows[is_low]), *self._weightings_without(rows[~is_low])]
+            source_of = self.neighbors.near(self.weightless.rows, run.threads)
+            yield weightless, self.weighting, source_of, self.facts
+        for rows, weighting, source_of, facts in self._held_out_rows.sources(run, progress):
+            yield voting[rows], weighting, source_of, facts
 
 
 def joined(parts: list[Part[NDArray[Any]]]) -> NDArray[Any]:
@@ -377,9 +310,3 @@ def joined(parts: list[Part[NDArray[Any]]]) -> NDArray[Any]:
     for places, rows in parts:
         whole[places] = rows
     return whole
-
-
-def _differ_little(first: Floats, last: Floats) -> bool:
-    length = max(len(first), len(last))
-    padded = [np.pad(weights, (0, length - len(weights))) for weights in (first, last)]
-    return bool(np.abs(padded[0] - padded[1]).max() <= _SAME_WEIGHTS)
