@@ -1,6 +1,6 @@
 """Sparse TF-IDF rows under cosine distance, beside scikit-learn and sparse_dot_topn.
 
-python bench/sparse.py TEXTS.csv [TEXTS.csv ...]
+python bench/sparse_rows.py TEXTS.csv [TEXTS.csv ...]
 
 Each file has the columns ``text`` and ``label``. sparse_dot_topn only searches, and in float32.
 """
