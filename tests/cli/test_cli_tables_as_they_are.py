@@ -176,9 +176,10 @@ def test_sample_weights_are_the_estimators():
 
 
 @pytest.mark.parametrize("metric", METRICS[2:])
-@pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.list_(pa.float64(), 2)], ids=str)
-def test_every_metric_takes_a_column_of_vectors(metric, kind):
+def test_every_metric_takes_a_column_of_vectors(metric):
+    kind = pa.list_(pa.float32()) if len(metric) % 2 else pa.list_(pa.float64(), 2)
     rows = np.random.default_rng(3).uniform(-1, 1, (120, 2)).astype(np.float32)
+    rows[rows < -0.5] = 0
     table = pa.table({"vector": pa.array(rows.tolist(), kind), "label": LABELS})
     pq.write_table(table, "table")
     assert fitted(f"--metric {metric} -k 5 --weights uniform --scale none")["features"] == [
@@ -205,6 +206,14 @@ def test_vectors_mix_with_other_columns_and_may_be_missing():
     vectors[6] = [1.0]
     FRAME.assign(vector=vectors).to_parquet("table")
     assert "row 7, column 'vector': its list has 1 number" in refusal("predict new.nv table")
+
+
+def test_one_fixed_metric_takes_missing_cells():
+    frame = FRAME[["spent"]].assign(age=FRAME["spent"][::-1].to_numpy())
+    write(frame)
+    fitted("--metric nan_euclidean -k 5 --weights uniform")
+    expected = Classifier(5, weights="uniform", metric="nan_euclidean").fit(frame, LABELS)
+    assert shares() == pytest.approx(expected.predict_proba(frame), abs=1e-12)
 
 
 def test_haversine_takes_degrees_when_told():

@@ -10,8 +10,16 @@ import nearvote
 
 # Spelled out, since importing the schemes would hold up --help.
 SCHEMES = ["uniform", "distance", "optimal", "bagged", "geometric", "higher_order"]
-MINKOWSKI_METRICS = ["euclidean", "manhattan", "chebyshev", "minkowski"]
-METRICS = ["auto", "learned", *MINKOWSKI_METRICS, "cosine", "haversine"]
+#: Only under these is standardising tried unasked: it would change what the others measure.
+MINKOWSKI_METRICS = [
+    *["euclidean", "manhattan", "chebyshev", "minkowski", "sqeuclidean"],
+    *["l1", "l2", "cityblock"],
+]
+METRICS = [
+    *["auto", "learned", *MINKOWSKI_METRICS, "cosine", "correlation", "haversine"],
+    *["braycurtis", "canberra", "nan_euclidean", "hamming", "jaccard", "dice"],
+    *["rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"],
+]
 
 _TABLE = (
     "CSV or TSV, which may be compressed; Parquet, or a folder of its parts; a workbook; Feather; "
@@ -77,7 +85,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("-k", "--neighbors", type=_counts, metavar="K", help="k, or candidates such as 1,5,25")
     add("--weights", choices=SCHEMES, help="the weight scheme")
     add("--distance-power", type=float, metavar="A", help="also weigh by distance^-A")
-    add("--metric", choices=METRICS, default="auto", help="auto: learned, unless plain is as good")
+    metrics = "%(choices)s; the default learns one, unless the plain one does as well"
+    add("--metric", choices=METRICS, default="auto", metavar="NAME", help=metrics)
     add("-p", type=float, help="the exponent of the Minkowski metric")
     add(
         "--scale",

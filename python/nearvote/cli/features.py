@@ -12,7 +12,7 @@ from nearvote.cli.tables.cells import CellReader, Values
 from nearvote.cli.tables.kinds import holds_vectors
 from nearvote.cli.tables.table import Block
 
-_NEEDS_LEARNING = " (only a learned metric takes missing cells: --metric learned)"
+_NEEDS_LEARNING = " (a fixed metric takes no missing cell, but --metric learned does)"
 
 
 class Features:
@@ -32,6 +32,7 @@ class Features:
         self._reader = reader
         self._block = block
         self._is_fixed = is_fixed
+        self._takes_missing = not is_fixed or options.metric == "nan_euclidean"
         self._header = reader.table.header
         self._numeric = set(reader.table.find(options.numeric))
         self._text = set(reader.table.find(options.text))
@@ -69,7 +70,7 @@ class Features:
                 del self._block.faults[fault_count:]
             else:
                 found[place] = values
-                if self._is_fixed:
+                if not self._takes_missing:
                     self._reader.require(self._block, place, values, _NEEDS_LEARNING)
         return found
 
@@ -142,6 +143,6 @@ class Features:
     def _why_too_empty(self, present: int, flag: str) -> roles.Unused | None:
         if not present:
             return roles.Unused("it is empty")
-        if self._is_fixed and 2 * present < len(self._block):
+        if not self._takes_missing and 2 * present < len(self._block):
             return roles.Unused("most of its cells are empty", flag)
         return None

@@ -59,8 +59,8 @@ def _settings(options: Namespace) -> Settings:
         raise ValueError("-p goes with --metric minkowski only.")
     if options.scale and metric == "learned":
         raise ValueError("--scale is for a fixed metric, since a learned one finds its own scales.")
-    if options.scale == "standard" and metric == "haversine":
-        raise ValueError("--metric haversine takes angles, which cannot be standardised.")
+    if options.scale == "standard" and metric in ("haversine", "nan_euclidean"):
+        raise ValueError(f"--metric {metric} takes numbers as they are, and not standardised.")
     if options.scale == "degrees" and metric != "haversine":
         raise ValueError("--scale degrees goes with --metric haversine only.")
     if metric == "auto" and (options.scale or options.neighbors or options.p is not None):
@@ -90,7 +90,7 @@ def _weights(name: str | None, power: float | None) -> Any:
 
 def _fitted(settings: Settings, examples: Examples, scale: str | None) -> Model:
     scalings = None
-    if not settings.may_learn():
+    if not settings.may_learn() and settings.metric != "nan_euclidean":
         _require_room(examples)
         both = ["standard", "none"] if settings.metric in MINKOWSKI_METRICS else ["none"]
         scalings = [scale] if scale else both
