@@ -175,9 +175,13 @@ def test_a_matrix_is_matched_by_position(order):
     model.save("python.nv")
     np.save("new.npy", np.asarray(Q, order=order))
     assert succeeds("predict python.nv new.npy").rows[1:] == [[str(y)] for y in model.predict(Q)]
-    np.save("old.npy", np.c_[X, Y])
-    facts = json.loads(succeeds("fit old.npy --target column4 -k 3 -o new.nv --json").text)
-    assert facts["features"] == ["column1", "column2", "column3"]
+    np.save("old.npy", np.c_[Y, X])
+    facts = json.loads(
+        succeeds("fit old.npy --target column1 -k 3 --scale none -o new.nv --json").text
+    )
+    assert facts["features"] == ["column2", "column3", "column4"]
+    expected = nearvote.load("new.nv").predict(Q)
+    assert succeeds("predict new.nv new.npy").rows[1:] == [[str(y)] for y in expected]
 
 
 @pytest.mark.parametrize(

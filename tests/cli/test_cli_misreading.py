@@ -160,6 +160,14 @@ def test_a_column_of_another_type_is_left_out(cells):
     assert "column 'extra' is not used" in outcome.messages
 
 
+def test_a_uuid_is_kept_as_its_text():
+    ids = [uuid.UUID(int=2**127 + i) for i in range(30)]
+    cells = pa.array([each.bytes for each in ids], pa.uuid())
+    pq.write_table(typed(TEST).append_column("id", cells), "table")
+    rows = succeeds("predict model.nv table --keep id").rows[1:]
+    assert [row[0] for row in rows] == list(map(str, ids))
+
+
 def test_a_format_is_known_though_its_first_bytes_come_one_by_one():
     pq.write_table(typed(TEST), "table")
     content = Path("table").read_bytes()

@@ -4,6 +4,7 @@ import shutil
 import sys
 import tempfile
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -104,7 +105,7 @@ def _fitted(settings: Settings, examples: Examples, scale: str | None) -> Model:
         time=examples.time,
         scalings=scalings,
     )
-    if model.weighting.k < model.facts.total_mass:
+    with suppress(ValueError):  # a k that leaves no row to hold out has no estimate
         model = replace(model, recorded=model.calibration(Run(settings.n_jobs, settings.verbose)))
     origin = Origin(examples.target, _estimate(model), examples.ids, examples.held_out_by)
     # The threads and the progress bar belong to this run only.

@@ -196,6 +196,7 @@ def _find_sources(
     columns, names = model.space.described_columns(), model.space.names
     rest = [place for place, name in enumerate(table.header) if name and place not in others]
     lists = [place for place in rest if holds_vectors(table.type_of(place))]
+    is_unnamed = options.no_header or not table.has_names
     # Each of the table's columns fills so many of the model's as a vector, or one if that is 0.
     widths = [0] * len(columns)
     if options.features:
@@ -206,7 +207,7 @@ def _find_sources(
         if len(places) != len(widths):
             given = counted(len(places), "column")
             raise ValueError(f"--features names {given}, but the model takes {len(widths):,}.")
-    elif names and not (options.no_header and len(rest) == len(columns)):
+    elif names and not (is_unnamed and len(rest) == len(columns)):
         wanted = source_columns(names, table.header)
         places, widths = table.find([name for name, _ in wanted]), [width for _, width in wanted]
     elif len(lists) == 1:

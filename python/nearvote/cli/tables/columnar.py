@@ -183,6 +183,7 @@ class NumpyTable(_ColumnarTable):
             array = self._mapped()
         require_width(name, len(dtype.names or ()) or shape[1])
         names = dtype.names or [f"column{i + 1}" for i in range(shape[1])]
+        self.has_names = bool(dtype.names)
         self._keys = {
             name: name if dtype.names else (slice(None), i) for i, name in enumerate(names)
         }

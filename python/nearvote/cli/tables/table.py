@@ -84,6 +84,8 @@ class Table(ABC):
 
     #: None where cells have types of their own.
     separator: str | None = None
+    #: False where the format has no names for columns.
+    has_names = True
     #: Of the numbers that are written as text. None until an option or a cell has shown it.
     decimal_mark: str | None = None
 

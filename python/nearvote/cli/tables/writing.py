@@ -91,12 +91,14 @@ class _TextWriter:
 
     def _cells(self, column: Any, name: str) -> pa.Array:
         if isinstance(column, pa.ChunkedArray):
+            if not holds_numbers(column.type):
+                column = as_text(column, f"column {quoted(name)}")
             column = column.combine_chunks()
         if isinstance(column, pa.DictionaryArray):
             return self._escaped(column.dictionary).take(column.indices)
         if holds_numbers(column.type):
             return column.cast(pa.string())
-        return self._escaped(as_text(column, f"column {quoted(name)}"))
+        return self._escaped(column)
 
     def _escaped(self, texts: pa.Array) -> pa.Array:
         """A spreadsheet takes what follows an apostrophe as text."""
