@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearvote.cli.messages import printable
+from nearvote.cli.messages import printable, rounded
 from nearvote.cli.tallies import ClassTally, ErrorTally
 
 _FORMATS = ["png", "svg", "pdf"]
@@ -80,12 +80,12 @@ def _reliability(tally: ClassTally, ax: Any) -> None:
 def _predictions(tally: ErrorTally, ax: Any) -> None:
     ax.scatter(*tally.sample.T, s=6, alpha=0.5, linewidths=0)
     ax.axline((tally.sample[0, 0],) * 2, slope=1, color="0.6", linewidth=0.8)
-    ax.set(title=f"RMSE {tally.facts()['rmse']:.4g}", xlabel="true", ylabel="predicted")
+    ax.set(title=f"RMSE {rounded(tally.facts()['rmse'])}", xlabel="true", ylabel="predicted")
 
 
 def _errors(tally: ErrorTally, ax: Any) -> None:
     ax.hist(tally.sample[:, 1] - tally.sample[:, 0], bins=40)
-    ax.set(title=f"MAE {tally.facts()['mae']:.4g}", xlabel="predicted - true", yticks=[])
+    ax.set(title=f"MAE {rounded(tally.facts()['mae'])}", xlabel="predicted - true", yticks=[])
     ax.locator_params("x", nbins=5)
 
 

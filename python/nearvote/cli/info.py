@@ -11,7 +11,7 @@ from nearvote._base.spelling import listing, quoted, source_columns
 from nearvote._model.model import Model
 from nearvote._space.columns import NumberColumn, TextColumn
 from nearvote._vote.task import Classes
-from nearvote.cli.messages import counted, grid, labelled, show, show_json
+from nearvote.cli.messages import counted, grid, labelled, rounded, show, show_json
 from nearvote.cli.models import label_texts
 from nearvote.cli.streams import load_model
 
@@ -121,12 +121,11 @@ def _estimate_lines(facts: dict[str, Any]) -> dict[str, str]:
         error = math.sqrt(figures["squared_error"])
     if error is None:
         return {"loss in tuning": f"{figures['loss']:.4g}"} if figures.get("loss") else {}
-    form = ".4g" if is_regression else ".2%"
-    text = f"{'RMSE ' * is_regression}{error:{form}}"
-    if estimate:
-        text += f" +/- {estimate['std_error']:{'.2g' if is_regression else form}}"
+    text = f"RMSE {rounded(error)}" if is_regression else f"{error:.2%}"
+    if (spread := estimate.get("std_error")) is not None:
+        text += f" +/- {rounded(spread, 2)}" if is_regression else f" +/- {spread:.2%}"
     if "absolute_error" in figures:
-        text += f", MAE {figures['absolute_error']:.4g}"
+        text += f", MAE {rounded(figures['absolute_error'])}"
     by = f", by {quoted(estimate['column'])}" if estimate.get("column") else ""
     return {"estimated error": text, "held out": _HELD_OUT[estimate.get("held_out", "rows")] + by}
 

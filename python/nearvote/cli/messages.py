@@ -28,6 +28,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def rounded(number: float, digits: int = 4) -> str:
+    """To so many significant digits, but without an exponent for a merely large number."""
+    text = f"{number:.{digits}g}"
+    return f"{float(text):,.0f}" if "e+" in text and abs(number) < 1e12 else text
+
+
 def labelled(pairs: Sequence[tuple[str, str]]) -> list[str]:
     width = max(len(label) for label, _ in pairs)
     return [f"{label:{width}}  {text}" for label, text in pairs]

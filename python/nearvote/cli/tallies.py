@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.types import Floats
-from nearvote.cli.messages import grid, labelled
+from nearvote.cli.messages import grid, labelled, rounded
 from nearvote.cli.ranking import Ranking
 
 #: A wider confusion matrix is unreadable, and gives way to a list of its largest entries.
@@ -43,7 +43,7 @@ class CoverageTally:
         name = self._size_name.replace("_", " ")
         return [
             ("coverage", f"{share:.2%}, where {100 * asked:g}% was asked"),
-            (name, f"{size:.4g}"),
+            (name, rounded(size)),
         ]
 
 
