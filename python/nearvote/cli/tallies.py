@@ -38,7 +38,7 @@ class CoverageTally:
 
     def lines(self) -> list[tuple[str, str]]:
         asked, share, size = self.facts().values()
-        if not asked:
+        if not asked or size is None:
             return []
         name = self._size_name.replace("_", " ")
         return [
