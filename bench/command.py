@@ -6,6 +6,7 @@ and writes the predictions. With --tables, it compares the command's errors with
 
 import argparse
 import json
+import math
 import os
 import platform
 import subprocess
@@ -60,6 +61,19 @@ def peak_megabytes(*arguments: str | Path) -> float:
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
+def timed(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, tuple[float, float]]:
+    """The best seconds by the clock, and of CPU time, which other work hardly moves."""
+    used = dict.fromkeys(calls, math.inf)
+
+    def metered(name: str) -> None:
+        before = sum(os.times()[:4])  # of this process and its children
+        calls[name]()
+        used[name] = min(used[name], sum(os.times()[:4]) - before)
+
+    times = race({name: partial(metered, name) for name in calls}, rounds)
+    return {name: (times[name], used[name]) for name in calls}
+
+
 def write_tables(folder: Path, queries: Array, count: int, with_csv: bool) -> None:
     table = pa.table(list(queries.T), COLUMNS)
     table = pa.concat_tables([table] * -(-count // len(table)))[:count]
@@ -95,7 +109,7 @@ def measure(
             model.predict(queries[: count - start])
 
     calls: dict[str, Callable[[], None]] = {name: partial(run, name) for name in lines}
-    times = race({IN_MEMORY: in_memory, **calls}, options.rounds)
+    times = timed({IN_MEMORY: in_memory, **calls}, options.rounds)
     expected = model.predict(queries[:count])
     written = pq.read_table(folder / "out.parquet")["prediction"]
     assert len(written) == count
@@ -103,12 +117,12 @@ def measure(
     if count <= options.peer_rows:
         peer = "pandas and scikit-learn, Parquet to CSV"
         lines[peer] = ["-c", PEER, folder / "model.joblib", parquet, folder / "peer.csv"]
-        times |= race({peer: partial(run, peer)}, rounds=1)
+        times |= timed({peer: partial(run, peer)}, rounds=1)
     peaks = {name: peak_megabytes(*line) for name, line in lines.items()}
     return [
-        f"| {count:,} | {name} | {time:.2f} | {times[IN_MEMORY] / time:.2f} | "
+        f"| {count:,} | {name} | {time:.2f} | {cpu:.2f} | {times[IN_MEMORY][0] / time:.2f} | "
         + (f"{peaks[name]:,.0f} |" if name in peaks else "|")
-        for name, time in times.items()
+        for name, (time, cpu) in times.items()
     ]
 
 
@@ -125,9 +139,14 @@ def start_up(folder: Path, rounds: int) -> list[str]:
         "`nearvote evaluate`": [*command, "evaluate", model, table],
     }
     run = partial(subprocess.run, check=True, capture_output=True)
-    times = race({name: partial(run, line) for name, line in lines.items()}, rounds)
-    rows = (f"| {name} | {time:.2f} |" for name, time in times.items())
-    return [f"| Run, on {SMALL_ROWS} rows | Seconds |", "| --- | ---: |", *rows, ""]
+    times = timed({name: partial(run, line) for name, line in lines.items()}, rounds)
+    rows = (f"| {name} | {time:.2f} | {cpu:.2f} |" for name, (time, cpu) in times.items())
+    return [
+        f"| Run, on {SMALL_ROWS} rows | Seconds | CPU seconds |",
+        "| --- | ---: | ---: |",
+        *rows,
+        "",
+    ]
 
 
 def compare_tables(folder: Path, data: Path) -> None:
@@ -185,8 +204,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         print(*start_up(folder, options.rounds), sep="\n")
-        print("| Rows | Run | Seconds | Speed, against in memory | Peak MB |")
-        print("| ---: | --- | ---: | ---: | ---: |")
+        print("| Rows | Run | Seconds | CPU seconds | Speed, against in memory | Peak MB |")
+        print("| ---: | --- | ---: | ---: | ---: | ---: |")
         named = pd.DataFrame(work.X, columns=COLUMNS)
         type(model)(**model.get_params()).fit(named, work.y).save(folder / "model.nv")
         joblib.dump(KNeighborsClassifier(K, n_jobs=-1).fit(work.X, work.y), folder / "model.joblib")

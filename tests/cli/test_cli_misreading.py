@@ -56,6 +56,11 @@ def test_a_missing_label_is_no_class(marker):
     assert marker in fitted(flags="--text label")["classes"]
 
 
+def test_text_in_parquet_is_never_a_missing_cell():
+    pq.write_table(typed(TRAIN).set_column(3, "label", [["NA", "EU"] * 45]), "table")
+    assert fitted()["classes"] == ["EU", "NA"]
+
+
 def test_a_repeated_header_is_no_row():
     save("table", 2 * text_of([["colour", "label"], *[["red", "a"], ["blue", "b"]] * 5]))
     assert "row 12: it repeats the header" in refusal(FIT)

@@ -98,6 +98,7 @@ WAYS = {
     "padded title": lambda rows: [["label", "", "", "", ""], [""] * 5, *rows],
     "title with a lone quote": lambda rows: 'Sizes of 5" and more\n' + text_of(rows),
     "export details": lambda rows: [["Target", "label", "set by", "me", "on", "Monday"], *rows],
+    "two-row header": lambda rows: [["Who", "Size", "Money", "Place", "Result"], *rows],
     "sep line": lambda rows: "sep=;\n" + text_of(rows, ";"),
     "blank lines": lambda rows: [[], rows[0], [], *rows[1:5], ["  "], *rows[5:], []],
     "empty margins": lambda rows: [["", *row, ""] for row in rows],

@@ -32,11 +32,13 @@ _TIME_OF_DAY = r"(?i)^\d+:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$"
 _FRACTION = r"^-?\d*[.,]\d*[1-9]\d*$"
 
 _ENTITY = "patient|subject|participant|person|customer|client|user|member|account|session|device"
-#: A name with ID as a word of its own, a data frame's index, or a numbered person or account.
+#: A name with ID as a word of its own, or that of a numbered person or account.
 _ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|row[\W_]?(id|no|nr|num|number))$"
-    rf"|^({_ENTITY})[\W_]?(id|no|nr|number|#)\.?$)"
-    r"|[a-z]I[Dd]$|^(Unnamed: |__index_level_)\d"
+    rf"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^({_ENTITY})[\W_]?(id|no|nr|number|#)\.?$)|[a-z]I[Dd]$"
+)
+#: The name of a data frame's index, which repeats where frames were joined.
+_INDEX_NAME = re.compile(
+    r"(?i)^(index|row[\W_]?(id|no|nr|num|number))$|^(Unnamed: |__index_level_)\d"
 )
 #: A name that is an ID's if hardly a value is repeated.
 _SERIAL_NAME = re.compile(r"(?i)#$|(^|[\W_])(idx|no|nr|number|key)\.?$")
@@ -114,7 +116,7 @@ def is_id_name(name: str) -> bool:
 
 def is_id(name: str, cells: pa.ChunkedArray) -> bool:
     """Whatever its name, a column of fractions is a measurement, and one of two values a flag."""
-    if not is_id_name(name) or not holds_text(cells.type):
+    if not (is_id_name(name) or _INDEX_NAME.search(name)) or not holds_text(cells.type):
         return False
     texts = pc.unique(as_text(cells, name).cast(pa.large_string()))
     texts = texts.filter(pc.not_equal(texts, ""))

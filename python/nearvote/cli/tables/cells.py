@@ -62,8 +62,9 @@ class CellReader:
         self.table = table
         self.bad_row_count = 0
         named = {word.strip().lower() for word in options.missing}
-        #: In lower case: what stands for no value among categories, and among numbers or dates.
-        self._missing_markers = missing.MARKERS | named
+        #: In lower case: what stands for no value among categories, and among numbers or dates. A
+        #: format with types has a null of its own, so its text is never taken for one.
+        self._missing_markers = (missing.MARKERS if table.separator else frozenset()) | named
         self.missing_words = missing.WORDS | named
         self._date_order: str | None = options.date_order
         self._allows_bad_rows: bool = options.allow_bad_rows

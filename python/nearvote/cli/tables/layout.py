@@ -83,19 +83,26 @@ def _by_names(
 ) -> tuple[tuple[float, ...], Layout]:
     """The header is the first row that spans the table and has the most of the names.
 
-    Directly below a row that spans the table, a single name is taken for a value in a cell.
+    Directly below a row that spans the table, a single name may be a value in a cell. It is taken
+    for one if there is a number beside it, or if it recurs below.
     """
     keys = set(map(column_key, expected.names))
 
     def spans(place: int) -> bool:
         return _spans(rows[place].cells, rows[place + 1 : place + 1 + _WITNESSES], separator)
 
+    def is_value(place: int, name: str) -> bool:
+        row = rows[place]
+        if not place or rows[place - 1].number < row.number - 1 or not spans(place - 1):
+            return False
+        recurs = any(name in below.cells for below in rows[place + 1 :])
+        return recurs or _count_numbers(row.cells) > 0
+
     def merit(place: int) -> tuple[int, bool]:
-        found = len(keys.intersection(map(column_key, set(rows[place].cells))))
-        is_adjacent = place and rows[place - 1].number == rows[place].number - 1
-        if found == 1 and is_adjacent and spans(place - 1):
-            found = 0
-        return found, bool(found) and spans(place)
+        found = {key: cell for cell in rows[place].cells if (key := column_key(cell)) in keys}
+        if not found or (len(found) == 1 and is_value(place, *found.values())):
+            return 0, False
+        return len(found), spans(place)
 
     merits = []
     for place in range(min(len(rows), MAX_HEADER_ROW)):
