@@ -75,6 +75,7 @@ class Electorate {
                     double absent_mass = 0) const;
 
  private:
+  void add_lone_voter(std::uint32_t row, const RowFacts& facts);
   void add_voter(std::span<std::uint32_t> rows, const RowFacts& facts);
   void add_voters_of_piles(const RowFacts& facts, const Execution& execution);
   void weigh_points();

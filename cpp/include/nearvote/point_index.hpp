@@ -22,7 +22,7 @@ using Screen = std::function<bool(std::size_t, std::span<const std::uint32_t>)>;
 
 // A watch sees a query's number, and a plain distance that none of its neighbours is beyond. If it
 // returns true, the query is not screened and its ranking has distances. An index that does not ask
-// the watch about a query must treat it that way. All threads call it, maybe twice for one query.
+// the watch about a query must treat it that way. All threads call it.
 using Watch = std::function<bool(std::size_t, double)>;
 
 // A demand says how far a search must go: to `count` points; where `masses` is given, to a total of

@@ -1,7 +1,11 @@
 #include "revised/lookout.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <numeric>
+
+#include "support/parallel.hpp"
 
 namespace nearvote {
 namespace {
@@ -17,15 +21,18 @@ bool Lookout::can_watch(const Index& index) {
 
 Lookout::Lookout(const Index& index)
     : columns_(index.points().columns()),
+      form_(index.metric().form),
       is_round_(index.metric().p <= 2),
-      nodes_(index.point_count()) {
+      splits_(std::bit_ceil(ceil_div(index.point_count(), kLeafPoints))),
+      leaves_(splits_.size() * columns_ * kLeafPoints) {
   const Metric& metric = index.metric();
   for (std::size_t j = 0; j < columns_; ++j) {
     const double weight = metric.weights.empty() ? 1 : metric.weights[j];
     stretches_[j] = weight > 0 ? std::pow(weight, 1 / metric.p) : 0;
   }
-  for (std::size_t i = 0; i < nodes_.size(); ++i) nodes_[i].place = place_of(index.points(), i);
-  split(nodes_);
+  std::vector<Place> points(index.point_count());
+  for (std::size_t i = 0; i < points.size(); ++i) points[i] = place_of(index.points(), i);
+  build(1, points);
 }
 
 Lookout::Place Lookout::place_of(const Matrix& rows, std::size_t row) {
@@ -37,57 +44,63 @@ Lookout::Place Lookout::place_of(const Matrix& rows, std::size_t row) {
   return place;
 }
 
-void Lookout::split(std::span<Node> nodes) const {
-  if (nodes.size() <= 1) return;
+void Lookout::build(std::size_t node, std::span<Place> points) {
+  if (node >= splits_.size()) {
+    double* leaf = &leaves_[(node - splits_.size()) * columns_ * kLeafPoints];
+    for (std::size_t j = 0; j < columns_; ++j) {
+      for (std::size_t i = 0; i < kLeafPoints; ++i) *leaf++ = points[i % points.size()][j];
+    }
+    return;
+  }
   std::size_t column = 0;
   double widest = 0;
   for (std::size_t j = 0; j < columns_; ++j) {
     const auto [low, high] =
-        std::ranges::minmax_element(nodes, {}, [&](const Node& node) { return node.place[j]; });
-    const double width = (high->place[j] - low->place[j]) * stretches_[j];
+        std::ranges::minmax_element(points, {}, [&](const Place& point) { return point[j]; });
+    const double width = ((*high)[j] - (*low)[j]) * stretches_[j];
     if (width > widest) column = j;
     widest = std::max(widest, width);
   }
-  const std::size_t middle = nodes.size() / 2;
-  std::ranges::nth_element(nodes, nodes.begin() + static_cast<std::ptrdiff_t>(middle), {},
-                           [&](const Node& node) { return node.place[column]; });
-  nodes[middle].column = column;
-  split(nodes.first(middle));
-  split(nodes.subspan(middle + 1));
+  const std::size_t middle = points.size() / 2;
+  std::ranges::nth_element(points, points.begin() + static_cast<std::ptrdiff_t>(middle), {},
+                           [&](const Place& point) { return point[column]; });
+  splits_[node] = {points[middle][column], column};
+  build(2 * node, points.first(middle));
+  build(2 * node + 1, points.subspan(middle));
 }
 
 double Lookout::gap(const Matrix& queries, std::size_t row, double reach) const {
   // In units of the reach, no square that matters can leave the range of a double.
+  const double inverse = 1 / (reach * kSlack);
   Place per_reach{};
   for (std::size_t j = 0; j < columns_; ++j) {
-    per_reach[j] = stretches_[j] / (reach * kSlack);
+    per_reach[j] = stretches_[j] * inverse;
     if (!std::isfinite(per_reach[j]) || std::isinf(reach)) return 0;
   }
-  const double ratio = least_ratio(nodes_, place_of(queries, row), per_reach);
-  return ratio <= 1 ? std::sqrt(ratio) * reach : HUGE_VAL;
+  const double ratio = least_ratio(1, place_of(queries, row), per_reach);
+  return ratio <= 1 ? in_form(std::sqrt(ratio) * reach, form_) : HUGE_VAL;
 }
 
-// The least squared ratio of distance to reach, if that is at most 1.
-double Lookout::least_ratio(std::span<const Node> nodes, const Place& query,
-                            const Place& per_reach) const {
+// The least squared ratio of distance to reach below a node, if that is at most 1.
+double Lookout::least_ratio(std::size_t node, const Place& query, const Place& per_reach) const {
   double least = HUGE_VAL;
-  while (!nodes.empty()) {
-    const std::size_t middle = nodes.size() / 2;
-    const Node& node = nodes[middle];
-    const auto offset = [&](std::size_t j) { return (query[j] - node.place[j]) * per_reach[j]; };
-    const double across = offset(node.column);
-    if (across * across <= std::min(least, 1.0)) {
-      double ratio = 0;
-      for (std::size_t j = 0; j < columns_; ++j) {
-        const double square = offset(j) * offset(j);
-        ratio = is_round_ ? ratio + square : std::max(ratio, square);
-      }
-      const auto other_side = across < 0 ? nodes.subspan(middle + 1) : nodes.first(middle);
-      least = std::min({least, ratio, least_ratio(other_side, query, per_reach)});
-    }
-    nodes = across < 0 ? nodes.first(middle) : nodes.subspan(middle + 1);
+  while (node < splits_.size()) {
+    const auto [value, column] = splits_[node];
+    const double across = (query[column] - value) * per_reach[column];
+    node = 2 * node + (across < 0 ? 0 : 1);
+    if (across * across <= std::min(least, 1.0))
+      least = std::min(least, least_ratio(node ^ 1, query, per_reach));
   }
-  return least;
+  const double* leaf = &leaves_[(node - splits_.size()) * columns_ * kLeafPoints];
+  std::array<double, kLeafPoints> ratios{};
+  for (std::size_t j = 0; j < columns_; ++j, leaf += kLeafPoints) {
+    for (std::size_t i = 0; i < kLeafPoints; ++i) {
+      const double offset = (query[j] - leaf[i]) * per_reach[j];
+      ratios[i] = is_round_ ? ratios[i] + offset * offset : std::max(ratios[i], offset * offset);
+    }
+  }
+  return std::min(least, std::reduce(ratios.begin(), ratios.end(), HUGE_VAL,
+                                     [](double a, double b) { return std::min(a, b); }));
 }
 
 }  // namespace nearvote

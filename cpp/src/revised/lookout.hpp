@@ -20,25 +20,28 @@ class Lookout {
   explicit Lookout(const Index& index);
 
   // A distance that none of the points within `reach` of the query is nearer than, or infinity if
-  // there is no such point. Both are plain distances.
+  // there is no such point. `reach` is a plain distance, and the result is in the metric's form.
   double gap(const Matrix& queries, std::size_t row, double reach) const;
 
  private:
   using Place = std::array<double, kMostColumns>;
-  // A node is the middle one of a range, and splits the rest of the range along `column`.
-  struct Node {
-    Place place = {};
+  static constexpr std::size_t kLeafPoints = 16;
+  struct Split {
+    double value = 0;
     std::size_t column = 0;
   };
 
   static Place place_of(const Matrix& rows, std::size_t row);
-  void split(std::span<Node> nodes) const;
-  double least_ratio(std::span<const Node> nodes, const Place& query, const Place& per_reach) const;
+  void build(std::size_t node, std::span<Place> points);
+  double least_ratio(std::size_t node, const Place& query, const Place& per_reach) const;
 
   std::size_t columns_;
+  DistanceForm form_;
   bool is_round_;  // whether the metric is never below the Euclidean one
   Place stretches_ = {};
-  std::vector<Node> nodes_;
+  // The root is node 1, and the children of node i are 2i and 2i + 1. The leaves follow the splits.
+  std::vector<Split> splits_;
+  std::vector<double> leaves_;  // [leaf][column][point], filled up with repeats
 };
 
 }  // namespace nearvote

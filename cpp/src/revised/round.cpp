@@ -23,12 +23,13 @@ class RevisedIndex::Round {
  public:
   // A query's place in the round is its number less `first`, and `rows` has its row in the table.
   Round(const RevisedIndex& index, const QueryRows& queries, std::size_t first,
-        std::vector<std::size_t> rows, const Demand& demand, const RankingSinkFactory& make_sink,
-        const Execution& execution)
+        std::vector<std::size_t> rows, bool is_whole_table, const Demand& demand,
+        const RankingSinkFactory& make_sink, const Execution& execution)
       : index_(&index),
         queries_(&queries),
         first_(first),
         rows_(std::move(rows)),
+        is_whole_table_(is_whole_table),
         demand_(&demand),
         make_sink_(&make_sink),
         execution_(&execution),
@@ -40,10 +41,10 @@ class RevisedIndex::Round {
     const bool measures_gaps = index_->added_ && !index_->lookout_;
     if (measures_gaps) measure_gaps();
     const Watch watch = [&](std::size_t searched, double reach) {
-      return look_out(places_[searched], reach);
+      return look_out(place_of(searched), reach);
     };
     const Screen screen = [&](std::size_t searched, std::span<const std::uint32_t> points) {
-      return screens_out(places_[searched], points);
+      return screens_out(place_of(searched), points);
     };
     // The base is searched by count, so its candidates may fall short of a demand for mass.
     const bool screens = demand_->screen && !measures_gaps && demand_->masses.empty();
@@ -91,6 +92,7 @@ class RevisedIndex::Round {
     for (std::size_t place = 0; place < rows_.size(); ++place) {
       if (stages_[place] != stage) continue;
       places_.push_back(place);
+      stages_[place] = Stage::delivered;  // unless the sink says otherwise
       if (demand.watch) gaps_[place] = kUnknown;
       rows.push_back(rows_[place]);
       if (demand_->has_radius()) radii.push_back(demand_->radius(first_ + place));
@@ -100,6 +102,11 @@ class RevisedIndex::Round {
     runs_out_ = demand.count >= part.point_count();
     part.search(*queries_, rows, demand, make_sink, *execution_);
     return true;
+  }
+
+  // An index answers its queries in an order of its own, so each look-up here is a cache miss.
+  std::size_t place_of(std::size_t searched) const {
+    return places_.size() == rows_.size() ? searched : places_[searched];
   }
 
   void measure_gaps() {
@@ -114,12 +121,10 @@ class RevisedIndex::Round {
   bool look_out(std::size_t place, double reach) {
     // A search that may run out of base points needs the added ones however far they are.
     if (runs_out_) return true;
-    if (gaps_[place] == kUnknown) {
-      const double gap = index_->lookout_->gap(std::get<Matrix>(*queries_), rows_[place], reach);
-      const DistanceForm form = static_cast<const Index&>(*index_->added_).metric().form;
-      gaps_[place] = gap < HUGE_VAL ? in_form(gap, form) : gap;
-    }
-    return gaps_[place] < HUGE_VAL;
+    const std::size_t row = is_whole_table_ ? first_ + place : rows_[place];
+    const double gap = index_->lookout_->gap(std::get<Matrix>(*queries_), row, reach);
+    gaps_[place] = gap;
+    return gap < HUGE_VAL;
   }
 
   // No added point is among the query's neighbours. If no candidate is removed, these are right.
@@ -134,19 +139,21 @@ class RevisedIndex::Round {
       }
       points = std::span(renumbered).first(points.size());
     }
-    if (!(*demand_->screen)(first_ + place, points)) return false;
-    stages_[place] = Stage::delivered;
-    return true;
+    return (*demand_->screen)(first_ + place, points);
   }
 
   RankingSink base_sink() {
     return [this, sink = (*make_sink_)(), kept = Kept(), outside = std::vector<std::uint32_t>()](
                std::size_t searched, const Ranking& found) mutable {
-      const std::size_t place = places_[searched];
-      // A remainder with points beyond it may have too few left, so those are listed instead.
-      if (found.remainder && found.remainder->outside.size() > found.points.size()) return;
+      const std::size_t place = place_of(searched);
       Ranking ranking = without_removed(found, kept);
-      if (!found.remainder && !meets_demand(ranking.points) && !runs_out_) return;
+      // A remainder with points beyond it may have too few left, so those are listed instead.
+      const bool is_short = found.remainder ? found.remainder->outside.size() > found.points.size()
+                                            : !meets_demand(ranking.points) && !runs_out_;
+      if (is_short) {
+        stages_[place] = Stage::short_of_demand;
+        return;
+      }
 
       // A ranking has no distances if the lookout saw nothing near.
       const bool may_gain = index_->added_ && (ranking.distances || ranking.points.empty());
@@ -161,7 +168,6 @@ class RevisedIndex::Round {
         ranking.remainder = &kept.remainder;
       }
       if (!demand_->distances) ranking.distances = nullptr;
-      stages_[place] = Stage::delivered;
       sink(first_ + place, ranking);
     };
   }
@@ -213,7 +219,7 @@ class RevisedIndex::Round {
     return [this, sink = (*make_sink_)(), pool = CandidatePool(*demand_, false),
             outside = std::vector<std::uint32_t>()](std::size_t searched,
                                                     const Ranking& found) mutable {
-      const std::size_t place = places_[searched];
+      const std::size_t place = place_of(searched);
       const SetAside& waiting = *set_aside_[place];
       const double nearer_than = waiting.remainder_distance.value_or(HUGE_VAL);
       const auto offer_added = [&](auto is_wanted) {
@@ -265,6 +271,7 @@ class RevisedIndex::Round {
   const QueryRows* queries_;
   std::size_t first_;
   std::vector<std::size_t> rows_;
+  bool is_whole_table_;  // whether a query's number is its row
   const Demand* demand_;
   const RankingSinkFactory* make_sink_;
   const Execution* execution_;
@@ -286,7 +293,7 @@ void RevisedIndex::rank(const QueryRows& queries, const Subset& subset, const De
     std::vector<std::size_t> rows(std::min(per_round, total - first));
     for (std::size_t i = 0; i < rows.size(); ++i)
       rows[i] = subset ? (*subset)[first + i] : first + i;
-    Round(*this, queries, first, std::move(rows), demand, make_sink,
+    Round(*this, queries, first, std::move(rows), !subset, demand, make_sink,
           stalled_at(first, total, execution))
         .run();
   }

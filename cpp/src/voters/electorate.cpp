@@ -78,10 +78,14 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
   };
   voter_of_row_.resize(index_->row_count());
   rows_by_voter_.reserve(index_->row_count());
+  first_voter_.reserve(index_->point_count() + 1);
+  first_row_.reserve(index_->point_count() + 1);
+  masses_.reserve(index_->point_count());
   std::vector<std::uint32_t> rows;
   const auto add_pile = [&](std::size_t point) {
     first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
     const auto pile = index_->rows_of(point);
+    if (pile.size() == 1) return add_lone_voter(pile[0], facts);
     rows.assign(pile.begin(), pile.end());
     if (!std::ranges::is_sorted(rows, {}, key)) std::ranges::stable_sort(rows, {}, key);
     for (std::size_t begin = 0, end = 0; begin < rows.size(); begin = end) {
@@ -100,6 +104,19 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
   if (merges) {
     row_masses_.assign(facts.masses.begin(), facts.masses.end());
     row_targets_.assign(facts.targets.begin(), facts.targets.end());
+  }
+}
+
+void Electorate::add_lone_voter(std::uint32_t row, const RowFacts& facts) {
+  voter_of_row_[row] = static_cast<std::uint32_t>(masses_.size());
+  first_row_.push_back(static_cast<std::uint32_t>(rows_by_voter_.size()));
+  rows_by_voter_.push_back(row);
+  masses_.push_back(facts.masses.empty() ? 1.0 : facts.masses[row]);
+  if (!facts.priorities.empty()) priorities_.push_back(facts.priorities[row]);
+  if (!facts.labels.empty()) outcomes_.labels.push_back(facts.labels[row]);
+  for (std::size_t j = 0; j < facts.target_count; ++j) {
+    outcomes_.targets.push_back(facts.targets[row * facts.target_count + j]);
+    outcomes_.variances.push_back(0);
   }
 }
 

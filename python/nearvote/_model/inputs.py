@@ -39,7 +39,7 @@ def as_sample_weights(
 
 def weight_of_one_row(weights: Floats | None) -> float:
     """Whole weights are counts of rows. Others cannot be, and their mean counts as one row."""
-    if weights is None or not (weights % 1).any():
+    if weights is None or (weights == np.floor(weights)).all():
         return 1.0
     # Dividing by the largest keeps the sum in range, and equal weights exactly equal to their mean.
     return float(weights.max() * np.mean(weights / weights.max()))

@@ -16,7 +16,7 @@ class Ranker {
   const float* keys() const { return sorter_.keys(); }
 
   // Whether the demand's screen dealt with the query, which then needs no ranking.
-  NEARVOTE_INLINE bool screens_out(const Query& query, Selector& selector) const {
+  NEARVOTE_INLINE bool screens_out(const Query& query, Selector& selector) {
     const Screen* screen = job_->demand.screen;
     KeyList& candidates = selector.candidates();
     return screen && !job_->demand.has_radius() && !is_watched(query, selector) &&
@@ -47,13 +47,15 @@ class Ranker {
   }
 
  private:
-  NEARVOTE_INLINE bool is_watched(const Query& query, const Selector& selector) const {
+  NEARVOTE_INLINE bool is_watched(const Query& query, const Selector& selector) {
     const Watch* watch = job_->demand.watch;
     if (!watch) return false;
+    if (std::exchange(last_shown_, query.number()) == query.number()) return is_watched_;
     const Margin& margin = query.margin();
     const float key = margin.widen(selector.bound());
     const double reach = (margin.squares_keys ? std::sqrt(key) : key) / set_->frame.unit;
-    return (*watch)(query.number(), key < kUnbounded ? reach : HUGE_VAL);
+    is_watched_ = (*watch)(query.number(), key < kUnbounded ? reach : HUGE_VAL);
+    return is_watched_;
   }
 
   // Only the margin has let in points beyond the radius, so they are few, and the last in order.
@@ -147,6 +149,8 @@ class Ranker {
   Buffer<std::uint8_t> tied_;
   bool has_tie_marks_ = false;
   bool any_tied_ = false;
+  std::size_t last_shown_ = SIZE_MAX;  // to the watch, which answered `is_watched_`
+  bool is_watched_ = false;
   KeyList offsets_;
   KeySorter offset_sorter_;
   std::vector<std::pair<double, std::uint32_t>> measured_;
