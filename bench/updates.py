@@ -18,7 +18,7 @@ from report import show
 from timing import race, seconds
 from workloads import two_gaussians
 
-ROWS, STEP, STEPS = 1_000_000, 100, 40
+ROWS, STEP, STEPS = 1_000_000, 100, 21
 
 
 def measure(columns: int) -> dict[str, float]:

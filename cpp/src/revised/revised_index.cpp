@@ -40,9 +40,11 @@ RevisedIndex::RevisedIndex(std::shared_ptr<const PointIndex> base,
   assign_rows(std::move(table));
 
   const auto* dense = dynamic_cast<const Index*>(added_.get());
-  if (dense && Lookout::can_watch(*dense) && dynamic_cast<const Index*>(base_.get())) {
-    lookout_ = std::make_shared<Lookout>(*dense);
-  }
+  const auto* dense_base = dynamic_cast<const Index*>(base_.get());
+  if (!dense || !dense_base) return;
+  require(dense->points().columns() == dense_base->points().columns(),
+          "The added rows must be as wide as the others.");
+  if (Lookout::can_watch(*dense)) lookout_ = std::make_shared<Lookout>(*dense);
 }
 
 void RevisedIndex::keep_rows_of_base(std::span<const std::size_t> removed_rows, RowTable& table) {

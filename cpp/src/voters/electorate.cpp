@@ -108,6 +108,15 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
 }
 
 void Electorate::add_lone_voter(std::uint32_t row, const RowFacts& facts) {
+  constexpr std::size_t kPrefetchAhead = 32;
+  const std::span<const std::uint32_t> rows = index_->row_table().rows;
+  const std::size_t coming =
+      rows[std::min(rows_by_voter_.size() + kPrefetchAhead, rows.size() - 1)];
+  __builtin_prefetch(&voter_of_row_[coming]);
+  if (!facts.masses.empty()) __builtin_prefetch(&facts.masses[coming]);
+  if (!facts.labels.empty()) __builtin_prefetch(&facts.labels[coming]);
+  if (!facts.targets.empty()) __builtin_prefetch(&facts.targets[coming * facts.target_count]);
+
   voter_of_row_[row] = static_cast<std::uint32_t>(masses_.size());
   first_row_.push_back(static_cast<std::uint32_t>(rows_by_voter_.size()));
   rows_by_voter_.push_back(row);

@@ -18,7 +18,8 @@ from nearvote._space.geometry import Geometry
 
 #: An index is built anew once more than one row in this many has been added or removed. Until then
 #: each update rebuilds only the added rows, and few queries come near a changed one.
-_REBUILD_ONE_IN = 256
+#: bench/updates.py shows both sides: the cost of the rebuilds, and that of predict before one.
+_REBUILD_ONE_IN = 500
 
 #: The distances and rows found for all queries, one after another, and where each query's start.
 Within = tuple[Floats, Indices, Indices]
