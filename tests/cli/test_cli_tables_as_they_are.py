@@ -146,6 +146,7 @@ def visits():
 )
 def test_a_repeated_id_is_the_group_and_no_feature(name, form, flags):
     frame, labels, patients = visits()
+    frame["visit_id"] = [*range(199), 7]
     write(frame.assign(**{name: [form.format(each) for each in patients]}), labels)
     facts = fitted(flags)
     assert facts["features"] == [*"abc"]

@@ -24,6 +24,8 @@ from nearvote.cli.tables.table import Block, Table, joined
 
 #: An ID with fewer different values than this leaves too few groups to hold out.
 _FEWEST_GROUPS = 5
+#: An ID that repeats in a smaller share of the rows names single rows, some of them pasted twice.
+_FEWEST_REPEATS = 0.05
 
 
 @dataclass(frozen=True)
@@ -113,9 +115,8 @@ def _examples(
     if not (found := features.read()):
         raise ValueError(f"{reader.table.name} has no column to use as a feature.")
     if options.metric == "haversine":
-        check_latitudes(
-            block, *next(iter(found.items())), np.pi / 180 if options.scale == "degrees" else 1
-        )
+        place, latitudes = next(iter(found.items()))
+        check_latitudes(block, place, latitudes, np.pi / 180 if options.scale == "degrees" else 1)
     weights = _weights(reader, block, places["weight"]) if "weight" in places else None
     times = None
     if time is not None:
@@ -151,8 +152,8 @@ def _natural_group(reader: CellReader, block: Block, ids: list[int], classes: in
     """Of the IDs that repeat, the one with the most values: the patient, and not the hospital."""
     ids = [place for place in ids if roles.is_id(reader.table.header[place], block.columns[place])]
     counts = {place: len(np.unique(_groups(reader, block, place))) for place in ids}
-    fewest = max(_FEWEST_GROUPS, classes + 1)
-    repeated = [place for place, count in counts.items() if fewest <= count < len(block)]
+    fewest, most = max(_FEWEST_GROUPS, classes + 1), (1 - _FEWEST_REPEATS) * len(block)
+    repeated = [place for place, count in counts.items() if fewest <= count <= most]
     if not repeated:
         return None
     place = max(repeated, key=counts.__getitem__)
