@@ -123,14 +123,22 @@ class ScanSearcher final : public Searcher {
     return ticket.home_leaf * kLeafSize / kBlockSize;
   }
 
+  // Past this many candidates within the margin, the exact search is cheaper than fetching each of
+  // their rows. It also bounds the batch's memory.
+  std::size_t crowd() const {
+    constexpr std::size_t kValuesAlwaysFetched = std::size_t{1} << 17;
+    const std::size_t few =
+        std::clamp<std::size_t>(kValuesAlwaysFetched / set_->points.columns(), 64, 2048);
+    return std::max(few, set_->placed_count / 16);
+  }
+
   void load_batch(std::span<const Ticket> tickets) {
     const std::size_t columns = batch_.columns;
     batch_.queries.reserve(tickets.size());
     batch_.selectors.reserve(tickets.size());
     while (batch_.queries.size() < tickets.size()) {
       batch_.queries.emplace_back(*set_, *job_.queries, Norm::kSquaresKeys, Filter::kKeySource);
-      // This also bounds the batch's memory.
-      batch_.selectors.emplace_back(*set_, job_, std::max(4 * kBlockSize, set_->placed_count / 16));
+      batch_.selectors.emplace_back(*set_, job_, crowd());
     }
     groups_ = ceil_div(tickets.size(), kLanes);
     batch_.placed.assign(groups_ * columns * kLanes, 0.0F);

@@ -23,6 +23,7 @@ struct Member {
   double bound = 0;
   NearestHeap<double> heap;
   std::vector<Candidate> candidates;
+  std::vector<std::uint32_t> at_bound;  // kept apart, since very many may tie there
   std::size_t next_trim = 0;
 };
 
@@ -55,7 +56,8 @@ class ExactSearch::Walk {
     constexpr std::size_t kCandidatesPerBatch = std::size_t{1} << 23;  // if all points tie
     const std::size_t batch_size =
         std::clamp<std::size_t>(kCandidatesPerBatch / set_->placed_count, 1, kBatchSize);
-    const std::size_t leaves_alone = 12 + job_->demand.count / 4;
+    const std::size_t leaves_alone =
+        std::min(12 + job_->demand.count / 4, 2 + set_->placed_count / kLeafSize / kBatchSize);
     members_.resize(std::max(members_.size(), std::min(batch_size, queries.size())));
     std::size_t unfinished = 0;
     for (std::size_t i = 0; i < queries.size(); ++i) {
@@ -92,6 +94,7 @@ class ExactSearch::Walk {
       Member& member = members_[i];
       member.heap.reset(demand.masses.empty() ? static_cast<double>(demand.count) : demand.mass);
       member.candidates.clear();
+      member.at_bound.clear();
       member.next_trim = 4 * demand.count + 256;
       const bool is_zero = set_->is_cosine() && member.nonzero_columns.empty();
       const std::size_t first = is_zero ? 0 : set_->placed_count;
@@ -226,12 +229,19 @@ class ExactSearch::Walk {
   }
 
   NEARVOTE_INLINE void offer(Member& member, double distance, std::size_t point) const {
-    if (distance > member.bound) return;
+    if (distance == member.bound) member.at_bound.push_back(static_cast<std::uint32_t>(point));
+    if (distance < member.bound) take(member, distance, point);
+  }
+
+  void take(Member& member, double distance, std::size_t point) const {
     member.candidates.push_back({distance, static_cast<std::uint32_t>(point)});
     const Demand& demand = job_->demand;
     if (demand.has_radius() || point == member.own_point) return;
     member.heap.offer(distance, demand.masses.empty() ? 1 : demand.masses[point]);
-    if (member.heap.full()) member.bound = std::min(member.bound, member.heap.bound());
+    if (member.heap.full() && member.heap.bound() < member.bound) {
+      member.bound = member.heap.bound();
+      member.at_bound.clear();
+    }
     if (member.candidates.size() >= member.next_trim) trim(member);
   }
 
@@ -244,23 +254,29 @@ class ExactSearch::Walk {
   void deliver(Member& member) {
     trim(member);
     std::vector<Candidate>& candidates = member.candidates;
-    // Those at the bound, of which there may be very many, need no sorting.
-    const auto is_inside = [&](const Candidate& each) { return each.distance < member.bound; };
-    std::sort(candidates.begin(), std::partition(candidates.begin(), candidates.end(), is_inside));
+    std::sort(candidates.begin(), candidates.end());
+    // The first point at the bound goes through the loop, and the others follow it.
+    if (!member.at_bound.empty()) candidates.push_back({member.bound, member.at_bound[0]});
     const Demand& demand = job_->demand;
     const double radius = demand.has_radius() ? demand.radius(member.number) : HUGE_VAL;
-    points_.resize(candidates.size());
-    distances_.resize(candidates.size());
-    tied_.resize(candidates.size());
-    bool any_tied = false;
+    points_.resize(candidates.size() + member.at_bound.size());
+    distances_.resize(points_.size());
+    tied_.resize(points_.size());
     std::size_t size = 0;
     for (; size < candidates.size(); ++size) {
       distances_[size] = in_form(candidates[size].distance, set_->metric.form);
       if (distances_[size] > radius) break;
       points_[size] = candidates[size].point;
       tied_[size] = size > 0 && candidates[size].distance == candidates[size - 1].distance ? 1 : 0;
-      any_tied = any_tied || tied_[size] != 0;
     }
+    if (size == candidates.size() && member.at_bound.size() > 1) {
+      const std::size_t others = member.at_bound.size() - 1;
+      std::copy_n(&member.at_bound[1], others, &points_[size]);
+      std::fill_n(&distances_[size], others, distances_[size - 1]);
+      std::fill_n(&tied_[size], others, 1);
+      size += others;
+    }
+    const bool any_tied = std::find(tied_.data(), tied_.data() + size, 1) != tied_.data() + size;
     (*job_->sink)(member.number, {std::span(points_).first(size), any_tied ? tied_.data() : nullptr,
                                   demand.distances || demand.watch ? distances_.data() : nullptr});
   }

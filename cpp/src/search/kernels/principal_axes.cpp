@@ -188,7 +188,8 @@ std::vector<double> count_survivors(const PaddedRows& sample, const PaddedRows& 
                                     std::span<const std::size_t> widths, std::size_t points,
                                     std::size_t k, const Execution& execution) {
   constexpr std::size_t kQueries = 32;
-  constexpr float kBytesSlack = 1.03F;  // what rounding the sketches to bytes lets through
+  constexpr float kBytesSlack =
+      kLanes == 16 ? 1.03F : 1.08F;  // what rounding the sketches to bytes lets through
   const PaddedRows turned = product_of(sample.view(), transposed(axes, axes.rows), execution);
   const double points_per_row = static_cast<double>(points) / static_cast<double>(sample.rows);
   const std::size_t rank = std::min(ceil_div(k * sample.rows, points), sample.rows - 1);

@@ -26,7 +26,8 @@ class Refiner {
   using Policy = Shortlist::Policy;
 
  public:
-  explicit Refiner(const PointSet& set) : row_keys_(set) {}
+  explicit Refiner(const PointSet& set)
+      : row_keys_(set), most_waiting_(std::clamp<std::size_t>(set.placed_count / 8, 512, 2048)) {}
 
   std::size_t measured() const { return measured_; }
 
@@ -51,8 +52,8 @@ class Refiner {
     list.fresh.add_at_most(reach(query, selector), list.waiting);
     list.fresh.truncate(0);
     if (selector.candidates().size() > selector.count()) selector.tighten();
+    if (list.policy != Policy::measured) thin_out(list, query, selector);
     const bool is_complete = list.policy != Policy::forgotten;
-    if (list.policy != Policy::measured) measure_the_best(list.waiting, list, query, selector);
     if (is_complete) measure_up_to(reach(query, selector), list.waiting, list, query, selector);
     list.waiting.truncate(0);
     list.policy = Policy::measured;
@@ -73,10 +74,18 @@ class Refiner {
     measure_up_to(reach(query, selector) - slack, list.fresh, list, query, selector);
     list.fresh.add_at_most(reach(query, selector), list.waiting);
     list.fresh.truncate(0);
-    const std::size_t most_waiting = 16 * selector.count() + 4096;
-    if (list.waiting.size() <= most_waiting) return;
+    if (list.waiting.size() > 2 * most_waiting(selector)) thin_out(list, query, selector);
+  }
+
+  std::size_t most_waiting(const Selector& selector) const {
+    return most_waiting_ + 4 * selector.count();
+  }
+
+  // If too many points still wait, a second scan measures them more cheaply: it fetches each row
+  // once for the whole batch.
+  void thin_out(Shortlist& list, const Query& query, Selector& selector) {
     measure_the_best(list.waiting, list, query, selector);
-    if (2 * list.waiting.size() <= most_waiting) return;
+    if (list.waiting.size() <= most_waiting(selector)) return;
     list.policy = Policy::forgotten;
     list.waiting.truncate(0);
   }
@@ -111,6 +120,7 @@ class Refiner {
   }
 
   RowKeys row_keys_;
+  std::size_t most_waiting_;  // beyond those that the demand itself explains
   KeyList chosen_;
   std::size_t measured_ = 0;
 };
