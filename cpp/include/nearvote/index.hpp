@@ -60,7 +60,7 @@ struct Queries;
 // takes its queries as a Matrix.
 class Index final : public PointIndex {
  public:
-  explicit Index(const Matrix& rows, const IndexOptions& options = {},
+  explicit Index(const Matrix& given, const IndexOptions& options = {},
                  const Execution& execution = {});
   ~Index() override;
 

@@ -17,7 +17,14 @@ namespace {
 constexpr double kMaxFeatureWeight = 1e100;
 // Queries are put in leaf order this many at a time, which bounds the memory for it.
 constexpr std::size_t kQueriesPerRound = std::size_t{1} << 20;
-constexpr std::size_t kProjectedValuesPerRound = std::size_t{1} << 21;
+
+// Projected queries take more memory each, but a round must still keep all threads busy.
+std::size_t round_size(const PointSet& set, const Execution& execution) {
+  constexpr std::size_t kValuesPerRound = std::size_t{1} << 21;
+  constexpr std::size_t kValuesPerThread = std::size_t{1} << 19;
+  if (!set.is_projected()) return kQueriesPerRound;
+  return std::max(kValuesPerRound, kValuesPerThread * thread_count(execution)) / set.width();
+}
 
 void require_valid(const Matrix& rows, const Metric& metric) {
   require(rows.rows() > 0 && rows.columns() > 0, "The training data is empty.");
@@ -115,8 +122,7 @@ void Index::run_engine(Queries queries, const Demand& demand, const RankingSinkF
   const DefaultArithmetic arithmetic;
   const std::size_t total = queries.size();
   const PointSet& set = *point_set_;
-  const std::size_t round =
-      set.is_projected() ? kProjectedValuesPerRound / set.width() : kQueriesPerRound;
+  const std::size_t round = round_size(set, execution);
   Buffer<float> projected;
   for (std::size_t first = 0; first < total; first += round) {
     const std::size_t count = std::min(round, total - first);

@@ -215,6 +215,9 @@ Buffer<Ticket> Partition::route(const Queries& queries, std::size_t first, std::
   Buffer<std::uint32_t> homes(count);
   const bool is_projected = queries.projected.rows() > 0;
   const Matrix& matrix = is_projected ? queries.projected : queries.matrix;
+  const auto row_of_query = [&](std::size_t i) {
+    return is_projected ? i : queries.row(first + i);
+  };
   matrix.visit_any([&]<class T>(const T* /*values*/) {
     const auto steps = static_cast<std::size_t>(depth_);
     parallel_ranges(count, steps, execution, [&](std::size_t begin, std::size_t end) {
@@ -222,8 +225,7 @@ Buffer<Ticket> Partition::route(const Queries& queries, std::size_t first, std::
         std::array<const T*, kInStep> rows{};
         std::array<std::size_t, kInStep> nodes{};
         for (std::size_t i = 0; i < kInStep; ++i) {
-          const std::size_t place = std::min(begin + i, end - 1);
-          rows[i] = matrix.row<T>(is_projected ? place : queries.row(first + place));
+          rows[i] = matrix.row<T>(row_of_query(std::min(begin + i, end - 1)));
           nodes[i] = 1;
         }
         for (std::size_t step = 0; step < steps; ++step) {

@@ -26,7 +26,10 @@ class Ranker {
   [[gnu::noinline]] void deliver(const Query& query, Selector& selector) {
     KeyList& candidates = selector.candidates();
     const std::size_t size = candidates.size();
-    if (size == 0) return (*job_->sink)(query.number(), {});
+    if (size == 0) {
+      (*job_->sink)(query.number(), {});
+      return;
+    }
     sorter_.sort(candidates);
     if (size > distances_.size()) [[unlikely]]
       grow(size);

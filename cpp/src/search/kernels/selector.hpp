@@ -29,8 +29,11 @@ class Selector {
   KeyList& candidates() { return candidates_; }
 
   NEARVOTE_INLINE void start(const Query& query) {
-    if (demand_->has_radius()) return start_within_radius(query);
-    start_below(query, kUnbounded, bounds_by_lanes_ ? 2 * kLeafSize : count_);
+    if (demand_->has_radius()) {
+      start_within_radius(query);
+    } else {
+      start_below(query, kUnbounded, bounds_by_lanes_ ? 2 * kLeafSize : count_);
+    }
   }
 
   // Looks no farther than `guess`. The result counts only if the guess then proves to hold count().
