@@ -18,18 +18,19 @@ from report import show
 from timing import race, seconds
 from workloads import two_gaussians
 
-ROWS, STEP, STEPS = 1_000_000, 100, 21
+ROWS, STEP = 1_000_000, 100
 
 
 def measure(columns: int) -> dict[str, float]:
-    work = two_gaussians(ROWS + STEP * STEPS, columns, 100_000 if columns <= 4 else 5000, 15)
+    steps = 21 if columns <= 6 else 101  # the length of a cycle
+    work = two_gaussians(ROWS + STEP * steps, columns, 100_000 if columns <= 4 else 5000, 15)
     fresh = WeightedNeighborsClassifier(work.k, weights="optimal")
     fit = race({"fit": partial(fresh.fit, work.X[:ROWS], work.y[:ROWS])}, 2)["fit"]
     result = {"fit, ms": fit * 1e3}
     for name in ("partial_fit", "remove"):
         model, total = copy(fresh), 0.0
-        for step, rows in enumerate(np.arange(STEP * STEPS).reshape(STEPS, STEP)):
-            if step == STEPS - 1:
+        for step, rows in enumerate(np.arange(STEP * steps).reshape(steps, STEP)):
+            if step == steps - 1:
                 times = race({each: partial(each.predict, work.queries) for each in (model, fresh)})
                 result[f"predict after {name} / before"] = times[model] / times[fresh]
             if name == "remove":
@@ -38,7 +39,7 @@ def measure(columns: int) -> dict[str, float]:
                 total += seconds(
                     partial(model.partial_fit, work.X[ROWS + rows], work.y[ROWS + rows])
                 )
-        result[f"{name} / fit"] = total / STEPS / fit
+        result[f"{name} / fit"] = total / steps / fit
     return result
 
 

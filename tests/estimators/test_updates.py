@@ -65,7 +65,7 @@ def test_updates_give_the_answers_of_a_new_fit(rows, kind, options, weights):
     X, y, w = make_rows(rng, n + 100), rng.integers(3, size=n + 100), WEIGHTS[weights](rng, n + 100)
     Q = X[n - 20 : n + 20]
     model, present = kind(9, **options, **metric).fit(X[:n], y[:n], w[:n]), np.arange(n)
-    for step, count in enumerate([2, 0, 3, 60]):
+    for step, count in enumerate([2, 0, 3, 70]):
         new = np.arange(count) + model.n_samples_fit_
         if count:
             model.partial_fit(X[new], y[new], sample_weight=w[new])

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <numeric>
 
 #include "support/parallel.hpp"
 
 namespace nearvote {
 namespace {
+
+using Pair [[gnu::vector_size(16)]] = double;
 
 // This is far more than the rounding of the few operations here and in the exact formula.
 constexpr double kSlack = 1 + 1e-9;
@@ -92,15 +93,20 @@ double Lookout::least_ratio(std::size_t node, const Place& query, const Place& p
       least = std::min(least, least_ratio(node ^ 1, query, per_reach));
   }
   const double* leaf = &leaves_[(node - splits_.size()) * columns_ * kLeafPoints];
-  std::array<double, kLeafPoints> ratios{};
-  for (std::size_t j = 0; j < columns_; ++j, leaf += kLeafPoints) {
-    for (std::size_t i = 0; i < kLeafPoints; ++i) {
-      const double offset = (query[j] - leaf[i]) * per_reach[j];
-      ratios[i] = is_round_ ? ratios[i] + offset * offset : std::max(ratios[i], offset * offset);
+  std::array<Pair, kLeafPoints / 2> ratios{};
+  for (std::size_t j = 0; j < columns_; ++j) {
+#pragma GCC unroll 8
+    for (Pair& ratio : ratios) {
+      const Pair offset = (query[j] - Pair{leaf[0], leaf[1]}) * per_reach[j];
+      const Pair square = offset * offset;
+      ratio = is_round_ ? ratio + square : (ratio > square ? ratio : square);
+      leaf += 2;
     }
   }
-  return std::min(least, std::reduce(ratios.begin(), ratios.end(), HUGE_VAL,
-                                     [](double a, double b) { return std::min(a, b); }));
+  Pair of_leaf = ratios[0];
+#pragma GCC unroll 8
+  for (const Pair& ratio : ratios) of_leaf = ratio < of_leaf ? ratio : of_leaf;
+  return std::min({least, double{of_leaf[0]}, double{of_leaf[1]}});
 }
 
 }  // namespace nearvote

@@ -25,7 +25,7 @@ class Lookout {
 
  private:
   using Place = std::array<double, kMostColumns>;
-  static constexpr std::size_t kLeafPoints = 16;
+  static constexpr std::size_t kLeafPoints = 8;
   struct Split {
     double value = 0;
     std::size_t column = 0;

@@ -104,7 +104,7 @@ class Postings {
   }
 
  private:
-  // A column is common if one point in this many stores it. Set by bench/sparse.py.
+  // A column is common if one point in this many stores it. bench/sparse_rows.py times it.
   static constexpr std::size_t kCommonOneIn = 8;
 
   bool is_common(const ColumnTable::Record& record) const {

@@ -17,9 +17,10 @@ from nearvote._space import sparse
 from nearvote._space.geometry import Geometry
 
 #: An index is built anew once more than one row in this many has been added or removed. Until then
-#: each update rebuilds only the added rows, and few queries come near a changed one.
-#: bench/updates.py shows both sides: the cost of the rebuilds, and that of predict before one.
-_REBUILD_ONE_IN = 500
+#: each update builds only the added rows, and few queries come near a changed one. Up to
+#: _NARROW_COLUMNS a query is so quick that even those few show. bench/updates.py times both sides.
+_REBUILD_ONE_IN, _REBUILD_NARROW_ONE_IN = 100, 500
+_NARROW_COLUMNS = 6
 
 #: The distances and rows found for all queries, one after another, and where each query's start.
 Within = tuple[Floats, Indices, Indices]
@@ -230,7 +231,8 @@ def _revision_of(
         added = added.astype(bool)
     revision = _Revision(base, removed, added, threads)
     changes = len(removed) + (0 if added is None else added.shape[0])
-    if can_revise and changes * _REBUILD_ONE_IN <= base.shape[0]:
+    one_in = _REBUILD_NARROW_ONE_IN if base.shape[1] <= _NARROW_COLUMNS else _REBUILD_ONE_IN
+    if can_revise and changes * one_in <= base.shape[0]:
         return revision
     return revision.settled()
 
