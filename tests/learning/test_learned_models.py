@@ -57,7 +57,7 @@ def test_many_categories_are_learned_and_identifiers_are_not(rng):
 
 def test_the_hour_and_the_weekday_of_a_date_are_learned(rng):
     times = pd.to_datetime(rng.integers(1_600_000_000, 1_700_000_000, 3000), unit="s")
-    y = np.asarray((times.weekday < 5) & (times.hour >= 9) & (times.hour < 17), int)
+    y = np.asarray((times.day_of_week < 5) & (times.hour >= 9) & (times.hour < 17), int)
     assert fitted_on_half(pd.DataFrame({"when": times}), y)[1] < 0.02
 
 
@@ -92,10 +92,8 @@ def test_a_few_cells_with_many_rows_each_stay_apart(rng):
 
 
 def test_the_plain_metric_is_kept_where_there_is_nothing_to_learn(rng):
-    X = rng.uniform(size=(3000, 3))
-    y = (np.sin(9 * X).sum(axis=1) * np.cos(7 * X.sum(axis=1)) > rng.normal(0, 0.5, 3000)).astype(
-        int
-    )
+    X, centres = rng.uniform(size=(3000, 2)), rng.uniform(size=(150, 2))
+    y = np.square(X[:, None] - centres).sum(axis=2).argmin(axis=1) % 2
     assert WeightedNeighborsClassifier().fit(X, y).metric_ != "learned"
 
 
