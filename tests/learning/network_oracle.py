@@ -64,4 +64,4 @@ def soft_vote_loss(points, outcomes, masses, repeat_masses, groups):
         errors = np.square(votes @ outcomes - outcomes).mean(axis=1)
         return np.log(np.average(errors, weights=masses) + LEAST_SQUARED_ERROR) / 2
     right = (votes * (outcomes[:, None] == outcomes)).sum(axis=1)
-    return -np.average(np.log(right + LEAST_SHARE), weights=masses)
+    return -np.average(np.log((right + LEAST_SHARE) / (1 + LEAST_SHARE)), weights=masses)

@@ -48,6 +48,8 @@ struct LearningKernels {
   void (*multiply_portably)(const Product&);
   // Both sizes are multiples of kLayerStep.
   void (*transpose)(const float* matrix, std::size_t rows, std::size_t columns, float* out);
+  // Subtracts the mean row from each row. `columns` is a multiple of kLayerStep.
+  void (*centre)(float* matrix, std::size_t rows, std::size_t columns);
 
   // Takes a panel of -2 x the rows' dot products, and leaves closeness / distance in it, where
   // closeness is exp(-distance), or 0 within a group. Sums mass x closeness for each column into

@@ -27,16 +27,8 @@ std::vector<float> product_of(std::size_t rows, const float* left, std::size_t l
 
 // The covariance times the number of points.
 std::vector<float> scatter_of(std::span<const float> points, std::size_t width) {
-  const std::size_t count = points.size() / width;
-  std::vector<float> mean(width);
-  for (std::size_t row = 0; row < count; ++row) {
-    for (std::size_t i = 0; i < width; ++i) mean[i] += points[row * width + i];
-  }
-  for (float& value : mean) value /= static_cast<float>(count);
   std::vector<float> centred(points.begin(), points.end());
-  for (std::size_t row = 0; row < count; ++row) {
-    for (std::size_t i = 0; i < width; ++i) centred[row * width + i] -= mean[i];
-  }
+  learning_kernels().centre(centred.data(), points.size() / width, width);
   return product_of(width, centred.data(), 1, width, centred, width);
 }
 

@@ -36,10 +36,12 @@ double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float*
     pull(panel_at(first, &pairs_[first * rows_]));
   }
   // A row's gradient is the sum over its pairs of pull x (its point - the other's point).
+  float* pulled = points_by_axis_.data();  // no longer needed
+  kernels_.transpose(pulled_points_.data(), dimensions_, padded_, pulled);
   for (std::size_t row = 0; row < rows_; ++row) {
-    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-      const std::size_t place = row * dimensions_ + axis;
-      gradient[place] = pull_sums_[row] * points_[place] - pulled_points_[axis * padded_ + row];
+    const float pull_sum = pull_sums_[row];
+    for (std::size_t i = row * dimensions_; i < (row + 1) * dimensions_; ++i) {
+      gradient[i] = pull_sum * points_[i] - pulled[i];
     }
   }
   return loss;
@@ -64,8 +66,8 @@ void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) 
   }
   classes_.assign(padded_, 0);
   groups_.assign(padded_, 0);
-  points_.resize(rows_ * dimensions_);
-  points_by_axis_.assign(dimensions_ * padded_, 0);
+  points_.resize(padded_ * dimensions_);
+  points_by_axis_.resize(dimensions_ * padded_);
   pulled_points_.resize(dimensions_ * padded_);
   if (target_count_ > 0) {
     scratch_panel_.resize(rows_ * kPanelWidth);
@@ -74,14 +76,6 @@ void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) 
     target_sums_.resize(target_count_ * padded_);
   }
 
-  // Distances come from dot products, which lose least to rounding near the origin.
-  centre_.assign(dimensions_, 0);
-  for (std::size_t row = 0; row < rows_; ++row) {
-    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-      centre_[axis] += points[row * dimensions_ + axis];
-    }
-  }
-  for (float& value : centre_) value /= static_cast<float>(rows_);
   for (std::size_t row = 0; row < rows_; ++row) {
     const std::size_t example = rows[row];
     masses_[row] = examples_.masses[example];
@@ -95,16 +89,19 @@ void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) 
       voter_then_judge_[target * padded_ + row] =
           masses_[row] * examples_.targets[example * target_count_ + target];
     }
-    for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-      points_[row * dimensions_ + axis] = points[row * dimensions_ + axis] - centre_[axis];
-    }
   }
+
+  // Distances come from dot products, which lose least to rounding near the origin.
+  std::fill(std::copy_n(points, rows_ * dimensions_, points_.begin()), points_.end(), 0.0F);
+  kernels_.centre(points_.data(), rows_, dimensions_);
+  kernels_.transpose(points_.data(), padded_, dimensions_, points_by_axis_.data());
+  float* norms = squared_norms_.data();
   for (std::size_t axis = 0; axis < dimensions_; ++axis) {
-    float* scaled = &points_by_axis_[axis * padded_];
-    for (std::size_t row = 0; row < rows_; ++row)
-      scaled[row] = -2 * points_[row * dimensions_ + axis];
-    for (std::size_t row = 0; row < rows_; ++row)
-      squared_norms_[row] += scaled[row] * scaled[row] / 4;
+    float* values = &points_by_axis_[axis * padded_];
+    for (std::size_t row = 0; row < padded_; ++row) {
+      norms[row] += values[row] * values[row];
+      values[row] *= -2;
+    }
   }
 }
 
@@ -161,7 +158,7 @@ double SoftVote::score_classes(std::span<const std::uint32_t> judges) {
     const auto weight = static_cast<float>(examples_.masses[judges[row]] / all_mass);
     const float total = totals_[row] + kLeastTotal;
     const float right = agreeing_[row] / total;
-    loss -= weight * std::log(right + kLeastShare);
+    loss -= weight * std::log((right + kLeastShare) / (1 + kLeastShare));
     const float slope = weight / (total * (right + kLeastShare));
     if_same_[row] = slope * (1 - right);
     if_other_[row] = -slope * right;

@@ -15,6 +15,7 @@ namespace nearvote {
 // logarithm of their mean squared error for targets.
 class SoftVote {
  public:
+  // `dimensions` is a multiple of kLayerStep.
   SoftVote(const Examples& examples, std::size_t dimensions);
 
   // Every row judges and votes. Writes the loss's gradient by `points`, which are rows x
@@ -43,8 +44,8 @@ class SoftVote {
 
   std::vector<float> masses_;
   std::vector<std::int32_t> classes_, groups_;
-  std::vector<float> centre_, squared_norms_;
-  Buffer<float> points_;          // rows x dimensions, centred
+  std::vector<float> squared_norms_;
+  Buffer<float> points_;          // padded x dimensions, centred
   Buffer<float> points_by_axis_;  // dimensions x padded, times -2
   Buffer<float> pairs_;           // the panels, one after another
   Buffer<float> scratch_panel_;

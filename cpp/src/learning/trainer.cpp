@@ -55,8 +55,9 @@ std::vector<double> judge_points(const Examples& examples, std::span<const Trial
     while (const auto task = worker.next_task()) {
       const auto& [rows, held] = trials[*task];
       const std::size_t dimensions = points[*task].size() / rows.size();
-      require(dimensions > 0 && points[*task].size() == dimensions * rows.size(),
-              "Each row needs a point.");
+      require(dimensions > 0 && dimensions % kLayerStep == 0 &&
+                  points[*task].size() == dimensions * rows.size(),
+              "Each row needs a point, with a multiple of 16 dimensions.");
       losses[*task] = SoftVote(examples, dimensions).judge(rows, held, points[*task].data());
     }
   });

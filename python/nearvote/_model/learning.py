@@ -34,7 +34,7 @@ _PROBES = 256
 #: Training counts a row as from this little to this much, relative to the mean, even at weight 0.
 _MASS_LIMITS = (1e-6, 1e4)
 _SCHEMES = (*(Optimal(distance_power=power) for power in (0, 2, 4, 8)), Uniform(distance_power=1))
-_KS = (1, 2, 4, 7, 11, 16, 24, 36, 54, 80, 120, 180, 256)
+_KS = (1, 2, 4, 7, 12, 20, 32, 50, 80, 140, 256)
 
 #: A split, and all the rows in the metric that its taught ones gave.
 Trained = tuple[Split, Neighbors]

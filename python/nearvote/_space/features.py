@@ -12,9 +12,9 @@ _DAY = 86400.0
 CYCLES = ((_DAY, 1.0), (7 * _DAY, _DAY), (365.2425 * _DAY, _DAY))
 
 #: All numbers together get about this many knots, and each from the least to the most.
-_KNOT_BUDGET, _LEAST_KNOTS, _MOST_KNOTS = 4096, 4, 128
+_KNOT_BUDGET, _LEAST_KNOTS, _MOST_KNOTS = 4096, 4, 256
 #: Knots are quantiles of a sample with this many rows for each.
-_SAMPLE_ROWS_PER_KNOT = 128
+_SAMPLE_ROWS_PER_KNOT = 64
 #: A rarer category counts as unknown: a single row could only be learned by heart.
 _LEAST_CATEGORY_ROWS = 2
 _MOST_CATEGORIES = 1 << 15

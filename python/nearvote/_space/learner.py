@@ -20,16 +20,15 @@ from nearvote._space.features import CYCLES, find_features, with_cycles
 from nearvote._space.learned import LearnedSpace, Singles
 from nearvote._space.recipe import Blueprint
 
-#: A small table gets twice the networks: they differ more there, and cost less.
-_NETWORKS, _SMALL_TABLE = 4, 3000
-_BATCH_ROWS = 256
+#: The networks and the rows of a batch. On a small table networks differ more and overfit sooner,
+#: so there are more of them, and their batches are smaller and noisier.
+_SMALL_TABLE, _ON_SMALL_TABLES, _ON_OTHERS = 3000, (8, 128), (4, 256)
 #: Training takes at most this many passes over the rows, within these numbers of steps. On a table
 #: with more than _LONG_TABLE rows, the upper limit grows with this power of their number.
-_MOST_EPOCHS, _STEP_LIMITS, _LONG_TABLE, _STEP_GROWTH = 200, (300, 700), 10_000, 0.6
+_MOST_EPOCHS, _STEP_LIMITS, _LONG_TABLE, _STEP_GROWTH = 100, (300, 600), 10_000, 0.6
 #: The networks are judged after ever longer stints. Training stops when _PATIENCE of them in a row
-#: have each gained less than this share of the loss.
-_FIRST_STINT, _STINT_GROWTH, _PATIENCE, _LEAST_GAIN = 10, 1.5, 2, 0.002
-#: An interaction can take this long to show at all.
+#: end this share above the best loss. A loss that is merely flat may yet fall to an interaction.
+_FIRST_STINT, _STINT_GROWTH, _PATIENCE, _CLEAR_RISE = 10, 1.5, 2, 0.03
 _LEAST_STEPS = 100
 _JUDGED_ROWS, _VOTING_ROWS = 512, 768
 #: What is judged is a running average of the parameters, over this share of the steps so far.
@@ -40,7 +39,7 @@ _FINISH_SHARE, _FINISH_PACE = 0.25, 0.5
 
 #: The weights at which the networks' early state may join the final one. Each is judged among this
 #: many voters, with the distances multiplied by whichever of these factors suits it.
-_EARLY_SHARES, _MOST_VOTING_ROWS, _SHARPNESSES = (0.0, 0.8, 2.0), 4096, (0.5, 1.0, 2.0)
+_EARLY_SHARES, _MOST_VOTING_ROWS, _SHARPNESSES = (0.0, 0.8, 2.0), 3072, (0.5, 1.0, 2.0)
 
 #: The trees that find the steps of the curves.
 _TREES, _TREE_ROWS = 12, 4096
@@ -82,7 +81,7 @@ class Learner:
         """Each split is the places in `data.rows` of some taught rows, and of some held ones."""
         splits = splits or [(np.arange(len(data.rows)), np.arange(0))]
         self._data, self._threads, self._split_count = data, threads, len(splits)
-        count = _NETWORKS * (2 if len(data.rows) < _SMALL_TABLE else 1)
+        count, self._batch_rows = _ON_SMALL_TABLES if len(data.rows) < _SMALL_TABLE else _ON_OTHERS
         self._networks = range(max(count, len(splits)))
         self._taught, self._held = [], []
         for network in self._networks:
@@ -119,7 +118,7 @@ class Learner:
         steps = max(_FIRST_STINT, int(_FINISH_SHARE * self._steps))
         paces = _FINISH_PACE * _pace(self._steps + _WARM_UP_STEPS) * np.linspace(1, 0, steps)
         taught = [everyone] * len(self._networks)
-        self._trainer.train(taught, _BATCH_ROWS, paces, 1.0, [], self._threads)
+        self._trainer.train(taught, self._batch_rows, paces, 1.0, [], self._threads)
         return replace(self._merged(self._networks), importances=self._importances(everyone))
 
     def train(self, progress: Progress = None) -> None:
@@ -127,22 +126,22 @@ class Learner:
         if not all(len(held) for held in self._held):
             return
         trainer, trials = self._trainer, self._trials(_VOTING_ROWS)
-        ends = _stint_ends(max(map(len, self._taught)))
-        best_loss, idle_stints = math.inf, 0
+        ends = _stint_ends(max(map(len, self._taught)), self._batch_rows)
+        best_loss, worse_stints = math.inf, 0
         best = [trainer.parameters(network) for network in self._networks]
         for start, end in zip([0, *ends], ends, strict=False):
             paces, averaging = _pace(np.arange(start, end) + 1), min(1, 1 / (_AVERAGED_SHARE * end))
             shown = part_of(progress, start, end - start, ends[-1])
             losses = trainer.train(
-                self._taught, _BATCH_ROWS, paces, averaging, trials, self._threads, shown
+                self._taught, self._batch_rows, paces, averaging, trials, self._threads, shown
             )
             loss = min(map(self._pooled, np.reshape(losses, (len(trials), -1)).T))
             self._early = self._early or [trainer.weights(network) for network in self._networks]
-            idle_stints = 0 if loss < best_loss * (1 - _LEAST_GAIN) else idle_stints + 1
+            worse_stints = worse_stints + 1 if loss > best_loss * (1 + _CLEAR_RISE) else 0
             if loss < best_loss:
                 best_loss, self._steps = loss, end
                 best = [trainer.parameters(network) for network in self._networks]
-            if idle_stints >= _PATIENCE and end >= _LEAST_STEPS:
+            if worse_stints >= _PATIENCE and end >= _LEAST_STEPS:
                 break
         for network, parameters in enumerate(best):
             trainer.restore(network, parameters)
@@ -168,7 +167,12 @@ class Learner:
             ]
             return self._pooled(self._examples.judge(trials, points, self._threads))
 
-        return min(_EARLY_SHARES, key=lambda share: min(loss(share, each) for each in _SHARPNESSES))
+        best_loss, best_share = math.inf, 0.0
+        for share in _EARLY_SHARES:
+            if (found := min(loss(share, each) for each in _SHARPNESSES)) >= best_loss:
+                break
+            best_loss, best_share = found, share
+        return best_share
 
     def _trials(self, voters: int) -> list[tuple[Places, int]]:
         pairs = zip(self._held, self._taught, strict=True)
@@ -224,9 +228,9 @@ def _pace(step: Any) -> Any:
     return np.minimum(step / _WARM_UP_STEPS, 1) * (1 + step / 100) ** -0.15
 
 
-def _stint_ends(row_count: int) -> list[int]:
+def _stint_ends(row_count: int, batch_rows: int) -> list[int]:
     """The steps after which the networks are judged. The first follows a pass over the rows."""
-    epoch = max(1.0, row_count / _BATCH_ROWS)
+    epoch = max(1.0, row_count / batch_rows)
     growth = max(1.0, row_count / _LONG_TABLE) ** _STEP_GROWTH
     ends = [float(np.clip(_MOST_EPOCHS * epoch, *_STEP_LIMITS)) * growth]
     while ends[-1] / _STINT_GROWTH >= max(_FIRST_STINT, min(epoch, ends[0] / 8)):

@@ -34,12 +34,13 @@ _START_SIZE = 6.0
 _START_IN, _START_BIAS, _START_OUT = 1.2, 0.25, 0.3
 
 #: Adam's step sizes, and the penalties on squares, which are divided by the number of rows.
-_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.018, 0.03, 0.03
+_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.018, 0.03, 0.04
 _HIDDEN_PENALTY, _OUTPUT_PENALTY = 1.5, 30.0
-_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.5, 10.0, 3.0
+_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.5, 10.0, 1.0
 #: How much more a curve may vary at the trees' cuts than along all the rest of its length.
-_CUT_VARIANCE = 1.0
-_SPARSITY = 3.0
+_CUT_VARIANCE = 6.0
+#: The penalty on each unit of a feature's scale, which switches useless features off.
+_SPARSITY = 6.0
 _DROPOUT = 0.1
 
 

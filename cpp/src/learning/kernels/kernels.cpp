@@ -7,19 +7,29 @@ NEARVOTE_KERNEL_BEGIN
 
 namespace {
 
+void centre(float* matrix, std::size_t rows, std::size_t columns) {
+  for (float* first = matrix; first != matrix + columns; first += kLanes) {
+    Floats sum{};
+    for (std::size_t row = 0; row < rows; ++row) sum += load(first + row * columns);
+    const Floats mean = sum / static_cast<float>(rows);
+    for (std::size_t row = 0; row < rows; ++row) {
+      store(first + row * columns, load(first + row * columns) - mean);
+    }
+  }
+}
+
 void drop_out(float* values, std::size_t rows, std::size_t columns, std::size_t stride, float share,
               std::uint32_t seed) {
   using Bits [[gnu::vector_size(4 * kLanes)]] = std::uint32_t;
-  // Each lane runs a xorshift generator, which must not start at 0.
-  Bits random = (bits_as<Bits>(lane_numbers()) + seed) * 0x9E3779B1U;
-  random = ((random ^ (random >> 15)) * 0x85EBCA6BU) | 1U;
+  // A hash of a counter, so that no draw waits for the last.
+  constexpr std::uint32_t kStep = 0x9E3779B1U;
+  Bits counter = bits_as<Bits>(lane_numbers()) * kStep + seed;
   const auto threshold = static_cast<std::int32_t>(share * 0x1p31F);
   const float scale = 1 / (1 - share);
   for (std::size_t row = 0; row < rows; ++row) {
     for (std::size_t column = 0; column < columns; column += kLanes) {
-      random ^= random << 13;
-      random ^= random >> 17;
-      random ^= random << 5;
+      counter += static_cast<std::uint32_t>(kLanes * kStep);
+      const Bits random = (counter ^ (counter >> 15)) * 0x85EBCA6BU;
       float* place = values + row * stride + column;
       store(place, bits_as<Ints>(random >> 1) < threshold ? Floats{} : load(place) * scale);
     }
@@ -65,8 +75,9 @@ void update(const AdamUpdate& shared_update) {
 }  // namespace
 
 const LearningKernels& learning_kernels() {
-  static constexpr LearningKernels kKernels{multiply<true>, multiply<false>, transpose, weigh_pairs,
-                                            pull_pairs,     drop_out,        gate,      update};
+  static constexpr LearningKernels kKernels{multiply<true>, multiply<false>, transpose, centre,
+                                            weigh_pairs,    pull_pairs,      drop_out,  gate,
+                                            update};
   return kKernels;
 }
 

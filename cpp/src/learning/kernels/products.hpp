@@ -50,9 +50,10 @@ NEARVOTE_INLINE void multiply_tile(const Product& product, std::size_t row, std:
   }
 }
 
-// Takes strips of kVectors vectors from `column` on while they fit, and then narrower ones.
+// Takes strips of kVectors vectors from `column` on while they fit, and then narrower ones. The
+// product is a copy, so that no store can alias its sizes.
 template <bool kFuses, std::size_t kVectors>
-void multiply_strips(const Product& product, std::size_t column) {
+void multiply_strips(const Product product, std::size_t column) {
   constexpr std::size_t kSumRegisters = kLanes == 16 ? 16 : 8;
   constexpr std::size_t kRows = std::min<std::size_t>(8, kSumRegisters / kVectors);
   for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes) {
