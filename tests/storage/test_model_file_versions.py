@@ -49,3 +49,9 @@ def test_an_old_pickle_gives_its_old_answers(name):
             assert model.n_neighbors_ == record["k"]
             assert model.kneighbors(record["queries"], 3)[1].tolist() == record["neighbors"]
             np.testing.assert_allclose(ask(None)[:8], record["left_out"], atol=1e-12)
+
+
+def test_an_old_model_with_weightless_rows_gives_evidence():
+    model = pickle.loads((FOLDER / "v1_classifier.pickle").read_bytes())
+    assert 0 < model.estimate_.std_error < 0.2
+    assert np.isfinite(model.typicality(PICKLES["classifier"]["queries"])).all()

@@ -193,3 +193,45 @@ def test_a_column_of_another_kind_is_named(model, change, wanted):
 def test_an_index_takes_an_arrow_table():
     index = NeighborIndex(pa.table({"a": [0.0, 1, 2], "b": [0, 1, 2]}))
     assert index.query(pa.table({"a": [0.9], "b": [1]}))[1] == 1
+
+
+@pytest.mark.parametrize("categories", [20, 200])
+def test_a_table_of_categories_alone_is_learned(categories):
+    codes = np.random.default_rng(0).integers(categories, size=3000)
+    frame = pd.DataFrame({"product": codes.astype(str), "aisle": (codes % 7).astype(str)})
+    assert (
+        Classifier().fit(frame[:2500], codes[:2500] % 2).score(frame[2500:], codes[2500:] % 2)
+        > 0.99
+    )
+
+
+@pytest.mark.parametrize("name", ["income", "joined"])
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_numbers_and_dates_that_came_as_text_are_what_they_say(name, library):
+    texts = library({name: ["?" if value is None else str(value) for value in TRAIN[name]]})
+    frame = pandas(TRAIN)[[name]]
+    assert_array_equal(
+        Classifier().fit(texts, Y).embed(texts), Classifier().fit(frame, Y).embed(frame)
+    )
+
+
+def test_a_stray_word_among_numbers_is_named():
+    with pytest.raises(ValueError, match=r"'income' .* also 'lots'"):
+        Classifier().fit({"income": ["lots", *TRAIN["income"][1:]]}, Y)
+
+
+def test_a_column_that_was_empty_takes_anything():
+    model = Classifier().fit(pandas(TRAIN).assign(city=None), Y)
+    assert len(model.predict(pandas(TEST).assign(waited=pd.NaT))) == 200
+
+
+@pytest.mark.parametrize("model", [Classifier(), Classifier(3)])
+def test_reordered_columns_are_refused_whatever_their_names(model):
+    X, y, _ = labelled("normal", 40, 3)
+    with pytest.raises(ValueError, match=r"columns \['2', '1', '0'\]"):
+        model.fit(pd.DataFrame(X), y).predict(pd.DataFrame(X)[[2, 1, 0]])
+
+
+def test_a_target_of_durations_is_refused():
+    with pytest.raises(ValueError, match="Convert them to numbers"):
+        Regressor().fit([[0], [1]], pd.to_timedelta([1, None], "D"))

@@ -50,10 +50,11 @@ def test_visits_of_one_subject_do_not_vouch_for_each_other(metric, is_told):
 def test_augmented_rows_do_not_collapse_the_vote(d, jitter, most):
     (X, y), rng = shifted_classes(300, d, seed=3), np.random.default_rng(0)
     drawn = np.arange(300).repeat(rng.integers(most // 2, most + 1, 300))
-    X = X[drawn] + jitter * rng.normal(size=(len(drawn), d))
-    model = Classifier(metric="euclidean").fit(X, y[drawn])
+    augmented = X[drawn] + jitter * rng.normal(size=(len(drawn), d))
+    model = Classifier(metric="euclidean").fit(augmented, y[drawn])
     assert model.estimate_.error > 0.17
-    assert model.score(*shifted_classes(2000, d)) > 0.68
+    new = shifted_classes(2000, d)
+    assert model.score(*new) > Classifier(metric="euclidean").fit(X, y).score(*new) - 0.05
 
 
 @pytest.mark.parametrize("metric", METRICS)
@@ -148,3 +149,28 @@ def test_groups_and_time_pass_through_a_pipeline_and_routing():
 def test_bad_groups_and_times(given, message):
     with pytest.raises(ValueError, match=message):
         Classifier().fit(*labelled("normal", 40, 2)[:2], **given)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_sets_cover_new_subjects_at_a_given_k_too(metric):
+    (X, y, _), (Q, truth, _) = visits(400, seed=2), visits(2000, each=1, seed=1)
+    sets = Classifier(5, weights="uniform", metric=metric).fit(X, y).predict_set(Q)
+    assert sets[np.arange(2000), truth].mean() > 0.85
+
+
+def test_shops_that_a_column_names_are_no_clumps():
+    rng = np.random.default_rng(0)
+    shop, free = rng.integers(60, size=2000), rng.normal(size=2000)
+    frame = pd.DataFrame(rng.normal(size=(60, 4))[shop], columns=[*"abcd"])
+    frame = frame.assign(shop=pd.Categorical(shop), free=free)
+    model = Regressor().fit(frame, 2 * rng.normal(size=60)[shop] + 0.3 * free)
+    assert model.estimate_.held_out == "rows"
+
+
+def test_groups_that_follow_each_other_in_time_all_get_answers():
+    X, y, _ = labelled("normal", 300, 2)
+    model = Classifier(3, weights="uniform").fit(
+        X, y, groups=np.arange(300) // 100, time=range(300)
+    )
+    queries, voters = model.vote_shares(None).nonzero()
+    assert (len(set(queries)), (queries // 100 == voters // 100).any()) == (300, False)

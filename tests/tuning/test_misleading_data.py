@@ -122,3 +122,21 @@ def test_one_row_repeated_and_the_largest_weights_and_targets():
     assert Regressor(2).fit(np.ones((50, 1)), np.full(50, 3.0)).estimate_.error == 0
     X, y = noisy_wave(60)
     assert np.isfinite(Regressor([1, 3]).fit(X, 1e140 * y, 1e100).cv_results_["loss"]).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "auto"])
+def test_few_distinct_rows_are_still_many_observations(metric):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(5000, 2))
+    model = WeightedNeighborsClassifier(metric=metric)
+    model.fit(X, rng.random(5000) < 0.3 + 0.4 * X[:, 0])
+    assert_allclose(model.predict_proba([[0, 0], [1, 1]])[:, 1], [0.3, 0.7], atol=0.04)
+    assert model.estimate_.std_error < 0.01
+    assert model.predict_set(X, 0.99).all()
+    model.fit(X, X[:, 0] ^ X[:, 1])
+    assert (model.estimate_.error, model.predict_proba(X).max(axis=1).min() > 0.99) == (0, True)
+
+
+def test_fractional_weights_are_no_copies():
+    weights = np.random.default_rng(0).uniform(0.9, 1.1, 500)
+    assert Classifier().fit(*shifted_classes(500), weights).estimate_.held_out == "rows"

@@ -21,6 +21,8 @@ from nearvote._vote.task import Classes, Targets
 _TIE_BREAK = 1e-9
 #: The columns of wider rows are not read for signs of noise, as no single one says much.
 _MOST_COLUMNS = 256
+#: An interval reaches at least this share of the mean error, times the coverage.
+_LEAST_FACTOR = 0.25
 
 
 def predict_set(model: Model, X: Any, coverage: float, per_class: bool, run: Run) -> Mask:
@@ -65,8 +67,8 @@ def predict_interval(model: Model, X: Any, coverage: float, run: Run) -> tuple[F
     def factor(target: int) -> float:
         scores = fitted[target][1]
         # Where most answers are exact, as with a target that is mostly 0, the others set the width.
-        found = _quantile(scores, calibration, slice(None), coverage)
-        return found if found or not scores.any() else np.quantile(scores[scores > 0], coverage)
+        least = _LEAST_FACTOR * coverage * np.average(scores, weights=calibration.weights)
+        return max(_quantile(scores, calibration, slice(None), coverage), float(least))
 
     def summarise(source: _core.Source, rule: _core.Rule) -> Floats:
         logged, distances = source.logging_distances(DISTANCE_RANKS)

@@ -11,6 +11,7 @@ from nearvote._base.types import Floats, Indices
 _FLOORS = np.array([0.1, 0.25, 0.5, 1, 2, 4, 16])
 _BINS = 6
 _MOST_STEPS = 4
+_LEAST_FACTOR = 0.2
 #: A bin's factor is drawn towards 1 as if this many more rows had shown 1.
 _PRIOR_ROWS = 20
 
@@ -55,9 +56,10 @@ class ErrorSizes:
         while len(steps) < _MOST_STEPS:
             ratios = errors / sizes / (shares @ (errors / sizes))
             tries = [_factors(own, ratios, shares, _PRIOR_ROWS / count) for own in bins]
-            sign = int(np.argmax([gain for gain, _ in tries]))
+            taken = {step.sign for step in steps}
+            sign = int(np.argmax([-1 if i in taken else gain for i, (gain, _) in enumerate(tries)]))
             gain, factors = tries[sign]
-            if gain < least_gain:
+            if gain < least_gain or sign in taken:
                 break
             steps.append(Step(sign, edges[sign], factors))
             sizes = sizes * factors[bins[sign]]
@@ -90,5 +92,5 @@ def _bins(edges: Floats, values: Floats) -> Indices:
 def _factors(bins: Indices, ratios: Floats, shares: Floats, prior: float) -> tuple[float, Floats]:
     """The gain in log likelihood per row, and each bin's factor. The ratios have a mean of 1."""
     totals, sums = (np.bincount(bins, shares * each, _BINS + 1) for each in (1, ratios))
-    factors = (sums + prior) / (totals + prior)
+    factors = np.maximum((sums + prior) / (totals + prior), _LEAST_FACTOR)
     return float(-totals @ np.log(factors) - np.log((sums / factors).sum())), factors

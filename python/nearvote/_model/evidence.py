@@ -12,6 +12,8 @@ from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_count
 from nearvote._model.model import Model
 from nearvote._search.neighbors import RowFacts
+from nearvote._space.columns import cells_of
+from nearvote._space.table import read_table
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration
 from nearvote._vote.task import Targets
 
@@ -178,4 +180,7 @@ def typicality(model: Model, X: Any, run: Run) -> Floats:
         logged.rank_distances(1)  # any consumer fills the log
         return distances
 
-    return judge.p_values(model.answer(X, run, distances_of), model.rows_of(X))
+    distances = model.answer(X, run, distances_of)
+    unfilled = model.space.fills is not None  # a filled gap would look as typical as can be
+    rows = cells_of(read_table(X), model.space.columns) if unfilled else model.rows_of(X)
+    return judge.p_values(distances, rows)

@@ -29,7 +29,6 @@ from nearvote._space.space import (
     require_numbers,
     require_true_zeros,
     require_valid_cells,
-    rough_rows,
     text_names,
 )
 from nearvote._space.table import Table, read_training_table
@@ -42,7 +41,7 @@ from nearvote._vote.weighting import Weighting, Weights
 
 #: With fewer cases than this, a metric cannot be both taught and judged.
 _FEWEST_TO_SPLIT = 10
-#: A column's middle and spread are read off this many cases.
+#: A column's middle is read off this many cases.
 _SCALE_SAMPLE = 1000
 
 
@@ -133,6 +132,8 @@ class _Fitting:
         columns = None
         if scalings is not None or (self.learns and table.matrix is None):
             columns = describe_columns(table, facts.numbers)
+        elif table.names and not text_names(table):  # so that their order can be checked
+            columns = tuple(NumberColumn(str(name)) for name in table.names)
         self.space = Space(table.shape[1], Geometry(), text_names(table), columns)
         self.all_cells = cells_of(table, columns)
         if self.learns or columns or facts.numbers is not None:
@@ -143,7 +144,8 @@ class _Fitting:
     def model(self, tie_rule: TieRule, weight_unit: float) -> Model:
         try:
             trial, unit = self._best_trial()
-            neighbors = trial.neighbors.built()
+            # Clumps are found again when they are needed, so only the user's groups are kept.
+            neighbors = trial.neighbors.with_facts(groups=self.facts.groups).built()
         except ValueError:
             require_valid_cells(self.all_cells, self.table, self.takes_missing)
             raise
@@ -183,7 +185,11 @@ class _Fitting:
         holdout, unit = Holdout.of(self.cells, self.task, self.facts, self.run.threads), 1.0
         if self.candidates.leaves_k_open:
             holdout, unit = holdout.in_typical_rows()
-        holdout = self._with_clumps(holdout, next(iter(fixed.values()), (None, None))[1])
+        if self.learns:
+            unlearned = self._neighbors(self.cells, Geometry(), self.facts)
+            holdout = with_clumps(holdout, unlearned.index, self._kinds())
+        else:
+            holdout = with_clumps(holdout, next(iter(fixed.values()))[1].index, None)
         self.held_out = holdout.held_out
         fixed = {
             name: (space, replace(neighbors, facts=holdout.facts))
@@ -227,15 +233,6 @@ class _Fitting:
     def _kinds(self) -> tuple[str, ...]:
         columns = self.space.columns
         return tuple(map(kind_of, columns)) if columns else ("number",) * self.space.width
-
-    def _with_clumps(self, holdout: Holdout, fixed: Neighbors | None) -> Holdout:
-        facts = holdout.facts
-        if facts.groups is not None or facts.times is not None or self._is_all_named():
-            return holdout
-        if self.learns or fixed is None:
-            rows = rough_rows(self.cells, self._kinds(), holdout.cases.rows[:_SCALE_SAMPLE])
-            fixed = self._neighbors(rows, Geometry(), facts)
-        return with_clumps(holdout, fixed.index) or holdout
 
     def _tuned(self, space: Space, neighbors: Neighbors, holdout: Holdout | None) -> _Trial:
         """The best vote under a metric that has not learned from the rows."""

@@ -12,7 +12,9 @@ from nearvote._model.learning import cross_fitted, folds_of, on_scale_of
 from nearvote._search.index import SearchIndex
 from nearvote._search.neighbors import Neighbors, RowFacts, whole_rows
 from nearvote._space.geometry import Geometry
+from nearvote._space.space import Space
 from nearvote._tuning.calibration import Calibration, calibrate
+from nearvote._tuning.clumps import with_clumps
 from nearvote._tuning.holdout import Holdout, Split
 from nearvote._tuning.selection import LEFT_OUT, require_enough_mass
 from nearvote._vote.task import Task
@@ -26,7 +28,8 @@ _SAME_WEIGHTS = 1e-7
 class HeldOutRows:
     """Held-out rows are a model's training rows, seen without their own part in it.
 
-    ``kinds`` is None under a fixed metric. A learned one is trained again for each split, once.
+    A learned metric is trained again for each split, once. ``has_clumps`` says that tuning found
+    some, which :meth:`sources` then holds out too.
     """
 
     def __init__(
@@ -35,14 +38,16 @@ class HeldOutRows:
         task: Task,
         weighting: Weighting,
         dimension: int,
-        kinds: tuple[str, ...] | None,
+        space: Space,
+        has_clumps: bool,
     ) -> None:
         self._neighbors, self._facts, self._task = neighbors, neighbors.facts, task
-        self._weighting, self._dimension, self._kinds = weighting, dimension, kinds
+        self._weighting, self._dimension, self._kinds = weighting, dimension, space.kinds
+        self._space, self._has_clumps = space, has_clumps
         self._geometries: list[Geometry] = []
 
     def calibration(self, run: Run) -> Calibration:
-        holdout, neighbors = self._holdout(run), self._neighbors
+        holdout, neighbors = self._holdout(run, seeks_clumps=True), self._neighbors
         if self._kinds is None:
             folds = holdout.folds(neighbors)
         else:
@@ -56,14 +61,14 @@ class HeldOutRows:
     ) -> Iterator[tuple[Indices, Weighting, SourceOf, RowFacts]]:
         """Covers the rows in parts: their places, with a weighting, sources and voters."""
         threads, facts, masses = run.threads, self._facts, self._facts.row_masses()
-        is_grouped = facts.groups is not None or facts.times is not None
+        is_grouped = facts.groups is not None or facts.times is not None or self._has_clumps
         if not is_grouped and self._kinds is None:
             for weighting, rows in self._weightings_without(np.arange(len(facts))):
                 source_of = self._neighbors.without_mass(rows, masses[rows], threads, progress)
                 yield rows, weighting, source_of, facts
             return
 
-        holdout = self._holdout(run)
+        holdout = self._holdout(run, self._has_clumps)
         for split, neighbors in self._neighbors_by_split(holdout, run):
             rows = np.flatnonzero(split.judged)
             if holdout.is_apart:
@@ -76,15 +81,19 @@ class HeldOutRows:
                 source_of = neighbors.without_mass(rows, masses[rows], threads, progress)
             yield rows, self._weighting, source_of, neighbors.facts
 
-    def _holdout(self, run: Run) -> Holdout:
-        return Holdout.of(self._neighbors.index.rows(), self._task, self._facts, run.threads)
+    def _holdout(self, run: Run, seeks_clumps: bool) -> Holdout:
+        index, space = self._neighbors.index, self._space
+        holdout = Holdout.of(index.rows(), self._task, self._facts, run.threads)
+        if not seeks_clumps:
+            return holdout
+        # Where the plain metric was kept, the clumps were sought before that was known.
+        kinds = space.kinds if space.fills is None else ("number",) * space.width
+        return with_clumps(holdout, index, kinds)
 
     def _neighbors_by_split(self, holdout: Holdout, run: Run) -> Iterator[tuple[Split, Neighbors]]:
         everything, index = np.ones(len(self._facts), bool), self._neighbors.index
         is_split = holdout.is_apart or self._kinds is not None
         splits = holdout.splits() if is_split else [Split(everything, everything)]
-        if not all(split.taught.any() for split in splits):
-            raise ValueError("Some rows have no row of another group to be predicted from.")
         if self._kinds is None:
             yield from ((split, self._neighbors) for split in splits)
             return

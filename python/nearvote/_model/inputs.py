@@ -67,6 +67,8 @@ def as_outcome_array(y: Any, row_count: int) -> NDArray[Any]:
 
 def as_targets(y: NDArray[Any], kept: Indices | None = None) -> Floats:
     """``kept`` says which of the rows given these are."""
+    if y.dtype.kind in "mM":
+        raise ValueError(f"y holds {y.dtype} values. Convert them to numbers, such as days, first.")
     try:
         targets = np.array(y, float, order="C")
     except (TypeError, ValueError) as error:

@@ -98,6 +98,8 @@ class Model:
 
     def embed(self, X: Any, run: Run) -> Rows:
         """The coordinates in which neighbours are found."""
+        if X is None:
+            raise ValueError("embed needs rows; it does not take X=None.")
         table = read_table(X)
         rows = self.rows_of(table)
         self.space.name_bad_cell(table)
@@ -281,7 +283,8 @@ class Model:
     @cached_property
     def _held_out_rows(self) -> HeldOutRows:
         vote = (self.task, self.weighting, self.dimension)
-        return HeldOutRows(self.neighbors, *vote, self.space.kinds)
+        has_clumps = self.recorded is not None and self.recorded.held_out == "clumps"
+        return HeldOutRows(self.neighbors, *vote, self.space, has_clumps)
 
     @cached_property
     def _places_in_output(self) -> tuple[Indices, Indices]:

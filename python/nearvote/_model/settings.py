@@ -11,6 +11,7 @@ from nearvote import _core
 from nearvote._base.validation import require_choice, require_count
 from nearvote._search.index import SearchOptions
 from nearvote._search.neighbors import TieRule
+from nearvote._space.geometry import require_known_metric
 from nearvote._tuning.scoring import SCORINGS
 from nearvote._tuning.selection import Candidates
 from nearvote._vote.weighting import implied_k, parse_weights
@@ -52,6 +53,9 @@ class Settings:
         """Also checks the parameters of the vote, so that a slip is found before any work."""
         require_choice("distance_ties", self.distance_ties, DISTANCE_TIES)
         require_choice("vote_ties", self.vote_ties, _core.VoteTies.__members__)
+        require_known_metric(self.metric)
+        if self.metric == "learned" and (self.p != 2 or self.metric_params):
+            raise ValueError('metric="learned" takes neither p nor metric_params.')
         names = SCORINGS[self.task]
         loss = self.scoring and names[require_choice("scoring", self.scoring, names)]
         return Candidates(parse_weights(self.weights), _parse_n_neighbors(self.n_neighbors), loss)

@@ -47,8 +47,10 @@ def with_rows(model: Model, X: Any, y: Any, sample_weight: Any, classes: Any, ru
     is_in_order = old.numbers is None and numbers[-1] + 1 == len(outcomes)
     all_weights = None
     if weights is not None or old.masses is not None or model.weight_unit != 1:
+        # Fractional weights count only by their ratios, so a row without one is a typical row.
+        usual = model.weight_unit if model.weight_unit % 1 else 1.0
         all_weights = np.r_[
-            _weights_of(model), np.ones(len(numbers)) if weights is None else weights
+            _weights_of(model), np.full(len(numbers), usual) if weights is None else weights
         ]
     # Nothing is known of the new rows' groups or times, so each is a group, and later than the old.
     facts = RowFacts(

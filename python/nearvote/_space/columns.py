@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._space.frames import Categories, Cells, Numbers, from_numpy
+from nearvote._space.frames import Categories, Cells, Numbers
 from nearvote._space.table import Table
+from nearvote._space.text import dates_in, numbers_in, reading_of
 
 # With so short a factor, scaling is exact for whole numbers: equal distances stay equal.
 _FACTOR_BITS = 24
@@ -69,19 +70,32 @@ def kind_of(column: Column) -> str:
 
 def describe_columns(table: Table, rows: Indices | None) -> tuple[Column, ...]:
     """The columns of a training table, with the categories that occur in these rows."""
-    columns: list[Column] = []
+    columns = []
     for place in range(table.shape[1]):
-        cells, name = table.column(place), str(table.names[place] if table.names else place)
-        if isinstance(cells, Numbers):
-            columns.append(DateColumn(name) if cells.unit == "date" else NumberColumn(name))
-        elif cells.is_ordered:
-            columns.append(TextColumn(name, tuple(map(category_text, cells.values)), True))
-        else:
-            codes = cells.codes if rows is None else cells.codes[rows]
-            seen = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
-            texts = {category_text(cells.values[code]) for code in seen}
-            columns.append(TextColumn(name, tuple(sorted(texts))))
+        name = str(table.names[place] if table.names else place)
+        try:
+            columns.append(_described(name, table.column(place), rows))
+        except ValueError as error:
+            raise ValueError(
+                f"Column {table.title(place)} of X is of mixed kinds: {error}."
+            ) from None
     return tuple(columns)
+
+
+def _described(name: str, cells: Cells, rows: Indices | None) -> Column:
+    if isinstance(cells, Numbers):
+        if np.isnan(cells.values[:1]).all() and np.isnan(cells.values).all():
+            return TextColumn(name, ())  # nothing shows its kind, and this one takes any cell
+        return DateColumn(name) if cells.unit == "date" else NumberColumn(name)
+    if cells.is_ordered:
+        return TextColumn(name, tuple(map(category_text, cells.values)), True)
+    codes = cells.codes if rows is None else cells.codes[rows]
+    seen = [
+        cells.values[code] for code in np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
+    ]
+    if (reading := reading_of(cells, seen, len(codes))) != "category":
+        return DateColumn(name) if reading == "date" else NumberColumn(name)
+    return TextColumn(name, tuple(sorted({*map(category_text, seen)})))
 
 
 def category_text(value: Any) -> str:
@@ -132,8 +146,8 @@ def _side_by_side(values: list[NDArray[Any]], shape: tuple[int, ...]) -> Rows:
 
 def _numbers(cells: Cells) -> NDArray[Any]:
     if isinstance(cells, Categories):
-        return np.array([*map(float, cells.values), np.nan])[cells.codes]
-    if cells.unit == "date":
+        return np.r_[numbers_in(cells.values), np.nan][cells.codes]
+    if cells.unit == "date" and not np.isnan(cells.values).all():
         raise ValueError("it holds dates")
     return cells.values
 
@@ -141,8 +155,7 @@ def _numbers(cells: Cells) -> NDArray[Any]:
 def as_dates(cells: Cells) -> NDArray[Any]:
     """Seconds since 1970, from dates or from their ISO 8601 text."""
     if isinstance(cells, Categories):
-        cells = from_numpy(np.array([*cells.values, None], "datetime64[us]")[cells.codes])
-    assert isinstance(cells, Numbers)
+        return np.r_[dates_in(cells.values), np.nan][cells.codes]
     if cells.unit != "date" and not np.isnan(cells.values).all():
         raise ValueError("it holds numbers")
     return cells.values

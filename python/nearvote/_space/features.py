@@ -15,8 +15,6 @@ CYCLES = ((_DAY, 1.0), (7 * _DAY, _DAY), (365.2425 * _DAY, _DAY))
 _KNOT_BUDGET, _LEAST_KNOTS, _MOST_KNOTS = 4096, 4, 256
 #: Knots are quantiles of a sample with this many rows for each.
 _SAMPLE_ROWS_PER_KNOT = 64
-#: A rarer category counts as unknown: a single row could only be learned by heart.
-_LEAST_CATEGORY_ROWS = 2
 _MOST_CATEGORIES = 1 << 15
 
 
@@ -86,6 +84,6 @@ def _number(column: int, cells: Rows, knot_count: int) -> Feature:
 def _category(column: int, cells: Rows) -> Feature:
     counts = np.bincount(cells[cells >= 0].astype(np.int64), minlength=1)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
-    known = np.sort(commonest[: max(1, np.count_nonzero(counts >= _LEAST_CATEGORY_ROWS))])
+    known = np.sort(commonest[: max(1, np.count_nonzero(counts))])
     missing_share = float(np.isnan(cells).mean())
     return Feature(column, True, known.astype(float), counts[known] / len(cells), missing_share)

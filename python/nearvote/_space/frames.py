@@ -26,6 +26,8 @@ class Categories:
     codes: NDArray[Any]
     values: list[Any]
     is_ordered: bool = False
+    #: False for plain text, which may yet be numbers or dates.
+    is_declared: bool = True
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -96,7 +98,7 @@ def from_objects(cells: list[Any]) -> Cells:
     return _by_type(np.where(is_present, is_present.cumsum() - 1, -1)[codes], values)
 
 
-def _by_type(codes: NDArray[Any], values: list[Any]) -> Cells:
+def _by_type(codes: NDArray[Any], values: list[Any], is_declared: bool = False) -> Cells:
     for types, unit in [
         (_DURATION_TYPES, "duration"),
         (_NUMBER_TYPES, None),
@@ -105,7 +107,11 @@ def _by_type(codes: NDArray[Any], values: list[Any]) -> Cells:
         if values and all(isinstance(value, types) for value in values):
             convert = float if unit is None else _seconds
             return Numbers(np.array([*map(convert, values), np.nan])[codes], unit)
-    return Categories(codes, values) if values else Numbers(np.full(len(codes), np.nan))
+    return (
+        Categories(codes, values, False, is_declared)
+        if values
+        else Numbers(np.full(len(codes), np.nan))
+    )
 
 
 def _is_missing(value: Any) -> bool:
@@ -154,7 +160,7 @@ def _from_polars(column: Any) -> Cells:
         texts = column.cast(str)
         values = texts.drop_nulls().unique().to_list()
         codes = texts.replace_strict(values, range(len(values)), default=-1, return_dtype=int)
-        return _by_type(codes.to_numpy(), values)
+        return _by_type(codes.to_numpy(), values, kind == "Categorical")
     if kind in ("Boolean", "Decimal", "Null"):
         column = column.cast(float)
     return from_numpy(column.to_numpy())
@@ -162,7 +168,7 @@ def _from_polars(column: Any) -> Cells:
 
 def _from_arrow(column: Any) -> Cells:
     kind = str(column.type)
-    if kind.endswith(("string", "string_view")):
+    if is_text := kind.endswith(("string", "string_view")):
         column = column.cast("large_string").dictionary_encode()
     if not hasattr(column.type, "index_type"):
         if kind == "bool" or kind.startswith("decimal"):
@@ -174,7 +180,7 @@ def _from_arrow(column: Any) -> Cells:
     codes = column.indices.cast("int32").fill_null(-1).to_numpy()
     if None in values:
         codes = np.where(codes == values.index(None), -1, codes)
-    return Categories(codes, values, column.type.ordered)
+    return Categories(codes, values, column.type.ordered, not is_text)
 
 
 _READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}

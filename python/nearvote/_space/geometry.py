@@ -305,6 +305,11 @@ _PARAMETERS: dict[str, tuple[str, ...]] = {
 }
 
 
+def require_known_metric(name: Any) -> None:
+    if isinstance(name, str):
+        require_choice("metric", name, ["auto", "learned", "pyfunc", *_PARAMETERS])
+
+
 def _named_geometry(name: str, p: Any, parameters: dict[str, Floats], rows: Rows) -> Geometry:
     if name in _WITHOUT_PARAMETERS:
         return _WITHOUT_PARAMETERS[name]()

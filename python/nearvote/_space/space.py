@@ -1,12 +1,12 @@
 """The one path from a table to the rows of a model, and on to their coordinates."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from nearvote._base.types import Floats, Indices, Rows
+from nearvote._base.types import Floats, Rows
 from nearvote._base.validation import MAX_MAGNITUDE, is_sparse
 from nearvote._space import sparse
 from nearvote._space.columns import Column, NumberColumn, cells_of, encode, encoded_width
@@ -14,9 +14,6 @@ from nearvote._space.frames import Numbers
 from nearvote._space.geometry import Geometry
 from nearvote._space.table import Table
 
-#: In rough rows, no cell lies more standard deviations from the mean than this.
-_ROUGH_REACH = 5
-_GOLDEN_ANGLE = 2.399963
 _USE_LEARNED = 'Pass metric="learned", which takes text, dates and missing cells.'
 
 
@@ -57,8 +54,8 @@ class Space:
     def rows(self, table: Table) -> Rows:
         """What the geometry takes. The core checks that a fixed metric's rows are finite."""
         self.require_width(table)
-        if self.names and table.names and text_names(table) not in (None, self.names):
-            raise ValueError(f"X has the columns {table.names}, not {[*self.names]}.")
+        if table.names:
+            self._require_order(table, table.names)
         if table.is_sparse and (self.columns or self.takes_missing_cells):
             table = replace(table, matrix=table.matrix.toarray())  # type: ignore[union-attr]
         require_true_zeros(table, self.geometry)
@@ -66,6 +63,13 @@ class Space:
         if self.geometry.is_learned or self.columns:  # the embedding or encoding would hide them
             require_valid_cells(cells, table, self.takes_missing_cells)
         return self.encode(cells)
+
+    def _require_order(self, table: Table, names: list[Any]) -> None:
+        """Names that are not all text are checked only for being the same in another order."""
+        known, given = self.names or [each.name for each in self.columns or ()], [*map(str, names)]
+        is_checked = bool(self.names and text_names(table)) or sorted(given) == sorted(known)
+        if is_checked and given != [*known]:
+            raise ValueError(f"X has the columns {given}, not {[*known]}.")
 
     def encode(self, cells: Rows) -> Rows:
         if self.geometry.is_learned:
@@ -139,27 +143,6 @@ def text_names(table: Table) -> tuple[str, ...] | None:
     """As in scikit-learn, columns count as named only if every name is text."""
     names = table.names
     return tuple(names) if names and all(isinstance(name, str) for name in names) else None
-
-
-def rough_rows(cells: Rows, kinds: Sequence[str], sample: Indices) -> Rows:
-    """Coordinates in which all columns count about alike, for use before a metric is learned.
-
-    A category is an angle on a circle. A missing number is at the mean of the ``sample`` of rows.
-    """
-    is_category = np.array(kinds) == "category"
-    known = np.ma.masked_invalid(cells[sample].astype(float))
-    means, spreads = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-    factors = 1 / np.where(spreads > 0, spreads, np.inf)
-    rows = np.empty((len(cells), len(kinds) + is_category.sum()), np.float32)
-    step = 2**16 // len(kinds) + 1
-    for start in range(0, len(cells), step):
-        piece, out = cells[start : start + step], rows[start : start + step]
-        with np.errstate(over="ignore"):
-            out[:, : len(kinds)] = ((piece - means) * factors).clip(-_ROUGH_REACH, _ROUGH_REACH)
-        angles = piece[:, is_category] * _GOLDEN_ANGLE
-        out[:, np.flatnonzero(is_category)], out[:, len(kinds) :] = np.cos(angles), np.sin(angles)
-        out[np.isnan(out)] = 0
-    return rows
 
 
 def numeric_rows(table: Table) -> Rows:

@@ -12,6 +12,7 @@ from nearvote._base.types import Rows
 from nearvote._base.validation import is_sparse
 from nearvote._space.frames import Cells, Numbers, from_numpy, library_of, read_column
 from nearvote._space.sparse import as_sparse_rows
+from nearvote._space.text import numbers_in
 
 _FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -76,13 +77,23 @@ def read_table(X: Any) -> Table:
         if X.ndim != 2:
             raise ValueError(f"Expected 2D array, got a sparse {X.ndim}D array instead.")
         return Table(X.shape, as_sparse_rows(X), sparse_format=X.format)
+    if hasattr(X, "collect_schema") and not hasattr(X, "shape"):
+        raise TypeError("X is a lazy frame; pass X.collect().")
     names = column_names(X)
     if names is None:
         return _of_array(X)
     if library_of(X) == "pandas" and all(_is_plain(dtype) for dtype in X.dtypes.tolist()):
         matrix = as_floats(X.to_numpy(np.result_type(np.float32, *X.dtypes.tolist())))
         return Table(matrix.shape, matrix, names=names)
-    return table_of([read_column(column) for column in columns_of(X)], names)
+    return table_of([*map(_read_named, columns_of(X), names)], names)
+
+
+def _read_named(column: Any, name: Any) -> Cells:
+    try:
+        return read_column(column)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"Column {name!r} of X cannot be read. {error}") from None
 
 
 def column_names(X: Any) -> list[Any] | None:
@@ -122,7 +133,9 @@ def _of_array(X: Any) -> Table:
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         array = np.array(X, object)  # so that the numbers beside text stay numbers
     if array.dtype.names and array.ndim == 1:
-        return table_of([from_numpy(array[name]) for name in array.dtype.names])
+        return table_of(
+            [from_numpy(array[name]) for name in array.dtype.names], [*array.dtype.names]
+        )
     if array.ndim != 2:
         raise ValueError(
             f"Expected 2D array, got {array.ndim}D array instead. Reshape your data with "
@@ -141,9 +154,7 @@ def _unless_numeric(cells: Cells) -> Cells:
     if isinstance(cells, Numbers):
         return cells
     try:
-        values = np.array(
-            [*(float("nan" if value == "" else value) for value in cells.values), np.nan]
-        )
+        values = np.r_[numbers_in(cells.values), np.nan]
     except (TypeError, ValueError):
         return cells
-    return Numbers(values[cells.codes], spelled=cells)
+    return cells if np.isnan(values).all() else Numbers(values[cells.codes], spelled=cells)

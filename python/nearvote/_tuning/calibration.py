@@ -110,7 +110,9 @@ def calibrate(
     for fold in folds:
         judges, n = fold.judges, whole_rows(fold.mass)
         if k > n:
-            raise ValueError(f"k = {k} leaves no row to hold out: only {max(n, 0)} would remain to vote.")
+            raise ValueError(
+                f"k = {k} leaves no row to hold out: only {max(n, 0)} would remain to vote."
+            )
         outcomes = judges.outcomes.reshape(len(judges), -1)
         with run.progress("calibrating") as progress:
             source_of = fold.reported.source_of(progress)

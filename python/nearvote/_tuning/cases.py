@@ -50,9 +50,10 @@ def find_cases(cell_hashes: Hashes, facts: RowFacts, threads: int) -> Cases:
             hashes = hashes * _ODD_FACTOR + hash_values(values, threads)
     order, starts = runs_of_equal(hashes)
     masses, rows = facts.row_masses()[order], order[starts]
-    return Cases(
-        rows, hashes[rows], np.add.reduceat(masses, starts), np.maximum.reduceat(masses, starts)
-    )
+    totals, heaviest = np.add.reduceat(masses, starts), np.maximum.reduceat(masses, starts)
+    if not totals.all():  # a model of the first format keeps its rows of weight 0
+        rows, totals, heaviest = (values[totals > 0] for values in (rows, totals, heaviest))
+    return Cases(rows, hashes[rows], totals, heaviest)
 
 
 def runs_of_equal(hashes: Hashes) -> tuple[Indices, Indices]:

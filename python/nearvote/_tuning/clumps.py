@@ -4,6 +4,7 @@ A clump's rows would vote for each other and make the nearest row look perfect, 
 out together, as the user's groups are.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._search.index import SearchIndex
+from nearvote._space.geometry import Geometry
 from nearvote._tuning.cases import ranks_of
 from nearvote._tuning.holdout import Holdout
 from nearvote._tuning.interpolation import find_parents
@@ -29,17 +31,74 @@ _DISAGREEMENT_RATIO = 0.4
 _LEAST_DISAGREEMENT = 0.02
 #: Where only some rows come in clumps, the others have no gap of this share of theirs.
 _OWN_GAP_SHARE = 0.2
+#: Clumps that a category column names, with this many rows each, are shops or sites that new rows
+#: will come from too.
+_ROWS_PER_SITE = 10
+_CLUMPS_PER_SITE = 6
 _LINKS_PER_STEP = 2**22
+_SCALE_SAMPLE = 1000
+#: In rough rows, no cell lies more standard deviations from the mean than this.
+_ROUGH_REACH = 5
+_GOLDEN_ANGLE = 2.399963
 
 
-def with_clumps(holdout: Holdout, index: SearchIndex) -> Holdout | None:
-    """The holdout with a group for each clump, or None if there are none.
+def with_clumps(holdout: Holdout, index: SearchIndex, kinds: Sequence[str] | None) -> Holdout:
+    """The holdout with a group for each clump, if there are any and the user gave no groups.
 
-    ``index`` holds all the rows, in coordinates that owe nothing to their outcomes.
+    ``index`` holds all the rows. Where ``kinds`` says how a metric is to be learned from them, they
+    are searched in rough coordinates, which owe nothing to their outcomes.
     """
+    facts, cases = holdout.facts, holdout.cases
+    is_told = facts.groups is not None or facts.times is not None
+    if is_told or len(cases) < _FEWEST_CASES or not index.geometry.has_columns:
+        return holdout
+    if kinds is None:
+        return _search(holdout, index) or holdout
+    cells = index.rows()
+    rows = _rough_rows(cells, kinds, cases.rows[:_SCALE_SAMPLE])
+    found = _search(holdout, SearchIndex(rows, Geometry(), index.options, holdout.threads))
+    if found is None or found.facts.groups is None:
+        return holdout
+    columns = (cells[cases.rows, place] for place, kind in enumerate(kinds) if kind == "category")
+    clumps = found.facts.groups[cases.rows]
+    return holdout if any(_are_sites(clumps, codes) for codes in columns) else found
+
+
+def _are_sites(clumps: NDArray[Any], codes: NDArray[Any]) -> bool:
+    """Whether the categories are large, and a clump is much of one and little of any other."""
+
+    def mean_company(*keys: NDArray[Any]) -> float:
+        counts = np.unique(np.nan_to_num(np.c_[keys], nan=-1), axis=0, return_counts=True)[1]
+        return float(counts @ counts / len(codes))
+
+    of_both, of_category = mean_company(clumps, codes), mean_company(codes)
+    is_nested = of_both > mean_company(clumps) / 2
+    return is_nested and _ROWS_PER_SITE <= of_category <= _CLUMPS_PER_SITE * of_both
+
+
+def _rough_rows(cells: Rows, kinds: Sequence[str], sample: Indices) -> Rows:
+    """Coordinates in which all columns count about alike, for use before a metric is learned.
+
+    A category is an angle on a circle. A missing number is at the mean of the ``sample`` of rows.
+    """
+    is_category = np.array(kinds) == "category"
+    known = np.ma.masked_invalid(cells[sample].astype(float))
+    means, spreads = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+    factors = 1 / np.where(spreads > 0, spreads, np.inf)
+    rows = np.empty((len(cells), len(kinds) + is_category.sum()), np.float32)
+    step = 2**16 // len(kinds) + 1
+    for start in range(0, len(cells), step):
+        piece, out = cells[start : start + step], rows[start : start + step]
+        with np.errstate(over="ignore"):
+            out[:, : len(kinds)] = ((piece - means) * factors).clip(-_ROUGH_REACH, _ROUGH_REACH)
+        angles = piece[:, is_category] * _GOLDEN_ANGLE
+        out[:, np.flatnonzero(is_category)], out[:, len(kinds) :] = np.cos(angles), np.sin(angles)
+        out[np.isnan(out)] = 0
+    return rows
+
+
+def _search(holdout: Holdout, index: SearchIndex) -> Holdout | None:
     cases, threads, rows = holdout.cases, holdout.threads, index.rows()
-    if len(cases) < _FEWEST_CASES or not index.geometry.has_columns:
-        return None
     # Repeats and the order of the rows must not matter, so only one row of each case is looked at.
     own, outcomes = cases.rows, holdout.facts.outcomes
     if len(cases) < rows.shape[0]:

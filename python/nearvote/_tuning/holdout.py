@@ -20,7 +20,7 @@ from nearvote._tuning.cases import (
     ranks_of,
     sample_cases,
 )
-from nearvote._tuning.repeats import Repeats, read_repeats, typical_mass
+from nearvote._tuning.repeats import Repeats, fills_a_grid, read_repeats, typical_mass
 from nearvote._vote.task import Classes, Targets, Task
 from nearvote._vote.weighting import SourceOf
 
@@ -100,6 +100,8 @@ class Holdout:
     cell_hashes: Hashes
     cases: Cases
     threads: int
+    #: Whether the rows take few values, and in most of their combinations.
+    is_grid: bool = False
     #: Whether the groups were found in the rows, and not given.
     has_clumps: bool = False
     #: By row. A row that was made from two others is in both of their groups, and never judges.
@@ -108,7 +110,8 @@ class Holdout:
     @classmethod
     def of(cls, cells: Rows, task: Task, facts: RowFacts, threads: int) -> "Holdout":
         hashes = hash_rows(cells, threads)
-        return cls(task, facts, hashes, find_cases(hashes, facts, threads), threads)
+        cases = find_cases(hashes, facts, threads)
+        return cls(task, facts, hashes, cases, threads, fills_a_grid(cells, cases))
 
     def in_typical_rows(self) -> tuple["Holdout", float]:
         """The same with the masses in units of a typical row, and that unit."""
@@ -122,7 +125,9 @@ class Holdout:
 
     @cached_property
     def repeats(self) -> Repeats:
-        return read_repeats(self.cases, self.cell_hashes, not isinstance(self.task, Targets))
+        return read_repeats(
+            self.cases, self.cell_hashes, not isinstance(self.task, Targets), self.is_grid
+        )
 
     @property
     def held_out(self) -> str:
@@ -164,7 +169,7 @@ class Holdout:
     def splits(self, count: int = SPLITS) -> list[Split]:
         """Splits that judge every row once, the latest first.
 
-        The earliest period has no rows before it, so it is taught by those after it.
+        Rows with no earlier ones to be taught by, such as the first, are taught by later ones.
         """
         everything = np.ones(len(self.facts), bool)
         by_unit = by_time = [Split(everything, everything)]
@@ -178,8 +183,15 @@ class Holdout:
                 Split(blocks < block if block else blocks > 0, blocks == block)
                 for block in reversed(range(count))
             ]
-        both = [Split(a.taught & b.taught, a.judged & b.judged) for a in by_time for b in by_unit]
-        both = [split for split in both if split.judged.any()]
+        both = [
+            Split(
+                a.taught & b.taught if (a.taught & b.taught).any() else b.taught,
+                a.judged & b.judged,
+            )
+            for a in by_time
+            for b in by_unit
+            if (a.judged & b.judged).any()
+        ]
         if not any(split.taught.any() for split in both):
             raise ValueError("There are too few different rows to hold any out.")
         return both
@@ -193,7 +205,7 @@ class Holdout:
         judges, start = 0, 1.0
         for split in splits:
             latest = self.periods[split.judged].max()
-            is_forward = self.periods[split.taught].max() < latest
+            is_forward = self.periods[split.taught].max() < self.periods[split.judged].min()
             if is_forward and (judges < _ENOUGH_LATE_JUDGES or latest >= start):
                 chosen.append(split)
                 judges += int(split.judged[self.cases.rows].sum())

@@ -6,10 +6,11 @@ weight must equal repeated rows, so only the values can tell the two apart.
 """
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
-from nearvote._base.types import Floats, Hashes
+from nearvote._base.types import Floats, Hashes, Rows
 from nearvote._tuning.cases import Cases, ranks_of
 
 #: Repeats that make up less of the mass than this cannot sway a choice.
@@ -17,9 +18,14 @@ _NOTABLE_SHARE = 0.02
 #: Copies never disagree. Repeats are coincidences if this share of them shares its cells with rows
 #: of another outcome.
 _DISAGREEING_SHARE = 0.2
-#: k is counted in the lightest case only while the median one is at most this many times heavier.
+#: k is counted in the cases' common measure only while the median case is at most this many.
 _MAX_TYPICAL_COUNT = 16
-_ROUNDING = 1e-9
+#: A common measure goes into the lightest case at most this often.
+_MOST_COUNT = 10_000
+#: On a grid, no column has more values than this, and this share of their combinations occurs.
+_MOST_GRID_VALUES, _GRID_SHARE = 256, 0.25
+_MOST_GRID_CELLS = 2**16
+_ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,32 +38,64 @@ class Repeats:
     may_be_copies: bool
 
 
-def are_counts(masses: Floats) -> bool:
-    """Whether all are whole multiples of the lightest, in whatever unit."""
-    counts = masses / masses.min()
-    return bool((np.abs(counts - counts.round()) <= _ROUNDING).all())
+def common_measure(masses: Floats) -> float:
+    """The greatest mass of which all are whole multiples, or 0 if there is none worth the name.
+
+    It is 2 for a table given twice, and it scales with the weights.
+    """
+    measure = lightest = float(masses.min())
+    while measure * _MOST_COUNT >= lightest:
+        counts = masses / measure
+        misses = np.abs(counts - counts.round())
+        if (is_off := misses > _ROUNDING * counts).any():
+            # Euclid's step, on a fresh ratio so that its rounding does not pile up.
+            ratio = float(masses[is_off.argmax()] / measure)
+            parts = Fraction(ratio).limit_denominator(_MOST_COUNT).denominator
+            measure = measure / parts if parts > 1 else 0.0
+        else:
+            return measure
+    return 0.0
 
 
 def typical_mass(cases: Cases) -> float:
     """The mass that counts as one row when k is tuned. It scales with the weights."""
-    lightest = float(cases.masses.min())
-    if lightest == cases.masses.max():
-        return lightest
+    measure = common_measure(cases.masses)
+    if measure == cases.masses.max():
+        return measure
     median = float(np.quantile(cases.masses, 0.5, method="lower"))
-    is_fine = median <= _MAX_TYPICAL_COUNT * lightest * (1 + _ROUNDING) and are_counts(cases.masses)
-    return lightest if is_fine else median
+    return measure if median <= _MAX_TYPICAL_COUNT * measure * (1 + _ROUNDING) else median
 
 
-def read_repeats(cases: Cases, cell_hashes: Hashes, classifies: bool) -> Repeats:
-    """``cell_hashes`` has an entry for every row."""
+def fills_a_grid(cells: Rows, cases: Cases) -> bool:
+    """Whether the columns take few values, and most of their combinations occur."""
+    if not isinstance(cells, np.ndarray) or len(cases) > _MOST_GRID_CELLS:
+        return False
+    combinations = 1
+    for place in range(cells.shape[1]):
+        values = len(np.unique(cells[cases.rows, place]))
+        combinations *= values
+        if values > _MOST_GRID_VALUES or combinations * _GRID_SHARE > len(cases):
+            return False
+    return True
+
+
+def read_repeats(
+    cases: Cases, cell_hashes: Hashes, classifies: bool, is_grid: bool = False
+) -> Repeats:
+    """``cell_hashes`` has an entry for every row, and ``is_grid`` is :func:`fills_a_grid`."""
     masses = cases.masses
     if len(cases) == 1:  # something must stay behind to vote
         return Repeats(np.minimum(masses, 1), may_be_copies=False)
+    measure = common_measure(masses)
     # Where each class has one row per place, the table may be a summary whose weights are counts.
-    is_counted = (classifies and len(cases) == len(cell_hashes)) or are_counts(masses)
-    observations = np.maximum(masses.min(), 0 * masses if is_counted else cases.row_masses)
+    is_summary = classifies and measure > 0 and len(cases) == len(cell_hashes)
+    is_counted = is_summary or measure == masses.min()
+    observations = np.maximum(measure, 0 * masses if is_counted else cases.row_masses)
     is_repeated = masses > observations * (1 + _ROUNDING)
     if (masses - observations).sum() < _NOTABLE_SHARE * masses.sum():
+        return Repeats(observations, may_be_copies=False)
+    # On a full grid that is seen many times over, a new row will coincide with old ones.
+    if is_grid and masses[is_repeated].sum() >= (1 - _NOTABLE_SHARE) * masses.sum():
         return Repeats(observations, may_be_copies=False)
     points = ranks_of(cell_hashes[cases.rows])
     disagrees = np.bincount(points)[points] > 1

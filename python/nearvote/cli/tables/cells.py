@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from nearvote._base import missing
 from nearvote._base.spelling import Vocabulary, quoted, tidy
 from nearvote._base.types import Floats, Indices, Mask
 from nearvote._space.frames import Categories
 from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
-from nearvote.cli.tables import missing
 from nearvote.cli.tables.dates import Dates, as_dates, has_two_readings, order_shown, parse_dates
 from nearvote.cli.tables.kinds import as_text, holds_dates, holds_numbers, holds_vectors
 from nearvote.cli.tables.numbers import AmbiguousNumberError, as_floats, decimal_mark, parse_numbers

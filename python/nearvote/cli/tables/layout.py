@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from nearvote._base import missing
 from nearvote._base.spelling import column_key
 from nearvote.cli.limits import MAX_COLUMNS, MAX_HEADER_ROW
-from nearvote.cli.tables import missing
 
 _SEPARATORS = ",;\t|"
 #: So many rows below a would-be header show how wide the table is.
