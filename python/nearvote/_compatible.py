@@ -60,7 +60,7 @@ class Adapter:
         settings = Settings(
             self._TASK,
             n_neighbors=k,
-            weights="uniform",
+            weights=getattr(self, "weights", None) or "uniform",
             metric=self.metric,
             p=self._exponent(),
             metric_params=self.metric_params,

@@ -198,6 +198,7 @@ def test_a_sparse_graph_serves_every_k_that_it_reaches():
     ("X", "error", "message"),
     [
         (np.ones((3, 2)), ValueError, "must be square"),
+        (np.ones((3, 5)), ValueError, "must be square"),
         (-np.ones((3, 3)), ValueError, "Negative values"),
         (np.full((3, 3), np.nan), ValueError, "NaN at row 0"),
         (sparse.bsr_array(np.ones((3, 3))), TypeError, "explicit zeros"),
@@ -205,7 +206,7 @@ def test_a_sparse_graph_serves_every_k_that_it_reaches():
 )
 def test_bad_precomputed_distances_are_named(X, error, message):
     with pytest.raises(error, match=message):
-        Classifier(1, metric="precomputed").fit(X, [0, 1, 1])
+        Classifier(1, metric="precomputed").fit(X, [0, 1, 1], [1, 1, 0])
 
 
 @pytest.mark.parametrize("p", [1, 2, np.inf])

@@ -97,6 +97,12 @@ void BitIndex::scan(const BitMatrix* queries, const Subset& subset, const Demand
   const std::size_t batch =
       std::clamp<std::size_t>(count / thread_count(execution), 1, kQueriesPerBatch);
   const std::size_t block_size = ceil_div(kBlockWords, words_per_row_ * kBitGroup) * kBitGroup;
+  // Returns the query's row.
+  const auto read_query = [&](std::size_t query, std::span<std::uint32_t> words) {
+    const std::size_t row = subset ? (*subset)[query] : query;
+    queries ? read_row(queries->row(row), words) : read_point(row, words);
+    return row;
+  };
 
   run_workers(ceil_div(count, batch), execution, [&](Worker& worker) {
     const RankingSink sink = make_sink();
@@ -107,9 +113,7 @@ void BitIndex::scan(const BitMatrix* queries, const Subset& subset, const Demand
       const std::size_t first = *task * batch;
       const std::size_t size = std::min(batch, count - first);
       for (std::size_t i = 0; i < size; ++i) {
-        const std::size_t row = subset ? (*subset)[first + i] : first + i;
-        queries ? read_row(queries->row(row), words[i]) : read_point(row, words[i]);
-        pools[i].start(first + i, row);
+        pools[i].start(first + i, read_query(first + i, words[i]));
       }
       for (std::size_t begin = 0; begin < point_count(); begin += block_size) {
         if (begin / block_size % kBlocksPerCheckpoint == 0) worker.checkpoint();

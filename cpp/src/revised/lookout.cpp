@@ -47,9 +47,9 @@ Lookout::Place Lookout::place_of(const Matrix& rows, std::size_t row) {
 
 void Lookout::build(std::size_t node, std::span<Place> points) {
   if (node >= splits_.size()) {
-    double* leaf = &leaves_[(node - splits_.size()) * columns_ * kLeafPoints];
+    std::size_t next = (node - splits_.size()) * columns_ * kLeafPoints;
     for (std::size_t j = 0; j < columns_; ++j) {
-      for (std::size_t i = 0; i < kLeafPoints; ++i) *leaf++ = points[i % points.size()][j];
+      for (std::size_t i = 0; i < kLeafPoints; ++i) leaves_[next++] = points[i % points.size()][j];
     }
     return;
   }
@@ -106,7 +106,7 @@ double Lookout::least_ratio(std::size_t node, const Place& query, const Place& p
   Pair of_leaf = ratios[0];
 #pragma GCC unroll 8
   for (const Pair& ratio : ratios) of_leaf = ratio < of_leaf ? ratio : of_leaf;
-  return std::min({least, double{of_leaf[0]}, double{of_leaf[1]}});
+  return std::min(least, of_leaf[0] < of_leaf[1] ? of_leaf[0] : of_leaf[1]);
 }
 
 }  // namespace nearvote

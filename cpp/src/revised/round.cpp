@@ -110,7 +110,7 @@ class RevisedIndex::Round {
   }
 
   void measure_gaps() {
-    const RankingSink record = [&](std::size_t place, const Ranking& ranking) {
+    const auto record = [&](std::size_t place, const Ranking& ranking) {
       gaps_[place] = ranking.points.empty() ? ranking.remainder->distance : ranking.distances[0];
     };
     index_->added_->search(
@@ -232,15 +232,18 @@ class RevisedIndex::Round {
       for (const auto& [distance, point] : waiting.points) pool.offer(distance, point);
       offer_added([&](double distance) { return distance < nearer_than; });
       if (waiting.remainder_distance) pool.tighten();
-      if (!waiting.remainder_distance || pool.bound() < nearer_than)
-        return sink(first_ + place, pool.rank());
+      if (!waiting.remainder_distance || pool.bound() < nearer_than) {
+        sink(first_ + place, pool.rank());
+        return;
+      }
 
       list_outside(waiting, found, outside);
       if (found.distances[found.points.size() - 1] <= nearer_than) {
         const Remainder remainder{nearer_than, outside};
         Ranking ranking = pool.rank();
         ranking.remainder = &remainder;
-        return sink(first_ + place, ranking);
+        sink(first_ + place, ranking);
+        return;
       }
       // The search may have to go past the remainder, which must then be listed.
       pool.offer_all_but(outside, index_->point_count(), nearer_than);

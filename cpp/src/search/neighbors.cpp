@@ -19,8 +19,10 @@ class TableWriter {
     std::size_t place = query * out_.k;
     const std::size_t stop = place + out_.k;
     for (std::size_t begin = 0, end = 0; place < stop; begin = end) {
-      if (begin == ranking.points.size())
-        return write_remainder(query, *ranking.remainder, place, stop);
+      if (begin == ranking.points.size()) {
+        write_remainder(query, *ranking.remainder, place, stop);
+        return;
+      }
       end = ranking.end_of_tie(begin);
       const auto group = ranking.points.subspan(begin, end - begin);
       for (const std::uint32_t row : lowest_rows(group, stop - place + 1)) {

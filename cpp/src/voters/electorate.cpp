@@ -85,7 +85,10 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
   const auto add_pile = [&](std::size_t point) {
     first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
     const auto pile = index_->rows_of(point);
-    if (pile.size() == 1) return add_lone_voter(pile[0], facts);
+    if (pile.size() == 1) {
+      add_lone_voter(pile[0], facts);
+      return;
+    }
     rows.assign(pile.begin(), pile.end());
     if (!std::ranges::is_sorted(rows, {}, key)) std::ranges::stable_sort(rows, {}, key);
     for (std::size_t begin = 0, end = 0; begin < rows.size(); begin = end) {

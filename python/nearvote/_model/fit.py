@@ -219,7 +219,10 @@ class _Fitting:
         for title, own in by_scaling.items():
             rows = encode(own, self.cells) if own else self.cells
             geometry = make_geometry(
-                Metric(name, settings.p, settings.metric_params), rows, self.facts.numbers
+                Metric(name, settings.p, settings.metric_params),
+                rows,
+                self.facts.numbers,
+                self.table.shape[0],
             )
             require_true_zeros(self.table, geometry)
             space = replace(self.space, geometry=geometry, columns=own)

@@ -257,8 +257,10 @@ class Precomputed(Geometry):
         return int(rows.shape[1])
 
 
-def make_geometry(metric: Metric, rows: Rows, numbers: Indices | None = None) -> Geometry:
-    """``numbers`` says which of the rows given to fit these are, unless they are all of them."""
+def make_geometry(
+    metric: Metric, rows: Rows, numbers: Indices | None = None, row_count: int | None = None
+) -> Geometry:
+    """``numbers`` says which of the ``row_count`` rows given to fit these are, if not all."""
     if not isinstance(metric.parameters, Mapping | None):
         raise ValueError(f"metric_params must be a dict or None, not {metric.parameters!r}.")
     name, p, given = metric.name, metric.p, dict(metric.parameters or {})
@@ -281,8 +283,10 @@ def make_geometry(metric: Metric, rows: Rows, numbers: Indices | None = None) ->
         raise ValueError(_NOT_FOR_SPARSE.format(geometry.name))
     if geometry.has_columns:
         return geometry
-    if rows.shape[1] != rows.shape[0] if numbers is None else rows.shape[1] <= numbers[-1]:
-        raise ValueError(f"Precomputed distances must be square, but X has shape {rows.shape}.")
+    if rows.shape[1] != (count := row_count or rows.shape[0]):
+        raise ValueError(
+            f"Precomputed distances must be square, but X has shape {(count, rows.shape[1])}."
+        )
     return geometry if numbers is None else geometry.among(numbers)
 
 

@@ -211,7 +211,9 @@ def _geometry(document: Document, rows: Any) -> Geometry:
         for value in (search["metric_params"] or {}).values():
             require(is_array(value, [float], (None,), (None, None)), "metric_params")
     metric = Metric(search["metric"], search["p"], search["metric_params"])
-    return make_geometry(metric, rows, document["data"]["row_numbers"])
+    return make_geometry(
+        metric, rows, document["data"]["row_numbers"], document["data"]["row_count"]
+    )
 
 
 def _space(document: Document, rows: Any) -> Space:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from nearvote._base.run import Run
+from nearvote._base.validation import is_sparse
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
@@ -115,6 +116,8 @@ def diagnose(
             "diagnose measures a fixed metric. Give it model.embed(X) for a learned one."
         )
     rows, run = numeric_rows(read_training_table(X)), Run(n_jobs)
+    if is_sparse(rows):
+        raise ValueError("diagnose takes dense rows, and X is sparse.")
     settings = Settings("classification", 1, "uniform", metric, p, metric_params, n_jobs=n_jobs)
     plain = fit_model(settings, rows, y)
     if not isinstance(plain.task, Classes):
