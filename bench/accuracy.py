@@ -8,6 +8,7 @@ they are, with text and empty cells.
 
 import argparse
 import json
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,7 +27,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from nearvote import WeightedNeighborsClassifier, WeightedNeighborsRegressor
 from report import show
-from workloads import Array
+from workloads import Array, read_frame
 
 GRID = {"n_neighbors": [1, 3, 5, 9, 15, 25, 41, 61], "weights": ["uniform", "distance"]}
 MOST_TRAINING_ROWS, MOST_TEST_ROWS = 10_000, 5000
@@ -34,6 +35,8 @@ MOST_TRAINING_ROWS, MOST_TEST_ROWS = 10_000, 5000
 SMALL_TABLE, SMALL_TABLE_SPLITS = 1200, 4
 # Added to both sides of a ratio, so that a table with almost no errors does not rule the mean.
 FLOOR = 0.005
+# On one thread, CPU time is the same measure, and other programs disturb it less.
+CLOCK = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
 BOOSTING = "HistGradientBoosting"
 
 
@@ -75,10 +78,8 @@ MODELS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
 
 
 def splits_of(path: Path, regresses: bool) -> Iterator[list[Any]]:
-    table = pd.read_csv(path, keep_default_na=False, na_values=[""]).dropna(axis=1, how="all")
-    labels = table.pop("label")
-    y = labels.to_numpy(float) if regresses else pd.factorize(labels, sort=True)[0]
-    X = table.astype(dict.fromkeys(table.select_dtypes(exclude=["number", "bool"]), "category"))
+    X, labels = read_frame(path)
+    y = labels.astype(float) if regresses else pd.factorize(labels, sort=True)[0]
     train, test = min(MOST_TRAINING_ROWS, 2 * len(y) // 3), min(MOST_TEST_ROWS, len(y) // 3)
     for seed in range(SMALL_TABLE_SPLITS if len(y) < SMALL_TABLE else 1):
         yield train_test_split(X, y, train_size=train, test_size=test, random_state=seed)
@@ -86,8 +87,8 @@ def splits_of(path: Path, regresses: bool) -> Iterator[list[Any]]:
 
 def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     time.sleep(0.02)  # the threads of the last call may still be spinning
-    start = time.perf_counter()
-    return call(*arguments), time.perf_counter() - start
+    start = CLOCK()
+    return call(*arguments), CLOCK() - start
 
 
 def measure(model: Any, X: Any, queries: Any, y: Array, truth: Array) -> dict[str, float]:

@@ -19,6 +19,7 @@ from sklearn.model_selection import train_test_split
 from nearvote import WeightedNeighborsClassifier, WeightedNeighborsRegressor
 from report import show
 from timing import race
+from workloads import read_frame
 
 COVERAGE = 0.9
 MOST_ROWS, MOST_QUERIES = 10_000, 5000
@@ -27,13 +28,6 @@ TIMED_QUERIES = 20_000
 SMALL, SMALL_SPLITS = 1200, 4
 
 Figures = dict[str, float]
-
-
-def read(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
-    frame = pd.read_csv(path, keep_default_na=False, na_values=[""]).dropna(axis=1, how="all")
-    X = frame.drop(columns="label")
-    text = X.columns.difference(X.select_dtypes(["number", "bool"]).columns)
-    return X.astype(dict.fromkeys(text, "category")), frame["label"].to_numpy()
 
 
 def error_of(model: Any, X: pd.DataFrame, y: np.ndarray) -> float:
@@ -86,7 +80,7 @@ def of_targets(X: pd.DataFrame, Q: pd.DataFrame, y: np.ndarray, truth: np.ndarra
 def over_folder(folder: Path, measure: Callable[..., Figures]) -> pd.DataFrame:
     tables = {}
     for path in sorted(folder.glob("*.csv.gz")):
-        X, y = read(path)
+        X, y = read_frame(path)
         sizes = {
             "train_size": min(MOST_ROWS, 2 * len(y) // 3),
             "test_size": min(MOST_QUERIES, len(y) // 3),
@@ -101,7 +95,7 @@ def over_folder(folder: Path, measure: Callable[..., Figures]) -> pd.DataFrame:
 
 def in_time(path: Path) -> Figures:
     """The last fifth of the rows is the future."""
-    X, y = read(path)
+    X, y = read_frame(path)
     is_regression = y.dtype.kind in "if" and len(np.unique(y)) > 100
     make = WeightedNeighborsRegressor if is_regression else WeightedNeighborsClassifier
     now = 4 * len(y) // 5
@@ -116,7 +110,7 @@ def in_time(path: Path) -> Figures:
 
 
 def costs(path: Path, is_regression: bool) -> Figures:
-    X, y = read(path)
+    X, y = read_frame(path)
     make = WeightedNeighborsRegressor if is_regression else WeightedNeighborsClassifier
     count = min(MOST_ROWS, 2 * len(y) // 3)
     model = make().fit(X[:count], y[:count])

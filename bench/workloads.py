@@ -39,6 +39,14 @@ def two_gaussians(n: int, d: int, queries: int, k: int, dtype: str = "float32") 
     return Workload(rows[:n], y[:n], rows[n:], k)
 
 
+def read_frame(path: Path) -> tuple[pd.DataFrame, Array]:
+    """A CSV file with a column named ``label``. Only an empty cell is missing."""
+    frame = pd.read_csv(path, keep_default_na=False, na_values=[""]).dropna(axis=1, how="all")
+    labels = frame.pop("label").to_numpy()
+    text = frame.select_dtypes(exclude=["number", "bool"])
+    return frame.astype(dict.fromkeys(text, "category")), labels
+
+
 def read_table(path: Path) -> tuple[Array, Array]:
     """A CSV file of numeric features and a column named ``label``."""
     frame = pd.read_csv(path)

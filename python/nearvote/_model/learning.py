@@ -64,17 +64,21 @@ class Learning:
         self._splits = splits
 
     def cross_fitted(self) -> list[Trained]:
-        """Valid only before :meth:`finish`."""
-        spaces = map(self._learner.space_of, range(len(self._splits)))
-        return list(zip(self._splits, map(self._in_space, spaces), strict=True))
+        """All the rows in each split's metric. It must come before :meth:`finish`."""
+        return [
+            (split, self._in_space(self._learner.space_of(number), borrows=True))
+            for number, split in enumerate(self._splits)
+        ]
 
     def finish(self) -> Neighbors:
-        """All the rows, in the metric that all of them have taught."""
-        return self._in_space(self._learner.finish())
+        """All the rows, in the metric that all of them have taught. It ends the learning."""
+        space = self._learner.finish()
+        del self._learner  # its examples take half as much memory as the table
+        return self._in_space(space, borrows=False)
 
-    def _in_space(self, space: LearnedSpace) -> Neighbors:
-        whole = self._neighbors.index
-        index = SearchIndex(whole.rows(), LearnedGeometry(space), whole.options, self._threads)
+    def _in_space(self, space: LearnedSpace, borrows: bool) -> Neighbors:
+        whole, geometry = self._neighbors.index, LearnedGeometry(space)
+        index = SearchIndex(whole.rows(), geometry, whole.options, self._threads, borrows=borrows)
         return replace(self._neighbors, index=index)
 
 

@@ -42,18 +42,25 @@ class SearchOptions:
 class SearchIndex:
     """A search index finds the nearest of some rows under a geometry.
 
-    It borrows the rows until it is first used. Then it is built, and has its own copy.
+    It borrows the rows until it is first used. Then it is built, and has its own copy. With
+    ``borrows`` it may go on borrowing them, which suits an index that is soon thrown away.
     """
 
     def __init__(
-        self, rows: Rows, geometry: Geometry, options: SearchOptions, threads: int
+        self,
+        rows: Rows,
+        geometry: Geometry,
+        options: SearchOptions,
+        threads: int,
+        *,
+        borrows: bool = False,
     ) -> None:
         self.shape = rows.shape
         self.geometry = geometry
         self.options = options
         self.is_sparse = is_sparse(rows)
         self._content: Rows | Store = rows
-        self._threads = threads
+        self._threads, self._borrows = threads, borrows
         self._building = Lock()
 
     @property
@@ -62,7 +69,9 @@ class SearchIndex:
             with self._building:
                 if not isinstance(rows := self._content, Store):
                     choices = self.options.algorithm, self.options.expected_k
-                    self._content = make_store(rows, self.geometry, *choices, self._threads)
+                    self._content = make_store(
+                        rows, self.geometry, *choices, self._threads, self._borrows
+                    )
         assert isinstance(self._content, Store)
         return self._content
 

@@ -51,7 +51,13 @@ class DenseStore(Store):
     core: _core.Index
 
     def __init__(
-        self, rows: Rows, geometry: Geometry, algorithm: str, expected_k: int, threads: int
+        self,
+        rows: Rows,
+        geometry: Geometry,
+        algorithm: str,
+        expected_k: int,
+        threads: int,
+        borrows: bool,
     ) -> None:
         with _core.DefaultArithmetic():
             coordinates = geometry.embed(rows, threads)
@@ -65,7 +71,8 @@ class DenseStore(Store):
             threads,
         )
         self.algorithm = self.core.algorithm().name
-        self.kept = rows.copy() if geometry.embeds else None  # an embedding cannot be undone
+        if geometry.embeds:  # an embedding cannot be undone
+            self.kept = rows if borrows else rows.copy()
 
     def rows(self) -> Rows:
         return self.core.rows() if self.kept is None else self.kept
@@ -145,7 +152,7 @@ class PrecomputedStore(Store):
 
 
 def make_store(
-    rows: Rows, geometry: Geometry, algorithm: str, expected_k: int, threads: int
+    rows: Rows, geometry: Geometry, algorithm: str, expected_k: int, threads: int, borrows: bool
 ) -> Store:
     if isinstance(geometry, Precomputed):
         return PrecomputedStore(rows, geometry, threads)
@@ -155,7 +162,7 @@ def make_store(
         return ComputedStore(rows, geometry, threads)
     if is_sparse(rows):
         return SparseStore(rows, geometry, threads)
-    return DenseStore(rows, geometry, algorithm, expected_k, threads)
+    return DenseStore(rows, geometry, algorithm, expected_k, threads, borrows)
 
 
 def _require_finite(rows: Rows, threads: int) -> None:

@@ -1,8 +1,8 @@
 """Training the networks of a learned metric, and merging them into one space.
 
-Each network learns from most of the rows and is judged on others. Together they show when to stop,
-and each alone gives a metric that its held rows may judge. Then all of them finish on all the rows,
-and their outputs side by side are the final metric.
+Each network learns from most of the rows and is judged on others, which show when to stop. Those
+that were denied the same rows give a metric that these rows may judge. Then all of them finish
+on all the rows, and their outputs side by side are the final metric.
 """
 
 import math
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.progress import Progress, part_of
@@ -28,12 +28,15 @@ _SMALL_TABLE, _ON_SMALL_TABLES, _ON_OTHERS = 3000, (8, 128), (4, 256)
 _MOST_EPOCHS, _STEP_LIMITS, _LONG_TABLE, _STEP_GROWTH = 100, (300, 600), 10_000, 0.6
 #: The networks are judged after ever longer stints. Training stops when _PATIENCE of them in a row
 #: end this share above the best loss. A loss that is merely flat may yet fall to an interaction.
-_FIRST_STINT, _STINT_GROWTH, _PATIENCE, _CLEAR_RISE = 10, 1.5, 2, 0.03
-_LEAST_STEPS = 100
+_FIRST_STINT, _STINT_GROWTH, _PATIENCE, _CLEAR_RISE = 10, 1.5, 3, 0.03
+_LEAST_STEPS = 250
+#: The first stint is a pass over the rows, or this share of all steps if that is less.
+_LONGEST_FIRST_STINT = 1 / 8
 _JUDGED_ROWS, _VOTING_ROWS = 512, 768
 #: What is judged is a running average of the parameters, over this share of the steps so far.
 _AVERAGED_SHARE = 0.15
-_WARM_UP_STEPS = 10
+#: The pace rises over the first steps, and then falls slowly.
+_WARM_UP_STEPS, _COOLING_STEPS, _COOLING_POWER = 10, 100, 0.15
 #: The finish is this share of the best number of steps, at a pace that falls from this one to 0.
 _FINISH_SHARE, _FINISH_PACE = 0.25, 0.5
 
@@ -49,6 +52,7 @@ _DROPPED_VARIANCE, _DROPPED_SHARE = 0.1, 0.02
 _SALIENCE_ROWS = 512
 #: A target is pulled in if it lies beyond all but this share at each end by more than their range.
 _TAIL_SHARE = 0.005
+_TINY = 1e-30
 
 Places = NDArray[np.uint32]
 
@@ -97,7 +101,8 @@ class Learner:
         table = with_cycles(data.cells, self._dates)
         is_category = [kind == "category" for kind in data.kinds]
         is_category += [False] * (table.shape[1] - len(is_category))
-        self._blueprint = Blueprint(find_features(table, is_category, data.rows), len(data.rows))
+        observations = round(np.sum(data.masses / (data.masses - data.repeat_masses).clip(_TINY)))
+        self._blueprint = Blueprint(find_features(table, is_category, data.rows), observations)
         classes = data.outcomes if data.class_count else None
         targets = None if data.class_count else _standardised(data.outcomes)
         facts = (classes, targets, data.masses, data.repeat_masses, data.groups)
@@ -149,8 +154,11 @@ class Learner:
             self._early_share = self._best_early_share()
 
     def _best_early_share(self) -> float:
-        """A batch is too sparse to reward fine detail, so training discards it. Among all the rows
-        it may pay, and the networks' early state still has it."""
+        """The weight at which the networks' early state best joins their present one.
+
+        A batch is too sparse to reward fine detail, so training discards it. Among all the rows it
+        may pay, and the early state still has it.
+        """
         trials = self._trials(_MOST_VOTING_ROWS)
         outputs = [
             self._side_by_side([self._trainer.weights(network), self._early[network]]).embed(
@@ -178,7 +186,7 @@ class Learner:
         pairs = zip(self._held, self._taught, strict=True)
         return [(np.concatenate([held, taught[-voters:]]), len(held)) for held, taught in pairs]
 
-    def _pooled(self, losses: ArrayLike) -> float:
+    def _pooled(self, losses: Sequence[float] | Floats) -> float:
         return float(np.average(losses, weights=[len(held) for held in self._held]))
 
     def _side_by_side(self, weights: Sequence[Singles]) -> LearnedSpace:
@@ -219,21 +227,21 @@ class Learner:
         saliences = sum(self._trainer.differentiate(each, sample)[2] for each in self._networks)
         count = len(self._data.kinds)
         sources = np.concatenate([np.arange(count), self._dates.repeat(len(CYCLES))])
-        squares = np.square(saliences) + np.finfo(np.float32).tiny
+        squares = np.square(saliences) + _TINY
         totals = np.bincount(sources[self._blueprint.columns], squares, count)
         return totals / totals.sum()
 
 
 def _pace(step: Any) -> Any:
-    return np.minimum(step / _WARM_UP_STEPS, 1) * (1 + step / 100) ** -0.15
+    return np.minimum(step / _WARM_UP_STEPS, 1) * (1 + step / _COOLING_STEPS) ** -_COOLING_POWER
 
 
 def _stint_ends(row_count: int, batch_rows: int) -> list[int]:
-    """The steps after which the networks are judged. The first follows a pass over the rows."""
+    """The steps after which the networks are judged."""
     epoch = max(1.0, row_count / batch_rows)
     growth = max(1.0, row_count / _LONG_TABLE) ** _STEP_GROWTH
     ends = [float(np.clip(_MOST_EPOCHS * epoch, *_STEP_LIMITS)) * growth]
-    while ends[-1] / _STINT_GROWTH >= max(_FIRST_STINT, min(epoch, ends[0] / 8)):
+    while ends[-1] / _STINT_GROWTH >= max(_FIRST_STINT, min(epoch, ends[0] * _LONGEST_FIRST_STINT)):
         ends.append(ends[-1] / _STINT_GROWTH)
     return [int(end) for end in reversed(ends)]
 

@@ -1,6 +1,6 @@
 """The shape of the learned metric's networks, and where their training starts.
 
-The constants were set on the tables of bench/accuracy.py, and checked on others.
+The constants were set by bench/accuracy.py on the tables that docs/accuracy.md names.
 """
 
 from collections.abc import Sequence
@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._base.types import Floats
+from nearvote._base.types import Floats, Indices
 from nearvote._space.features import Feature
+from nearvote._space.learned import Singles
 
 _SLOT = _core.CURVES_PER_SLOT
 _FIRST_KNOT = _core.FIRST_KNOT_SLOT
@@ -37,8 +38,12 @@ _START_IN, _START_BIAS, _START_OUT = 1.2, 0.25, 0.3
 _LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.018, 0.03, 0.04
 _HIDDEN_PENALTY, _OUTPUT_PENALTY = 1.5, 30.0
 _CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.5, 10.0, 1.0
+#: Those of a layer hold for this many inputs. With more, each weight is smaller and moves less.
+_UNIT_FAN_IN = 4
 #: How much more a curve may vary at the trees' cuts than along all the rest of its length.
 _CUT_VARIANCE = 6.0
+#: A feature whose cuts have this share of the best feature's strength gets half of that freedom.
+_WEAK_CUTS = 0.1
 #: The penalty on each unit of a feature's scale, which switches useless features off.
 _SPARSITY = 6.0
 _DROPOUT = 0.1
@@ -51,9 +56,9 @@ class Recipe:
     start_curves: Floats
     slot_shares: Floats
     slot_gains: Floats
-    parameters: NDArray[np.float32]
-    rates: NDArray[np.float32]
-    penalties: NDArray[np.float32]
+    parameters: Singles
+    rates: Singles
+    penalties: Singles
     sparsity: float
     dropout: float
     seed: int
@@ -82,7 +87,7 @@ class Blueprint:
             self.layer_widths,
         )
 
-    def recipes(self, split_gains: NDArray[np.float32]) -> list[Recipe]:
+    def recipes(self, split_gains: Singles) -> list[Recipe]:
         """A recipe for each row of `split_gains`."""
         random = np.random.default_rng(0)
         start_curves = np.concatenate(
@@ -93,44 +98,35 @@ class Blueprint:
                 for feature, count in zip(self.features, self.curve_counts, strict=True)
             ]
         )
-        slot_counts = self.knot_counts + _FIRST_KNOT
-        owners = np.repeat(np.arange(len(slot_counts)), slot_counts)
-        is_knot = (
-            np.arange(len(owners)) - (np.cumsum(slot_counts) - slot_counts)[owners] >= _FIRST_KNOT
-        )
+        owners = np.repeat(np.arange(len(self.features)), self.knot_counts + _FIRST_KNOT)
+        is_knot = np.arange(len(owners)) - np.searchsorted(owners, owners) >= _FIRST_KNOT
         is_rise = is_knot & ~self.is_category[owners]
         shares = np.zeros(len(owners))
         shares[is_knot] = np.concatenate([_among_present(feature) for feature in self.features])
         rates, penalties = self._restraints(is_rise)
-        recipes = []
-        for seed, gains in enumerate(split_gains):
-            # A curve is a random walk whose steps are longer where the trees cut.
-            cuts = np.sqrt(gains)
-            totals = np.bincount(owners, cuts)
-            cuts = cuts / (totals + 0.1 * totals.max() + 1e-30)[owners]
-            slot_gains = np.where(
-                is_rise, np.sqrt(1 / self.knot_counts[owners] + _CUT_VARIANCE * cuts), 1.0
+        return [
+            Recipe(
+                start_curves=start_curves,
+                slot_shares=shares,
+                slot_gains=np.where(is_rise, self._rise_spreads(gains, owners), 1.0),
+                parameters=self._first_parameters(random),
+                rates=rates,
+                penalties=penalties,
+                sparsity=_SPARSITY / self.row_count,
+                dropout=_DROPOUT,
+                seed=seed,
             )
-            parameters = self._first_parameters(random)
-            sparsity = _SPARSITY / self.row_count
-            recipes.append(
-                Recipe(
-                    start_curves,
-                    shares,
-                    slot_gains,
-                    parameters,
-                    rates,
-                    penalties,
-                    sparsity,
-                    _DROPOUT,
-                    seed,
-                )
-            )
-        return recipes
+            for seed, gains in enumerate(split_gains)
+        ]
 
-    def _restraints(
-        self, is_rise: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def _rise_spreads(self, split_gains: Singles, owners: Indices) -> Floats:
+        """A curve departs from its start as a random walk, with longer steps where trees cut."""
+        cuts = np.sqrt(split_gains)
+        totals = np.bincount(owners, cuts)
+        cut_shares = cuts / (totals + (_WEAK_CUTS * totals.max() or 1.0))[owners]
+        return np.sqrt(1 / self.knot_counts[owners] + _CUT_VARIANCE * cut_shares)
+
+    def _restraints(self, is_rise: NDArray[np.bool_]) -> tuple[Singles, Singles]:
         """The rate and the penalty of each parameter."""
         rates, penalties = np.zeros((2, self.architecture.parameter_count), np.float32)
         curves = slice(0, len(is_rise) * _SLOT)
@@ -141,30 +137,27 @@ class Blueprint:
         scales = self.architecture.weight_count
         for block, fan_in, penalty in (
             (slice(hidden, bias), len(self.features), _HIDDEN_PENALTY),
-            (slice(bias, output), 4, 0.0),
+            (slice(bias, output), _UNIT_FAN_IN, 0.0),
             (slice(output, from_units), len(self.features), _OUTPUT_PENALTY),
             (slice(from_units, scales), units, _OUTPUT_PENALTY),
         ):
-            rates[block], penalties[block] = 2 * _LAYER_RATE / np.sqrt(fan_in), penalty * fan_in / 4
+            spread = np.sqrt(_UNIT_FAN_IN / fan_in)
+            rates[block], penalties[block] = _LAYER_RATE * spread, penalty / spread**2
         rates[scales:] = _SCALE_RATE
         penalties[scales : scales + len(self.features)] = _SCALE_PENALTY
         return rates, penalties / np.float32(self.row_count)
 
-    def _first_parameters(self, random: np.random.Generator) -> NDArray[np.float32]:
+    def _first_parameters(self, random: np.random.Generator) -> Singles:
         """The hidden units count for little at first, so the metric starts near a plain one."""
         parameters = np.zeros(self.architecture.parameter_count, np.float32)
         (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
         used, feature_count = int(self.curve_counts.sum()), len(self.features)
-        parameters[hidden : hidden + used * units] = random.standard_normal(
-            used * units, np.float32
-        ) * (_START_IN / np.sqrt(feature_count))
-        parameters[output - units : output] = (
-            random.standard_normal(units, np.float32) * _START_BIAS
-        )
-        from_units = slice(output + inputs * outputs, self.architecture.weight_count)
-        parameters[from_units] = (
-            random.standard_normal(units * outputs) * _START_OUT / np.sqrt(units)
-        )
+        for start, count, spread in (
+            (hidden, used * units, _START_IN / np.sqrt(feature_count)),
+            (output - units, units, _START_BIAS),
+            (output + inputs * outputs, units * outputs, _START_OUT / np.sqrt(units)),
+        ):
+            parameters[start : start + count] = random.standard_normal(count, np.float32) * spread
         is_started = np.repeat(self.is_category, self.curve_counts)
         is_started[np.cumsum(self.curve_counts) - self.curve_counts] = True
         started = np.flatnonzero(is_started)
