@@ -20,7 +20,7 @@ import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.model_selection import GridSearchCV, ShuffleSplit, train_test_split
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -66,7 +66,8 @@ def tuned_neighbors(X: pd.DataFrame, regresses: bool) -> Any:
         remainder=make_pipeline(SimpleImputer(), StandardScaler()),
     )
     model = KNeighborsRegressor() if regresses else KNeighborsClassifier()
-    return make_pipeline(prepare, GridSearchCV(model, GRID, cv=3))
+    splits = ShuffleSplit(5 if len(X) < SMALL_TABLE else 1, test_size=0.2, random_state=0)
+    return make_pipeline(prepare, GridSearchCV(model, GRID, cv=splits))
 
 
 MODELS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {

@@ -2,7 +2,7 @@
 
     python bench/evidence.py --classes FOLDER... --targets FOLDER... --in-time FILE...
 
-The folders hold tables as for accuracy.py. A file after --in-time has its rows in the order of time.
+The folders hold tables as for accuracy.py. A file after --in-time has its rows in time order.
 """
 
 import argparse

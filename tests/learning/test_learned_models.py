@@ -45,11 +45,12 @@ def test_a_missing_cell_is_evidence(rng):
     assert fitted_on_half(X, y)[1] < 0.01
 
 
-def test_many_categories_are_learned_and_identifiers_are_not(rng):
-    shops = rng.integers(300, size=8000)
-    X = pd.DataFrame({"id": [f"r{i}" for i in range(8000)], "shop": shops.astype(str)})
-    X["x"] = rng.normal(size=8000)
-    y = rng.normal(size=300)[shops] + X["x"].to_numpy() + rng.normal(0, 0.3, 8000)
+@pytest.mark.parametrize("count", [1200, 8000])
+def test_many_categories_are_learned_and_identifiers_are_not(rng, count):
+    shops = rng.integers(count // 30, size=count)
+    X = pd.DataFrame({"id": [f"r{i}" for i in range(count)], "shop": shops.astype(str)})
+    X["x"] = rng.normal(size=count)
+    y = rng.normal(size=count)[shops] + X["x"].to_numpy() + rng.normal(0, 0.3, count)
     model, error = fitted_on_half(X, y)
     assert error < 0.42
     assert model.feature_importances_[0] < 0.01
@@ -89,6 +90,21 @@ def test_a_few_cells_with_many_rows_each_stay_apart(rng):
     odds = rng.choice([0.1, 0.9], (5, 5))
     y = (rng.random(8000) < odds[codes[:, 0], codes[:, 1]]).astype(int)
     assert fitted_on_half(pd.DataFrame(codes).astype(str), y)[1] < 0.12
+
+
+def test_a_lookup_table_is_reproduced(rng):
+    codes = rng.integers(40, size=1600)
+    assert fitted_on_half(pd.DataFrame({"code": codes.astype(str)}), codes * 7 % 3)[1] == 0
+
+
+def test_two_groups_are_enough_to_learn_from(rng):
+    X = rng.normal(size=(600, 8))
+    assert fitted_on_half(X, X[:, 0], groups=np.arange(300) % 2)[1] < 0.2
+
+
+def test_one_column_is_found_among_more_columns_than_rows(rng):
+    X = rng.normal(size=(160, 300))
+    assert fitted_on_half(X, (X[:, 7] > 0).astype(int))[1] < 0.1
 
 
 def test_the_plain_metric_is_kept_where_there_is_nothing_to_learn(rng):

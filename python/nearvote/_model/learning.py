@@ -97,6 +97,8 @@ def _training_set(holdout: Holdout, cells: Rows, kinds: Sequence[str]) -> Traini
         groups = np.arange(len(rows))
     elif facts.times is not None and facts.groups is None:
         groups = (holdout.periods[rows] * _PERIODS).astype(np.int64)
+    if np.count_nonzero(np.bincount(groups)) <= 2:  # with one held out, no row would have a voter
+        groups = np.arange(len(rows))
     known = (outcomes, class_count, masses, repeats, groups.astype(np.int32))
     return TrainingSet(cells, kinds, rows, *known)
 

@@ -31,6 +31,9 @@ _CLIP, _RANK_SHARE = 3.0, 0.5
 _HALF_TRUSTED_ROWS = 10
 #: At the start, rows lie about this far from their centre.
 _START_SIZE = 6.0
+#: With more features than rows, each starts at a scale of its gain in the trees, relative to the
+#: mean gain, plus this.
+_LEAST_SCALE = 0.2
 #: The spreads of the first weights into the hidden units, of their biases, and out of them.
 _START_IN, _START_BIAS, _START_OUT = 1.2, 0.25, 0.3
 
@@ -103,13 +106,15 @@ class Blueprint:
         is_rise = is_knot & ~self.is_category[owners]
         shares = np.zeros(len(owners))
         shares[is_knot] = np.concatenate([_among_present(feature) for feature in self.features])
+        # A category of one row could only be learned by heart, so it stays where it starts.
+        may_move = ~is_knot | ((shares * self.row_count).round() > 1)
         rates, penalties = self._restraints(is_rise)
         return [
             Recipe(
                 start_curves=start_curves,
                 slot_shares=shares,
-                slot_gains=np.where(is_rise, self._rise_spreads(gains, owners), 1.0),
-                parameters=self._first_parameters(random),
+                slot_gains=np.where(is_rise, self._rise_spreads(gains, owners), may_move),
+                parameters=self._first_parameters(np.bincount(owners, gains), random),
                 rates=rates,
                 penalties=penalties,
                 sparsity=_SPARSITY / self.row_count,
@@ -147,7 +152,7 @@ class Blueprint:
         penalties[scales : scales + len(self.features)] = _SCALE_PENALTY
         return rates, penalties / np.float32(self.row_count)
 
-    def _first_parameters(self, random: np.random.Generator) -> Singles:
+    def _first_parameters(self, feature_gains: Floats, random: np.random.Generator) -> Singles:
         """The hidden units count for little at first, so the metric starts near a plain one."""
         parameters = np.zeros(self.architecture.parameter_count, np.float32)
         (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
@@ -166,6 +171,11 @@ class Blueprint:
             direct[started] = np.eye(len(started), outputs)
         else:
             direct[started] = random.standard_normal((len(started), outputs)) / np.sqrt(outputs)
+        if feature_count > self.row_count and feature_gains.any():
+            # Training would learn the rows by heart before it found the features that matter.
+            scales = _LEAST_SCALE + feature_gains / feature_gains.mean()
+            scales /= np.sqrt(np.mean(scales**2))
+            parameters[self.architecture.weight_count :][:feature_count] = np.log(scales)
         log_size = np.log(_START_SIZE / np.sqrt(feature_count))
         parameters[self.architecture.weight_count + feature_count] = log_size
         return parameters
