@@ -21,7 +21,7 @@ from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 from nearvote import NeighborIndex, neighbors
 from nearvote import WeightedNeighborsClassifier as Classifier
 from report import show
-from timing import race, seconds
+from timing import THREADS, race, seconds
 from workloads import Workload, shaped, standard, two_gaussians, varied
 
 Suite = Mapping[str, Callable[[], Workload]]
@@ -106,11 +106,11 @@ def radius(_: Suite) -> Rows:
     for n, d, count in [(10**6, 3, 20_000), (10**5, 16, 1000)]:
         work = two_gaussians(n, d, count, 30)
         reach = np.median(NeighborIndex(work.X).query(work.queries[:200], work.k)[0][:, -1])
-        options = {"radius": reach, "n_jobs": -1}
+        options = {"radius": reach, "n_jobs": THREADS}
         peer = NearestNeighbors(algorithm="kd_tree" if d <= 4 else "brute", **options)
         searches = {
             "scikit-learn": peer.fit(work.X).radius_neighbors,
-            "SciPy": partial(cKDTree(work.X).query_ball_point, r=reach, workers=-1),
+            "SciPy": partial(cKDTree(work.X).query_ball_point, r=reach, workers=THREADS),
             "nearvote": neighbors.NearestNeighbors(**options).fit(work.X).radius_neighbors,
         }
         calls = {name: partial(search, work.queries) for name, search in searches.items()}

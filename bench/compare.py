@@ -1,6 +1,6 @@
 """nearvote beside the fastest peer on each workload, in one run.
 
-    python bench/compare.py [--varied] [--tables FOLDER] [--chart FILE] [WORKLOAD ...]
+    python bench/compare.py [--varied] [--tables FOLDER] [--rounds N] [--chart FILE] [WORKLOAD ...]
 
 Exits with 1 if one of nearvote's answers is wrong.
 """
@@ -31,13 +31,13 @@ def is_exact(model: WeightedNeighborsClassifier, work: workloads.Workload) -> bo
     return np.allclose(found, np.sort(table)[:, : work.k], rtol=1e-14, atol=0)
 
 
-def compare(work: workloads.Workload) -> dict[str, object]:
+def compare(work: workloads.Workload, rounds: int) -> dict[str, object]:
     fit = partial(WeightedNeighborsClassifier(work.k, weights="optimal").fit, work.X, work.y)
     model, peers = fit(), front_runners(work)
     calls = {("nearvote", "proba"): partial(model.predict_proba, work.queries)}
     for name, (refit, answer) in {"nearvote": (fit, model.predict), **peers}.items():
         calls |= {(name, "fit"): refit, (name, "predict"): partial(answer, work.queries)}
-    times = pd.Series(race(calls)).unstack()
+    times = pd.Series(race(calls, rounds)).unstack()
     ours, theirs = times.loc["nearvote"], times.drop("nearvote")
     fastest, per_query = theirs["predict"].min(), 1e6 / len(work.queries)
     return {
@@ -71,6 +71,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="WORKLOAD")
     parser.add_argument("--varied", action="store_true", help="use the awkward shapes of data")
     parser.add_argument("--tables", type=Path, help="a folder with the real tables and texts")
+    parser.add_argument("--rounds", type=int, default=3, help="how many times each is timed")
     parser.add_argument("--chart", type=Path, help="an image file to draw")
     arguments = parser.parse_args()
     suite = workloads.varied() if arguments.varied else workloads.standard(arguments.tables)
@@ -79,7 +80,7 @@ def main() -> int:
 
     warnings.simplefilter("ignore")
     names = arguments.names or list(suite)
-    table = pd.DataFrame([compare(suite[name]()) for name in names], names)
+    table = pd.DataFrame([compare(suite[name](), arguments.rounds) for name in names], names)
     wrong = table.index[~table.pop("exact")].tolist()
     show(f"Time per query, and speed over the fastest peer's; {build_info()}", table)
     print(f"Geometric mean of predict: {np.exp(np.log(table['predict']).mean()):.1f}")

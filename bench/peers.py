@@ -1,6 +1,5 @@
 """The libraries that nearvote is compared with, each set up for its best speed."""
 
-import os
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -11,13 +10,11 @@ from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 from sklearn.neighbors import KNeighborsClassifier
 
-from timing import race
+from timing import THREADS, race
 from workloads import Array, Workload
 
 Answer = Callable[[Array], object]
 Fit = Callable[[], Answer]
-
-THREADS = len(os.sched_getaffinity(0))
 
 
 def _entrants(work: Workload) -> dict[str, Fit]:
