@@ -13,7 +13,7 @@ import pytest
 if sys.platform == "linux":
     import resource
 
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs forks, signals or terminals")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 #: Only a hang takes this long.

@@ -4,7 +4,6 @@ import gzip
 import io
 import json
 import os
-import pty
 import re
 import signal
 import subprocess
@@ -21,6 +20,7 @@ import nearvote
 from cli_support import COMMAND, TEST, enter_project, installed, save, succeeds, text_of, with_cell
 from nearvote._base import progress
 from nearvote.cli.tables.decoding import PIECE_BYTES
+from subprocesses import posix_only
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -127,8 +127,9 @@ def test_without_the_extra_it_says_what_to_install():
     assert "pip install 'nearvote[cli]'" in outcome.messages
 
 
+@posix_only
 def test_a_terminal_gets_a_progress_bar():
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     subprocess.run([COMMAND, "predict", "model.nv", "test.csv", "-o", "o.csv"], stderr=terminal)
     shown = b""
     os.set_blocking(screen, False)
@@ -153,9 +154,10 @@ def test_a_reader_that_leaves_early_is_no_error_to_report():
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline() == b"prediction\n"
         process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 128 + signal.SIGPIPE)
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
+@posix_only
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda each: each.name)
 def test_it_streams_and_a_signal_leaves_the_old_output(number):
     save("out.csv", "old")

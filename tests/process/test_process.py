@@ -27,7 +27,7 @@ from nearvote import NeighborIndex, _core
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote._base import runtime, system
 from samples import labelled
-from subprocesses import TIMEOUT, exit_code_in_fork, linux_only, needs_fork, run_isolated
+from subprocesses import TIMEOUT, exit_code_in_fork, linux_only, posix_only, run_isolated
 
 needs_two_threads = pytest.mark.skipif(nearvote.build_info()["threads"] < 2, reason="needs 2 CPUs")
 
@@ -140,12 +140,12 @@ def fork_after_predicting():
         other_thread.submit(predict_and_fork, 1).result()
 
 
-@needs_fork
+@posix_only
 def test_forked_children_fit_and_predict_after_their_parent_did():
     run_isolated(fork_after_predicting)
 
 
-@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=needs_fork)])
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=posix_only)])
 def test_multiprocessing(method):
     model, Q, expected = fitted(n_jobs=2)
     with multiprocessing.get_context(method).Pool(1) as pool:

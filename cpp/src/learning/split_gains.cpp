@@ -93,7 +93,7 @@ class Forest {
     }
     gains_[cut.slot] += cut.gain;
     const bool is_category = architecture_.features()[cut.feature].is_category;
-    // NOLINTNEXTLINE(modernize-use-ranges): Clang 14 cannot compile libstdc++'s subrange.
+    // Clang 14 cannot compile the subrange that the version for ranges returns.
     const auto upper = std::stable_partition(node.begin(), node.end(), [&](std::uint32_t i) {
       const std::uint32_t slot = slots_[i * features_ + cut.feature];
       return is_category ? slot != cut.slot : slot < cut.slot;

@@ -5,9 +5,12 @@ import errno
 import math
 import os
 import signal
+import stat
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 #: The signals that ask a process to end, apart from Ctrl-C.
 ENDING_SIGNALS = [signal.SIGTERM, signal.SIGBREAK if sys.platform == "win32" else signal.SIGHUP]
@@ -23,6 +26,14 @@ def physical_memory() -> int:
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
         return status[1]
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def can_seek(stream: IO[bytes]) -> bool:
+    """On Windows, a pipe's own ``seekable()`` says yes, and seeking in it then loses bytes."""
+    if sys.platform == "win32":
+        with suppress(OSError):  # a stream in memory has no descriptor
+            return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
+    return stream.seekable()
 
 
 def is_closed_pipe(error: Exception) -> bool:

@@ -7,6 +7,7 @@ from contextlib import closing, nullcontext
 import pyarrow as pa
 
 from nearvote._base.spelling import quoted
+from nearvote._base.system import can_seek
 from nearvote._model.model import Model
 from nearvote.cli.answers import Answers
 from nearvote.cli.background import one_behind
@@ -27,7 +28,7 @@ def run(options: Namespace, model: Model) -> None:
                 if count > 1:
                     raise ValueError(f"the output would have two columns called {quoted(name)}.")
             batches = queries.batches(len(answers.fields), shows_progress=not output.isatty())
-            overlaps = output.seekable() and options.threads != 1
+            overlaps = can_seek(output) and options.threads != 1
             with (
                 open_writer(output, form, pa.schema(fields)) as write_now,
                 one_behind(write_now) if overlaps else nullcontext(write_now) as write,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from nearvote._base.atomic import replacing
+from nearvote._base.system import can_seek
 from nearvote._model.model import Model
 from nearvote._storage.file import read_model
 
@@ -35,14 +36,14 @@ def spooled(stream: Any) -> Iterator[Any]:
 def load_model(path: str, builds_index: bool = True) -> Model:
     with (
         open_input(path) as stream,
-        nullcontext(stream) if stream.seekable() else spooled(stream) as file,
+        nullcontext(stream) if can_seek(stream) else spooled(stream) as file,
     ):
         return read_model(file, name_of(path), builds_index=builds_index)
 
 
 def size_of(stream: IO[bytes]) -> int | None:
     """None for a pipe."""
-    return os.fstat(stream.fileno()).st_size if stream.seekable() else None
+    return os.fstat(stream.fileno()).st_size if can_seek(stream) else None
 
 
 def open_output(path: str, inputs: Sequence[str]) -> AbstractContextManager[Any]:

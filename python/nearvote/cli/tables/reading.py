@@ -11,6 +11,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from nearvote._base.runtime import thread_count
+from nearvote._base.system import can_seek
 from nearvote.cli.streams import name_of, open_input, size_of, spooled
 from nearvote.cli.tables.columnar import ArrowTable, NumpyTable, ParquetFolder, ParquetTable
 from nearvote.cli.tables.decoding import text_pieces
@@ -69,7 +70,7 @@ def _file_table(options: Namespace, expected: Expectation, stack: ExitStack) -> 
         )
     if form == "arrow stream":
         return ArrowTable(name, stream, is_stream=True)
-    if not stream.seekable():
+    if not can_seek(stream):
         stream = stack.enter_context(spooled(stream))
     if form == "workbook":
         return sheet_table(name, stream, options.sheet, expected, options.decimal)
@@ -82,7 +83,7 @@ def _identified(stream: IO[bytes]) -> tuple[str, IO[bytes]]:
     """The stream's format, and a stream of the same bytes to read in its place."""
     start = stream.read(_SIGNATURE_BYTES)
     form = next((form for form, mark in _SIGNATURES.items() if re.match(mark, start)), "text")
-    if not stream.seekable():
+    if not can_seek(stream):
         return form, io.BufferedReader(_Resumed(start, stream))
     stream.seek(-len(start), io.SEEK_CUR)
     return form, stream
