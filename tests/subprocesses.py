@@ -13,7 +13,7 @@ import pytest
 if sys.platform == "linux":
     import resource
 
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs forks, signals or terminals")
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs a POSIX system")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 #: Only a hang takes this long.

@@ -73,6 +73,7 @@ def test_tables_and_models_pass_through_pipes():
     assert pd.read_parquet(io.BytesIO(answer.data)).to_numpy().tolist() == expected.rows[1:]
 
 
+@posix_only
 def test_an_ascii_locale_changes_no_data():
     plain = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     line = "predict model.nv test.csv --keep city"

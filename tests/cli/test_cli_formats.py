@@ -103,7 +103,8 @@ def test_a_partition_is_a_column():
 def test_a_bad_cell_is_named_by_its_part():
     as_parts(TEST, "parts")
     frame_of(TEST[:4]).assign(income=[1, np.inf, 3]).to_parquet("parts/part.10.parquet")
-    assert "parts/part.10.parquet, row 2, column 'income'" in refusal("predict model.nv parts -o o")
+    part = Path("parts/part.10.parquet")
+    assert f"{part}, row 2, column 'income'" in refusal("predict model.nv parts -o o")
 
 
 @pytest.mark.parametrize(

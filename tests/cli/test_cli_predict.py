@@ -16,6 +16,7 @@ from cli_support import TEST, enter_project, refusal, save, succeeds, with_cell,
 from nearvote.cli import queries
 from nearvote.cli.tables import columnar
 from samples import labelled
+from subprocesses import posix_only
 
 X, Y, Q = labelled("normal", 80, 3)
 
@@ -96,7 +97,7 @@ def test_control_characters_do_not_reach_the_terminal():
     ("flags", "cause"),
     [
         ("-o test.csv", "would replace the input test.csv"),
-        ("-o link.csv", "would replace the input test.csv"),
+        pytest.param("-o link.csv", "would replace the input test.csv", marks=posix_only),
         ("-o model.nv --format csv", "would replace the input model.nv"),
         ("-o out.xlsx", "not a format"),
         ("-o nowhere/out.csv", "nowhere/out.csv: No such file"),
@@ -104,7 +105,8 @@ def test_control_characters_do_not_reach_the_terminal():
     ],
 )
 def test_a_refusal_changes_no_file(flags, cause):
-    Path("link.csv").symlink_to("test.csv")
+    if "link.csv" in flags:
+        Path("link.csv").symlink_to("test.csv")
     save("out.csv", "old")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cause in refusal(f"predict model.nv test.csv {flags}")

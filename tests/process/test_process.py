@@ -256,10 +256,11 @@ def test_cpu_quota(tmp_path, groups, files, expected):
 
 def print_threads_that_worked():
     """Those that took a share of the CPU time of a long search."""
-    X = np.random.default_rng(0).random((3000, 30))
-    index = NeighborIndex(X, algorithm="brute", p=3, n_jobs=2)
+    X, Q = np.random.default_rng(0).random((2, 10_000, 30))
+    index = NeighborIndex(X, algorithm="brute", n_jobs=2)
     process, caller = time.process_time(), time.thread_time()
-    index.query(X[:600])
+    while time.process_time() - process < 0.5:  # Windows counts in steps of 16 ms
+        index.query(Q, 10)
     process, caller = time.process_time() - process, time.thread_time() - caller
     print(1 + (process - caller > process / 10))
 

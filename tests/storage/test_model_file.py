@@ -18,6 +18,7 @@ from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote import WeightedNeighborsRegressor as Regressor
 from nearvote.weights import Bagged, Geometric, HigherOrder, Optimal, Uniform
 from samples import labelled
+from subprocesses import posix_only
 
 X, Y, Q = labelled("rounded", 120, 3)
 
@@ -209,6 +210,7 @@ def test_a_failed_save_leaves_the_old_file_and_nothing_else(path, monkeypatch, f
     assert [(file.name, file.read_text()) for file in path.parent.iterdir()] == [(path.name, "old")]
 
 
+@posix_only
 def test_saving_keeps_links_and_permissions(path):
     path.touch(0o600)
     link = path.with_name("link.nv")

@@ -2,6 +2,7 @@
 
 import ctypes
 import errno
+import io
 import math
 import os
 import signal
@@ -34,6 +35,14 @@ def can_seek(stream: IO[bytes]) -> bool:
         with suppress(OSError):  # a stream in memory has no descriptor
             return stat.S_ISREG(os.fstat(stream.fileno()).st_mode)
     return stream.seekable()
+
+
+def print_in_utf8_on_windows() -> None:
+    """Redirected text would be in a code page there, which lacks most of the world's letters."""
+    if sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def is_closed_pipe(error: Exception) -> bool:

@@ -16,7 +16,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
 
-from nearvote._base.system import ENDING_SIGNALS, SIGPIPE, is_closed_pipe
+from nearvote._base.system import ENDING_SIGNALS, SIGPIPE, is_closed_pipe, print_in_utf8_on_windows
 from nearvote.cli.arguments import make_parser
 from nearvote.cli.background import Job
 from nearvote.cli.messages import tell
@@ -34,6 +34,7 @@ _SIGNALLED = 128
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs the command, and returns its exit code."""
+    print_in_utf8_on_windows()
     options = make_parser().parse_args(argv)
     if options.command != "info" and (missing := [name for name in _EXTRA if not find_spec(name)]):
         tell(f"error: this needs {' and '.join(missing)}. Run: pip install 'nearvote[cli]'")
