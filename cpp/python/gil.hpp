@@ -5,6 +5,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include <atomic>
 #include <chrono>
 #include <exception>
 #include <thread>
@@ -55,10 +56,39 @@ decltype(auto) without_gil(Function function) {
   return function();
 }
 
+// A monitor's visit is the time for which it asks for or holds the GIL, while other threads work on
+// data in its thread's stack. On Windows and macOS, Python frees the stack of a daemon thread that
+// it ends, with no unwinding. So the visits must stop before the shutdown begins.
+class MonitorVisit {
+ public:
+  MonitorVisit() { ++visits; }
+  MonitorVisit(const MonitorVisit&) = delete;
+  MonitorVisit& operator=(const MonitorVisit&) = delete;
+  ~MonitorVisit() { --visits; }
+
+  // Asked during a visit, so that forbid() either sees the visit or is seen by it.
+  static bool is_allowed() { return !forbidden; }
+
+  // For atexit. The wait is bounded, because a forked child may count a thread that it lacks.
+  static void forbid() {
+    constexpr std::chrono::seconds kLongestWait{1};
+    forbidden = true;
+    const GilReleased released;
+    const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+    while (visits > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+  }
+
+ private:
+  static inline std::atomic<int> visits = 0;
+  static inline std::atomic<bool> forbidden = false;
+};
+
 // For work inside without_gil(). Answers Ctrl-C, and tells `progress` the share done unless it is
 // None. The caller keeps `progress` alive.
 inline Execution interruptible(std::size_t threads, py::handle progress = {}) {
   return {threads, [progress](double share) {
+            const MonitorVisit visit;
+            if (!MonitorVisit::is_allowed()) return;
             const GilRetaken gil;
             if (PyErr_CheckSignals() != 0) throw py::error_already_set();
             if (progress && !progress.is_none()) progress(share);

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "arrays.hpp"
+#include "gil.hpp"
 #include "nearvote/arithmetic.hpp"
 #include "nearvote/simd_level.hpp"
 #include "query_argument.hpp"
@@ -28,6 +29,8 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   module.doc() = "The compiled core of nearvote. Private: it only converts and calls.";
   module.attr("MAX_ROWS") = nearvote::kMaxRows;
   module.attr("MAX_COLUMNS") = nearvote::kMaxColumns;
+  pybind11::module_::import("atexit").attr("register")(
+      pybind11::cpp_function(&nearvote::python::MonitorVisit::forbid));
   module.def("available_threads", &nearvote::available_threads);
   module.def("built_with_openmp", &nearvote::built_with_openmp);
   module.def("best_simd_level", [] { return nearvote::name_of(nearvote::best_simd_level()); });
