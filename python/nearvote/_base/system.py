@@ -13,8 +13,11 @@ from functools import cache
 from pathlib import Path
 from typing import IO
 
-#: The signals that ask a process to end, apart from Ctrl-C.
-ENDING_SIGNALS = [signal.SIGTERM, signal.SIGBREAK if sys.platform == "win32" else signal.SIGHUP]
+# The signals that ask a process to end, apart from Ctrl-C.
+if sys.platform == "win32":
+    ENDING_SIGNALS = [signal.SIGTERM, signal.SIGBREAK]
+else:
+    ENDING_SIGNALS = [signal.SIGTERM, signal.SIGHUP]
 #: The number of the signal for a closed pipe. Windows has none, and gets the same exit code.
 SIGPIPE = 13
 
