@@ -18,7 +18,7 @@ from scipy.spatial import cKDTree
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
 
-from nearvote import NeighborIndex, neighbors
+from nearvote import NeighborIndex, _core, neighbors
 from nearvote import WeightedNeighborsClassifier as Classifier
 from report import show
 from timing import THREADS, race, seconds
@@ -28,6 +28,8 @@ Suite = Mapping[str, Callable[[], Workload]]
 Rows = Iterator[tuple[str, dict[str, Any]]]
 
 SPREAD = ["3d-k15", "3d-k1000", "8d-k100", "16d-k30", "128d-k30"]
+#: Two VNNI instructions of 64 products in each cycle, on a core of 3.3 GHz.
+BYTE_PRODUCTS_PER_MICROSECOND = 2 * 64 * 3300
 
 
 def ours(work: Workload, **options: Any) -> Classifier:
@@ -48,6 +50,21 @@ def microseconds(work: Workload, models: Mapping[str, Any], budget: float = 1) -
 def with_ratio(times: dict[str, float]) -> dict[str, float]:
     first, second = times.values()
     return times | {"Ratio": first / second}
+
+
+def limit(suite: Suite) -> Rows:
+    """The time of the byte products alone at the machine's peak rate, µs per query"""
+    for name in ["16d-k30", "128d-k30", "fashion", "packages-384d", "banking-384d"]:
+        if name not in suite:
+            continue
+        work = suite[name]()
+        (n, d), options = work.X.shape, (_core.DistanceForm.plain, _core.Algorithm.auto, work.k)
+        axes = _core.Index(work.X, 2, None, *options, THREADS).axis_count()
+        width = min(axes + 1, d) if axes else d
+        per_column = n / (THREADS * BYTE_PRODUCTS_PER_MICROSECOND)
+        row = {"Columns scanned": width, "All columns": per_column * d}
+        row |= {"Those scanned": per_column * width} | microseconds(work, {"Measured": ours(work)})
+        yield name, row | {"Share": f"{row['Those scanned'] / row['Measured']:.0%}"}
 
 
 def threads(suite: Suite) -> Rows:
@@ -204,7 +221,7 @@ def defaults(suite: Suite) -> Rows:
 
 
 ASPECTS = [
-    *(threads, small_batches, metrics, cosine, radius, learned_shapes, bagged, automatic),
+    *(limit, threads, small_batches, metrics, cosine, radius, learned_shapes, bagged, automatic),
     *(duplicates, size, query_memory, defaults),
 ]
 
