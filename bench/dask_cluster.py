@@ -5,7 +5,7 @@ import logging
 import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from nearvote import WeightedNeighborsClassifier, build_info
 from nearvote.dask import ShardedClassifier
 from nearvote.dask.sharded.router import Router
 from nearvote.dask.sharded.shard import Queries, Search
-from timing import race, seconds
+from timing import race
 from workloads import Array, two_gaussians
 
 CORES = int(build_info()["threads"])
@@ -32,12 +32,14 @@ QUERY_PARTITIONS = 32
 
 FEATURES, K, ROWS, SHARDS = 4, 30, 8_000_000, 16
 #: Training rows, features, queries and k, for the sharded search. Boxes prune only the first.
-SEARCHES = [(ROWS, FEATURES, 10**6, K), (400_000, 64, 20_000, K), (400_000, 64, 4000, 1000)]
-SHARD_COUNTS = [4, 8, 16, 32, 64]
+SEARCHES = [(ROWS, FEATURES, 10**6, K), (400_000, 64, 8000, K), (400_000, 64, 2000, 1000)]
+SHARD_COUNTS = [4, 16, 64]
 #: The training set that is larger than any worker.
 WORKERS, WORKER_MEMORY, LARGE_SHARDS, SHARD_ROWS = 8, 900 * 10**6, 40, 10**6
 #: The cluster of the estimate, and its queries: a partition for each core, of a million each.
 BIG_SHARDS, BIG_WORKERS, BIG_CORES, BIG_QUERIES = 1000, 100, 400, 4 * 10**8
+
+COMPARED = ["CPU, one process", "CPU, cluster", "Ratio", "Ratio of elapsed times"]
 
 
 @contextmanager
@@ -107,8 +109,30 @@ def worker_seconds(client: Client) -> float:
     return sum(client.run(time.process_time).values())
 
 
-def timed(one: float, many: float) -> list[str]:
-    return [f"{one:.2f} s", f"{many:.2f} s", f"{many / one:.2f}"]
+def cpu_seconds(client: Client, work: Callable[[], object]) -> tuple[float, float]:
+    """Of the workers; and of this process, which holds the client and the scheduler."""
+    workers, own = worker_seconds(client), time.process_time()
+    work()
+    return worker_seconds(client) - workers, time.process_time() - own
+
+
+def compared(
+    client: Client, one: Callable[[], object], many: Callable[[], object], rounds: int
+) -> list[str]:
+    """The CPU times of one process and the cluster, their ratio, and that of the elapsed times."""
+    cpu: list[list[float]] = [[], []]
+    calls = {
+        0: lambda: cpu[0].append(cpu_seconds(client, one)[1]),
+        1: lambda: cpu[1].append(sum(cpu_seconds(client, many))),
+    }
+    elapsed = race(calls, rounds)
+    alone, spread = map(min, cpu)
+    return [
+        f"{alone:.1f} s",
+        f"{spread:.1f} s",
+        f"{spread / alone:.1f}",
+        f"{elapsed[1] / elapsed[0]:.1f}",
+    ]
 
 
 def race_replicated(client: Client, n: int, d: int, count: int, k: int) -> list[object]:
@@ -118,17 +142,19 @@ def race_replicated(client: Client, n: int, d: int, count: int, k: int) -> list[
     found = nearvote.dask.predict(model, queries.blocks[0]).compute()
     np.testing.assert_array_equal(found, model.predict(work.queries[: len(found)]))
     # Each round drops its result, so the next sends the model and builds its index again.
-    calls = {
-        "process": lambda: model.predict(work.queries),
-        "dask": lambda: wait(nearvote.dask.predict(model, queries).persist()),
-    }
-    return [f"{n:,} x {d}", k, f"{count:,}", *timed(*race(calls, rounds=2).values())]
+    times = compared(
+        client,
+        lambda: model.predict(work.queries),
+        lambda: wait(nearvote.dask.predict(model, queries).persist()),
+        rounds=2,
+    )
+    return [f"{n:,} x {d}", k, f"{count:,}", *times]
 
 
 def many_queries() -> None:
     with local_cluster(CORES) as client:
         rows = [race_replicated(client, *each) for each in MANY_QUERIES]
-    print_table(["Training rows", "k", "Queries", "One process", "Dask", "Ratio"], rows)
+    print_table(["Training rows", "k", "Queries", *COMPARED], rows)
 
 
 def race_sharded(client: Client, n: int, d: int, count: int, k: int) -> list[object]:
@@ -137,35 +163,32 @@ def race_sharded(client: Client, n: int, d: int, count: int, k: int) -> list[obj
     model = ShardedClassifier(classifier(k)).fit(*examples(on_workers(client, table, SHARDS)))
     queries = on_workers(client, asked, 2 * CORES)
     np.testing.assert_array_equal(model.predict(queries).compute(), single.predict(asked))
-    calls = {
-        "process": lambda: single.predict(asked),
-        "dask": lambda: model.predict(queries).compute(),
-    }
-    return [f"{n:,} x {d}", k, f"{count:,}", *timed(*race(calls, rounds=2).values())]
+    times = compared(
+        client, lambda: single.predict(asked), model.predict(queries).compute, rounds=2
+    )
+    return [f"{n:,} x {d}", k, f"{count:,}", *times]
 
 
 def search() -> None:
     with local_cluster(CORES) as client:
         rows = [race_sharded(client, *each) for each in SEARCHES]
-    print_table(["Training rows", "k", "Queries", "One process", "Sharded", "Ratio"], rows)
+    print_table(["Training rows", "k", "Queries", *COMPARED], rows)
 
 
-def race_tuning(client: Client, table: Array, order: str, metric: str) -> list[object]:
+def race_tuning(client: Client, table: Array, order: str) -> list[object]:
     rows = table[table[:, 0].argsort()] if order == "sorted" else table
-    single, held = WeightedNeighborsClassifier(metric=metric), on_workers(client, rows, SHARDS)
+    single, held = WeightedNeighborsClassifier(), on_workers(client, rows, SHARDS)
     model, X, y = ShardedClassifier(single), *map(np.ascontiguousarray, examples(rows))
-    times = timed(seconds(lambda: single.fit(X, y)), seconds(lambda: model.fit(*examples(held))))
+    times = compared(client, lambda: single.fit(X, y), lambda: model.fit(*examples(held)), rounds=1)
     chosen = (f"{each.metric_}, k = {each.n_neighbors_}" for each in (single, model))
-    return [order, f'`"{metric}"`', *times, *chosen]
+    return [order, *times, *chosen]
 
 
 def tuning() -> None:
     table = labelled_rows(0, ROWS)
-    cases = [(order, metric) for metric in ("auto", "euclidean") for order in ("random", "sorted")]
     with local_cluster(CORES) as client:
-        rows = [race_tuning(client, table, *case) for case in cases]
-    header = ["Rows", "`metric`", "One process", "Sharded", "Ratio"]
-    print_table([*header, "One process chooses", "Sharded chooses"], rows)
+        rows = [race_tuning(client, table, order) for order in ("random", "sorted")]
+    print_table(["Rows", *COMPARED, "One process chooses", "Sharded chooses"], rows)
 
 
 def shards_per_query(router: Router, queries: Array) -> float:
@@ -222,13 +245,6 @@ def memory() -> None:
             [f"Of {len(queries):,} labels, those unlike one process's", np.sum(found != expected)],
         ],
     )
-
-
-def cpu_seconds(client: Client, work: Any) -> tuple[float, float]:
-    """Of the workers; and of this process, which holds the client and the scheduler."""
-    workers, own = worker_seconds(client), time.process_time()
-    work()
-    return worker_seconds(client) - workers, time.process_time() - own
 
 
 def estimate() -> None:

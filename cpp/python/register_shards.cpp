@@ -22,7 +22,9 @@ Shortlists of_source(Object<Source> source, std::size_t ranks, const Array<std::
 
 template <class T>
 Buffer<T> to_buffer(std::span<const T> values) {
-  return {values.begin(), values.end()};
+  Buffer<T> buffer(values.size());
+  std::ranges::copy(values, buffer.begin());
+  return buffer;
 }
 
 Shortlists from_arrays(std::size_t class_count, std::size_t target_count,
@@ -36,7 +38,7 @@ Shortlists from_arrays(std::size_t class_count, std::size_t target_count,
       .shares_ties = !priorities,
       .places = to_buffer(view(places)),
       .distances = to_buffer(view(distances)),
-      .masses = masses ? to_buffer(view(masses)) : Buffer<double>(view(distances).size(), 1.0),
+      .masses = to_buffer(view(masses)),
       .priorities = to_buffer(view(priorities)),
       .outcomes = {class_count > 0 ? Task::of_classes(class_count) : Task::of_targets(target_count),
                    to_buffer(view(labels)), to_buffer(view(targets)), to_buffer(view(variances))}};
@@ -58,8 +60,9 @@ py::object unless_all(double usual, const Buffer<double>& values) {
 template <class T>
 py::object narrowed(const Buffer<T>& values) {
   const T greatest = values.empty() ? 0 : std::ranges::max(values);
-  return to_array(values).attr("astype")(
-      py::module_::import("numpy").attr("min_scalar_type")(greatest));
+  // With an owner, the array is a view and not a copy. It lives only until astype has read it.
+  const py::array_t<T> borrowed(std::ssize(values), values.data(), py::none());
+  return borrowed.attr("astype")(py::module_::import("numpy").attr("min_scalar_type")(greatest));
 }
 
 // The arguments of from_arrays. They cross the network, so they are as small as is lossless.
@@ -78,10 +81,10 @@ py::tuple to_arrays(const Shortlists& lists) {
                         unless_all(0, outcomes.variances));
 }
 
-py::array reaches(Object<Shortlists> self, double mass) {
+py::tuple reaches(Object<Shortlists> self, double mass) {
   const Output<double> out({live(self).size()});
   without_gil([&] { self->reaches(mass, out.values); });
-  return out.array;
+  return py::make_tuple(to_array(self->columns().places), out.array);
 }
 
 Shortlists merge(const std::vector<std::shared_ptr<Shortlists>>& parts, std::size_t size,

@@ -82,6 +82,15 @@ def test_no_box_hides_a_tie_under_any_metric(metric, kind):
     np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("kind", ["normal", "lattice"])
+@pytest.mark.parametrize("k", [3, 150])
+def test_a_search_that_stops_at_its_limit_misses_nothing(algorithm, kind, k):
+    X, y, Q = labelled(kind, 4000, 40, queries=20)
+    cluster = Cluster(Classifier(1, weights="uniform", algorithm=algorithm).fit(X, y), 6)
+    found = cluster.near(Q, k).probabilities(_core.Rule(np.ones(k), 0), None)
+    np.testing.assert_allclose(found, oracle.class_scores(X, y, Q, np.ones(k)), atol=1e-12)
+
+
 def test_merged_targets_keep_their_mean_and_spread():
     X, _, Q = labelled("lattice", 500, 2)
     y = np.random.default_rng(0).normal(1e6, 1, (500, 2))

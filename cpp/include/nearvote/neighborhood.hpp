@@ -67,6 +67,8 @@ struct Request {
   std::optional<std::span<const std::size_t>> only = {};  // these queries alone
   Landslide landslide = {};
   bool rows = false;  // the consumer will ask for the rows behind the voters
+  // By query, or empty. The consumer ignores the voters beyond them, so they may be left out.
+  std::span<const double> ceilings = {};
 };
 
 // Each thread makes one consumer, and calls it with a query's number and neighbourhood.

@@ -37,6 +37,9 @@ struct Demand {
   std::span<const double> radii = {};  // one for all queries, or one by query number
   bool takes_remainder = false;        // whether a ranking may end in a Remainder
   const Watch* watch = nullptr;        // for the dense index alone
+  // By query number, or empty. A search by count or mass may stop short at its query's ceiling:
+  // the ranking is then right through that reported distance, and means nothing beyond it.
+  std::span<const double> ceilings = {};
 
   bool has_radius() const { return !radii.empty(); }
   double radius(std::size_t query) const { return radii[radii.size() == 1 ? 0 : query]; }

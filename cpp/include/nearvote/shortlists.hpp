@@ -30,7 +30,7 @@ class Shortlists {
     Buffer<std::uint32_t> places = {};  // by list: its query's place in the batch
     Buffer<std::size_t> starts = {0};   // list i has the entries from starts[i] to starts[i + 1]
     Buffer<double> distances = {};
-    Buffer<double> masses = {};
+    Buffer<double> masses = {};                 // empty: all 1
     Buffer<double> priorities = {};             // empty where ties are shared
     Outcomes outcomes = {Task::of_classes(0)};  // by entry; every target has its variance
   };
@@ -40,6 +40,9 @@ class Shortlists {
 
   const Columns& columns() const { return columns_; }
   std::size_t size() const { return columns_.places.size(); }
+  double mass(std::size_t entry) const {
+    return columns_.masses.empty() ? 1.0 : columns_.masses[entry];
+  }
   Position position(std::size_t entry) const {
     return {columns_.distances[entry], columns_.shares_ties ? 0 : columns_.priorities[entry]};
   }

@@ -99,6 +99,7 @@ class RevisedIndex::Round {
     }
     if (rows.empty()) return false;
     demand.radii = radii;
+    demand.ceilings = {};
     runs_out_ = demand.count >= part.point_count();
     part.search(*queries_, rows, demand, make_sink, *execution_);
     return true;

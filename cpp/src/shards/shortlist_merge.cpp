@@ -1,7 +1,6 @@
 // From the shortlists of several shards to the neighbourhoods that one index would give.
 
 #include <algorithm>
-#include <functional>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -63,31 +62,50 @@ class Merger {
     }
     heap_.assign(lists.begin(), lists.end());
     for (Cursor& cursor : heap_) cursor.position = cursor.part->position(cursor.entry);
-    std::ranges::make_heap(heap_, std::greater(), &Cursor::position);
+    std::ranges::sort(heap_, {}, &Cursor::position);
     const bool shares_ties = writer.columns().shares_ties;
     for (double covered = 0; !heap_.empty() && covered < ranks_;) {
       const Position position = heap_.front().position;
-      members_.clear();
-      do {
-        covered += members_.emplace_back(take_nearest()).mass;
-      } while (shares_ties && !heap_.empty() && heap_.front().position == position);
+      const ShortlistWriter::Member nearest = take_nearest();
+      const auto is_tied = [&] {
+        return shares_ties && !heap_.empty() && heap_.front().position == position;
+      };
+      covered += nearest.mass;
+      if (!is_tied()) {
+        writer.add_one(position, nearest);
+        continue;
+      }
+      members_.assign(1, nearest);
+      while (is_tied()) covered += members_.emplace_back(take_nearest()).mass;
       writer.add_group(position, members_);
     }
   }
 
  private:
   ShortlistWriter::Member take_nearest() {
-    std::ranges::pop_heap(heap_, std::greater(), &Cursor::position);
-    Cursor& cursor = heap_.back();
-    const Shortlists::Columns& columns = cursor.part->columns();
+    Cursor cursor = heap_.front();
+    const Shortlists& part = *cursor.part;
     const std::size_t entry = cursor.entry++;
     if (cursor.entry == cursor.end) {
+      cursor = heap_.back();
       heap_.pop_back();
     } else {
       cursor.position = cursor.part->position(cursor.entry);
-      std::ranges::push_heap(heap_, std::greater(), &Cursor::position);
     }
-    return {&columns.outcomes, entry, columns.masses[entry]};
+    if (!heap_.empty()) replace_front(cursor);
+    return {&part.columns().outcomes, entry, part.mass(entry)};
+  }
+
+  // One pass down the heap, where the standard library would take two. The front often stays.
+  void replace_front(const Cursor& cursor) {
+    std::size_t place = 0;
+    for (std::size_t child = 1; child < heap_.size(); child = 2 * place + 1) {
+      if (child + 1 < heap_.size() && heap_[child + 1].position < heap_[child].position) ++child;
+      if (!(heap_[child].position < cursor.position)) break;
+      heap_[place] = heap_[child];
+      place = child;
+    }
+    heap_[place] = cursor;
   }
 
   double ranks_;
@@ -134,29 +152,42 @@ ShortlistSource::ShortlistSource(const Shortlists& lists, std::size_t first, std
 
 void ShortlistSource::visit(const Request& request, const ConsumerFactory& make_consumer) const {
   const Shortlists::Columns& columns = lists_->columns();
+  const double* masses = columns.masses.empty() ? nullptr : columns.masses.data();
+  const bool shares_ties = columns.shares_ties;
+  const auto ranks = static_cast<double>(request.ranks);
   const Consumer consume = make_consumer();
   std::vector<std::uint32_t> voters;
   std::vector<std::uint8_t> tied;
-  std::vector<double> distances;
+  std::vector<double> reported;
   for (std::size_t place = 0; place < (request.only ? request.only->size() : count_); ++place) {
     const std::size_t query = request.only ? (*request.only)[place] : place;
     require(query < count_, "A requested query is not in the batch.");
     const std::size_t begin = columns.starts[first_ + query];
-    voters.clear();
-    tied.clear();
-    distances.clear();
-    double covered = 0;
-    for (std::size_t i = begin; i < columns.starts[first_ + query + 1]; ++i) {
-      const bool is_tied =
-          columns.shares_ties && i > begin && columns.distances[i] == columns.distances[i - 1];
-      if (!is_tied && covered >= static_cast<double>(request.ranks)) break;
-      covered += columns.masses[i];
-      voters.push_back(static_cast<std::uint32_t>(i));
-      tied.push_back(is_tied ? 1 : 0);
-      if (request.distances) distances.push_back(in_form(columns.distances[i], form_));
+    const std::size_t listed = columns.starts[first_ + query + 1] - begin;
+    if (listed > voters.size()) {
+      voters.resize(listed);
+      tied.resize(listed);
+      reported.resize(listed);
     }
-    consume(query, {voters, columns.masses.data() + begin, tied.data(),
-                    request.distances ? distances.data() : nullptr});
+    const double* distances = columns.distances.data() + begin;
+    std::size_t size = 0;
+    bool has_ties = false;
+    for (double covered = 0; size < listed; ++size) {
+      const bool is_tied = shares_ties && size > 0 && distances[size] == distances[size - 1];
+      if (!is_tied && covered >= ranks) break;
+      covered += masses ? masses[begin + size] : 1.0;
+      tied[size] = is_tied ? 1 : 0;
+      has_ties = has_ties || is_tied;
+    }
+    std::iota(voters.data(), voters.data() + size, static_cast<std::uint32_t>(begin));
+    if (request.distances && form_ != DistanceForm::plain) {
+      for (std::size_t i = 0; i < size; ++i) reported[i] = in_form(distances[i], form_);
+      distances = reported.data();
+    }
+    consume(query, {{voters.data(), size},
+                    masses ? masses + begin : nullptr,
+                    has_ties ? tied.data() : nullptr,
+                    request.distances ? distances : nullptr});
   }
 }
 

@@ -32,7 +32,6 @@ class ShortlistWriter {
   ShortlistWriter(bool shares_ties, const Outcomes& like, std::size_t expected_entries)
       : out_{.shares_ties = shares_ties, .outcomes = {like.task}} {
     out_.distances.reserve(expected_entries);
-    out_.masses.reserve(expected_entries);
     out_.priorities.reserve(shares_ties ? 0 : expected_entries);
     out_.outcomes.labels.reserve(like.task.labels_per_row() * expected_entries);
     out_.outcomes.targets.reserve(like.task.targets_per_row() * expected_entries);
@@ -40,6 +39,8 @@ class ShortlistWriter {
   }
 
   const Shortlists::Columns& columns() const { return out_; }
+
+  void add_one(Position position, const Member& member) { add_entry(position, {&member, 1}); }
 
   // Members that share their ranks. Reorders them.
   void add_group(Position position, std::span<Member> members) {
@@ -54,12 +55,30 @@ class ShortlistWriter {
     }
   }
 
+  // The first voters of a neighbourhood in which none is tied or has a priority.
+  void add_untied(const Neighborhood& near, std::size_t count, const Outcomes& outcomes) {
+    const auto gather = [&](auto& column, const auto& source, std::size_t width) {
+      auto* out = extend(column, count * width);
+      for (std::size_t j = 0; j < width; ++j) {
+        for (std::size_t i = 0; i < count; ++i) {
+          out[i * width + j] = source.empty() ? 0 : source[near.voters[i] * width + j];
+        }
+      }
+    };
+    add_masses(near.masses, count);
+    std::copy_n(near.distances, count, extend(out_.distances, count));
+    gather(out_.outcomes.labels, outcomes.labels, outcomes.task.labels_per_row());
+    gather(out_.outcomes.targets, outcomes.targets, outcomes.task.targets_per_row());
+    gather(out_.outcomes.variances, outcomes.variances, outcomes.task.targets_per_row());
+  }
+
   void copy_entries(const Shortlists::Columns& from, std::size_t begin, std::size_t end) {
     const auto copy = [&](auto& column, const auto& source, std::size_t width) {
-      column.insert(column.end(), source.data() + begin * width, source.data() + end * width);
+      const std::size_t count = (end - begin) * width;
+      std::copy_n(source.data() + begin * width, count, extend(column, count));
     };
+    add_masses(from.masses.empty() ? nullptr : from.masses.data() + begin, end - begin);
     copy(out_.distances, from.distances, 1);
-    copy(out_.masses, from.masses, 1);
     copy(out_.priorities, from.priorities, out_.shares_ties ? 0 : 1);
     copy(out_.outcomes.labels, from.outcomes.labels, out_.outcomes.task.labels_per_row());
     copy(out_.outcomes.targets, from.outcomes.targets, out_.outcomes.task.targets_per_row());
@@ -77,11 +96,30 @@ class ShortlistWriter {
   Shortlists finish() && { return Shortlists(std::move(out_)); }
 
  private:
-  void add_entry(Position position, std::span<const Member> members) {
+  // Returns the new room, which is unset.
+  template <class T>
+  static T* extend(Buffer<T>& column, std::size_t more) {
+    column.resize(column.size() + more);
+    return column.data() + column.size() - more;
+  }
+
+  // Comes before the entries' distances. Null stands for ones, which take no room until an entry
+  // has another mass.
+  void add_masses(const double* masses, std::size_t count) {
+    if (out_.masses.empty()) {
+      if (!masses || std::all_of(masses, masses + count, [](double m) { return m == 1; })) return;
+      out_.masses.reserve(out_.distances.capacity());
+      out_.masses.assign(out_.distances.size(), 1.0);
+    }
+    double* out = extend(out_.masses, count);
+    for (std::size_t i = 0; i < count; ++i) out[i] = masses ? masses[i] : 1.0;
+  }
+
+  [[gnu::always_inline]] void add_entry(Position position, std::span<const Member> members) {
     double mass = 0;
     for (const Member& member : members) mass += member.mass;
+    if (mass != 1 || !out_.masses.empty()) add_masses(&mass, 1);
     out_.distances.push_back(position.distance);
-    out_.masses.push_back(mass);
     if (!out_.shares_ties) out_.priorities.push_back(position.priority);
     if (out_.outcomes.task.classifies()) out_.outcomes.labels.push_back(members[0].label());
     for (std::size_t j = 0; j < out_.outcomes.task.targets_per_row(); ++j) {

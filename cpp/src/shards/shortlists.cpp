@@ -24,7 +24,8 @@ void require_consistent_sizes(const Shortlists::Columns& columns) {
               columns.starts.back() == entries && std::ranges::is_sorted(columns.starts),
           "The sizes of the shortlists must add up to the number of entries.");
   require(columns.places.size() + 1 == columns.starts.size(), "There must be one place per list.");
-  require(columns.masses.size() == entries, "There must be one mass per entry.");
+  require(columns.masses.empty() || columns.masses.size() == entries,
+          "There must be one mass per entry.");
   require(columns.priorities.size() == (columns.shares_ties ? 0 : entries),
           "There must be one priority per entry.");
   require(outcomes.labels.size() == entries * outcomes.task.labels_per_row(),
@@ -75,7 +76,7 @@ void Shortlists::reaches(double mass, std::span<double> out) const {
     std::size_t entry = columns_.starts[list];
     const std::size_t end = columns_.starts[list + 1];
     for (; entry < end; ++entry) {
-      covered += columns_.masses[entry];
+      covered += this->mass(entry);
       if (covered >= mass) break;
     }
     out[list] = entry < end ? columns_.distances[entry] : HUGE_VAL;
@@ -101,24 +102,43 @@ Shortlists make_shortlists(const NeighborhoodSource& source, const ShortlistRequ
     return request.priorities[rows[0].row];
   };
 
-  std::mutex mutex;  // a shard is searched on one thread, so it is never contended
+  const auto is_wanted = [&](std::size_t query, double distance, double mass_before) {
+    return mass_before < static_cast<double>(request.ranks) && distance <= request.limits[query];
+  };
   std::vector<ShortlistWriter::Member> members;
-  const Consumer write = [&](std::size_t query, const Neighborhood& near) {
-    const std::scoped_lock lock(mutex);
+  const auto write_groups = [&](std::size_t query, const Neighborhood& near) {
     near.for_each_group([&](std::size_t begin, std::size_t end, double before, double) {
-      const double distance = near.distances[begin];
-      if (before >= static_cast<double>(request.ranks) || distance > request.limits[query]) return;
+      if (!is_wanted(query, near.distances[begin], before)) return;
       members.clear();
       for (std::size_t i = begin; i < end; ++i) {
         members.push_back({&outcomes, near.voters[i], near.mass(i)});
       }
-      writer.add_group({distance, shares_ties ? 0 : priority_of(query, near.voters[begin])},
-                       members);
+      const double priority = shares_ties ? 0 : priority_of(query, near.voters[begin]);
+      writer.add_group({near.distances[begin], priority}, members);
     });
+  };
+
+  std::mutex mutex;  // a shard is searched on one thread, so it is never contended
+  const Consumer write = [&](std::size_t query, const Neighborhood& near) {
+    const std::scoped_lock lock(mutex);
+    if (near.tied || !shares_ties) {
+      write_groups(query, near);
+    } else {
+      std::size_t count = 0;
+      double before = 0;
+      while (count < near.voters.size() && is_wanted(query, near.distances[count], before)) {
+        before += near.mass(count++);
+      }
+      writer.add_untied(near, count, outcomes);
+    }
     if (!writer.is_list_empty()) writer.end_list(request.places[query]);
   };
-  source.visit({.ranks = request.ranks, .distances = true, .rows = !shares_ties},
-               [&] { return Consumer(write); });
+
+  Request wanted{.ranks = request.ranks, .distances = true, .rows = !shares_ties};
+  // Without any ceilings, an index is free to guess at limits of its own.
+  const auto is_set = [](double limit) { return limit >= 0 && std::isfinite(limit); };
+  if (std::ranges::all_of(request.limits, is_set)) wanted.ceilings = request.limits;
+  source.visit(wanted, [&] { return Consumer(write); });
   return std::move(writer).finish();
 }
 

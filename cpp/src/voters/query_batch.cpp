@@ -28,6 +28,7 @@ void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consu
     return true;
   };
   Demand demand = electorate_->demand_for(request);
+  if (!request.only) demand.ceilings = request.ceilings;
   // Where a pile's rows rank one by one, the vote reads a few of them and the screen would read
   // all.
   const bool has_long_piles = !electorate_->shares_ties() && electorate_->index().has_duplicates();

@@ -131,7 +131,7 @@ def _map(X: Any, form: AnswerForm, answerer: Answerer, argument: Any) -> Collect
 
 
 def _answer_partition(answerer: Answerer, form: AnswerForm, partition: Any, argument: Any) -> Any:
-    if len(partition) == 0:
+    if partition.shape[0] == 0:
         return form.like(partition, form.example[:0])
     with blaming("a partition of X"):
         return form.like(partition, *answerer(partition, argument))

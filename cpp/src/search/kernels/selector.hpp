@@ -32,7 +32,8 @@ class Selector {
     if (demand_->has_radius()) {
       start_within_radius(query);
     } else {
-      start_below(query, kUnbounded, bounds_by_lanes_ ? 2 * kLeafSize : count_);
+      const float bound = demand_->ceilings.empty() ? kUnbounded : bound_at_ceiling(query);
+      start_below(query, bound, bounds_by_lanes_ ? 2 * kLeafSize : count_);
     }
   }
 
@@ -112,10 +113,17 @@ class Selector {
     }
   }
 
+  float key_at(const Query& query, double reported) const {
+    return query.margin().key_of(plain_radius(reported, set_->metric.form) * set_->frame.unit);
+  }
+
+  [[gnu::noinline]] float bound_at_ceiling(const Query& query) const {
+    return query.margin().widen(key_at(query, demand_->ceilings[query.number()]));
+  }
+
   [[gnu::noinline]] void start_within_radius(const Query& query) {
     constexpr float kNarrowMargin = 1.1F;
-    const double radius = plain_radius(demand_->radius(query.number()), set_->metric.form);
-    const float key = query.margin().key_of(radius * set_->frame.unit);
+    const float key = key_at(query, demand_->radius(query.number()));
     start_below(query, query.margin().widen(key), crowd_);
     resolves_radius_ = bound_ <= kNarrowMargin * key;
   }

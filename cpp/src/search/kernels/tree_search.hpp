@@ -23,7 +23,8 @@ class TreeSearcher final : public Searcher {
         selector_(set, job_, kCrowd),
         ranker_(set, job_),
         exact_search_(set, job_),
-        guesses_(selector_.counts_points() && selector_.count() > Selector::kMostByLanes &&
+        guesses_(job.demand.ceilings.empty() && selector_.counts_points() &&
+                 selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
         guess_(selector_.count()) {}
 

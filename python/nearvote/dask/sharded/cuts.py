@@ -42,7 +42,7 @@ class Cut:
 
 
 def plan_cuts(sample: Rows, regions: int, geometry: Geometry) -> Cut | None:
-    """Cuts into that many regions, or fewer if the sample runs out. It must be in random order."""
+    """Cuts into that many regions, or fewer if the sample runs out."""
     if regions == 1 or len(sample) < 2:
         return None
     column = _widest_column(sample[:: len(sample) // _SPREAD_SAMPLE + 1], geometry)

@@ -43,14 +43,10 @@ def fit_sharded(
     beside = partitions_beside(X, "y", y), partitions_beside(X, "sample_weight", sample_weight)
     partitions, client = list(zip(partitions_of(X), *beside, strict=True)), current_client()
 
-    size, shared = sample_size(X.shape[1]), delayed([settings], traverse=False)[0]
+    size, shared = sample_size(X.shape[1], X.npartitions), delayed(settings, traverse=False)
     read = [delayed(summarize)(i, shared, size, *parts) for i, parts in enumerate(partitions)]
-    summary, counted = client.compute(
-        [
-            merged(merge_summaries, [each[1] for each in read], size),
-            delayed([each[0] for each in read]),
-        ]
-    )
+    counts, summaries = ([each[place] for each in read] for place in (0, 1))
+    counted, summary = client.compute([delayed(counts), merged(merge_summaries, summaries, size)])
     sizes = counted.result()
     row_count, shard_count = sum(rows for rows, _ in sizes), sum(voting > 0 for _, voting in sizes)
     if row_count == 0:

@@ -6,6 +6,7 @@ import uuid
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ from distributed import Client, Future
 #: By default, Dask moves results to disk once they fill this share of a worker's memory.
 _SPILL_SHARE = 0.6
 _PARTS_PER_MERGE = 4
+
+
+def share(client: Client, value: Any) -> Future[Any]:
+    """As a task's result, a value reaches each worker once, and is made again if it is lost."""
+    return client.submit(partial(_itself, value), key=f"shared-{uuid.uuid4().hex}")
 
 
 def submit_beside(
@@ -40,7 +46,7 @@ def submit_dealt(
     threads = sorted(client.nthreads().items())
     seats = [[worker] for worker, count in threads for _ in range(count)] or [[]]
     workers = [seats[each] for each in np.arange(len(sources)) * len(seats) // len(sources)]
-    shared = client.submit(_first, [shared], pure=False)  # reaches each worker once
+    shared = share(client, shared)
     return [
         submit_beside(
             client, task, source, shared, workers=own or None, allow_other_workers=bool(own)
@@ -77,5 +83,5 @@ def warn_if_crowded(client: Client, shards: Sequence[Future[Any]], sizes: Sequen
         )
 
 
-def _first(values: Sequence[Any]) -> Any:
-    return values[0]
+def _itself(value: Any) -> Any:
+    return value

@@ -19,6 +19,9 @@ from nearvote.dask.sharded.shard import Queries, RowSearch, Search, Shard
 #: prune, it then brings back about that many times k entries, however many shards there are.
 _ROUND_GROWTH = 3
 _MOST_SHARDS_PER_ROUND = 64
+#: A merge rewrites every query's list, so it is not worth lower limits to a round that asks
+#: fewer shards than this for the average query.
+_WORTH_A_MERGE = 0.25
 #: A task holds the old and the new merge, and a round's replies, each of up to k entries a query.
 _LISTS_PER_QUERY = 2 + _ROUND_GROWTH
 
@@ -44,8 +47,9 @@ class Router:
     def batch_size(self, ranks: int) -> int:
         model = self.outline.model
         entries = _LISTS_PER_QUERY * ranks * max(1, self.count / model.facts.total_mass)
-        # A distance, a mass and a priority; then a label, or a mean and a variance for each target.
-        entry_bytes = 24 + (4 if model.settings.classifies else 16 * model.facts.outcomes.size)
+        # A distance, a mass and perhaps a priority; then a label, or each target's two moments.
+        entry_bytes = 16 if model.tie_rule.name == "share" else 24
+        entry_bytes += 4 if model.settings.classifies else 16 * model.facts.outcomes.size
         copies = 2 + min(len(self.keys), _MOST_SHARDS_PER_ROUND)
         query_bytes = 8 * max(self.boxes.shape[2], model.neighbors.index.shape[1]) + 16
         return max(1, int(self.task_bytes / (entries * entry_bytes + copies * query_bytes)))
@@ -60,9 +64,9 @@ class Router:
         tree = _core.BoxTree(self.boxes, geometry.p, geometry.weights)
         points = self.outline.points_of(queries.rows).astype(float, copy=False)
         limits, goes_on = np.full(count, np.inf), np.ones(count, bool)
-        nearest: list[_core.Shortlists] = []
+        found: list[_core.Shortlists] = []
         first, width = 0, 1
-        while goes_on.any():
+        while True:
             reaches = np.where(goes_on, self.outline.between_points(limits), -1)
             visitors = tree.queries_by_box(points, reaches, first, width)
             calls = {
@@ -72,15 +76,20 @@ class Router:
                 for shard, own in enumerate(visitors)
                 if len(own)
             }
-            if calls:
-                replies = [lists for reply in call(calls) for lists in reply]
-                nearest = [_core.merge_shortlists([*nearest, *replies], count, search.ranks)]
-                limits = nearest[0].reaches(search.ranks)
-                del replies
+            found += [lists for reply in call(calls) for lists in reply]
             goes_on = np.bincount(np.concatenate(visitors), minlength=count) == width
-            first += width
-            width = min(_ROUND_GROWTH * first, _MOST_SHARDS_PER_ROUND)
-        return nearest[0]
+            first, width = (
+                first + width,
+                min(_ROUND_GROWTH * (first + width), _MOST_SHARDS_PER_ROUND),
+            )
+            if first >= len(self.keys) or not goes_on.any():
+                return _core.merge_shortlists(found, count, search.ranks)
+            if first > 1:  # until then each query has one list
+                if goes_on.mean() * width < _WORTH_A_MERGE:
+                    continue
+                found = [_core.merge_shortlists(found, count, search.ranks)]
+            for places, distances in (lists.reaches(search.ranks) for lists in found):
+                limits[places] = distances
 
     def connect(self) -> Caller:
         """Works only inside a task."""

@@ -46,10 +46,9 @@ def _moments(
         found, truth = (each.reshape(len(kept), -1) for each in (examples.X, truth))
         if found.shape != truth.shape:
             raise ValueError(f"y has {truth.shape[1]} columns, but the model has {found.shape[1]}.")
-        if classifies:  # refuses missing labels, and text beside numbers
-            inputs.encode_labels(
-                np.concatenate([found[:1, 0].astype(object), np.unique(truth).astype(object)])
-            )
+        if classifies:  # refuses missing labels, and text where the model has numbers
+            labels = [found[0], inputs.encode_labels(truth[:, 0])[0]]
+            inputs.encode_labels(np.concatenate(labels, dtype=object))
 
     def mean(values: Any) -> Floats:
         return np.average(values, 0, examples.weights)

@@ -8,7 +8,7 @@ for each packet, which is the rows of one partition that go to one shard.
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import dask.dataframe as dd
@@ -19,7 +19,7 @@ from dask.delayed import Delayed, delayed
 import dask
 from nearvote._search.neighbors import RowFacts
 from nearvote.dask._collections import blaming
-from nearvote.dask.sharded.cuts import Cut, places_by_region, region_count
+from nearvote.dask.sharded.cuts import places_by_region, region_count
 from nearvote.dask.sharded.outline import Outline
 from nearvote.dask.sharded.plan import Plan, outcomes_of
 from nearvote.dask.sharded.shard import Shard
@@ -39,12 +39,12 @@ def shuffled(
     partitions: Sequence[Sequence[Any]], sizes: Sequence[tuple[int, int]], plan: Plan
 ) -> list[Delayed]:
     """The packets of each shard. ``sizes`` has each partition's rows, and those with weight."""
-    outline, cuts = (delayed(each, traverse=False) for each in (plan.outline, [plan.cuts]))
+    shared = delayed(replace(plan, tuning=None), traverse=False)
     starts, frames = np.cumsum([(0, 0), *sizes], axis=0).tolist(), []
     for number, parts in enumerate(partitions):
         extent = _Extent(number, *map(range, starts[number], starts[number + 1]))
         if extent.voting_rows:
-            frames.append(delayed(_pack)(outline, cuts[0], extent, *parts))
+            frames.append(delayed(_pack)(shared, extent, *parts))
     count = region_count(plan.cuts)
     with dask.config.set({"dataframe.convert-string": False}):  # a packet is not text
         frame = dd.from_delayed(frames, _frame_of([]), verify_meta=False)
@@ -67,10 +67,8 @@ def unpack(packets: pd.DataFrame, outline: Outline) -> Shard | None:
     return Shard(outline, np.concatenate(rows), RowFacts(**joined))
 
 
-def _pack(
-    outline: Outline, cuts: Cut | None, extent: _Extent, X: Any, y: Any, sample_weight: Any
-) -> pd.DataFrame:
-    model = outline.model
+def _pack(plan: Plan, extent: _Extent, X: Any, y: Any, sample_weight: Any) -> pd.DataFrame:
+    outline, model = plan.outline, plan.outline.model
     with blaming(f"partition {extent.number}"):
         examples, kept = read_examples(X, y, sample_weight)
         if (len(X), len(kept)) != (len(extent.rows), len(extent.voting_rows)):
@@ -89,7 +87,7 @@ def _pack(
     )
     # The seed makes a shard that is built again get the same rows.
     rng = np.random.default_rng(extent.number)
-    regions = enumerate(places_by_region(cuts, points, np.arange(len(kept)), rng))
+    regions = enumerate(places_by_region(plan.cuts, points, np.arange(len(kept)), rng))
     return _frame_of(
         [(shard, pickle.dumps((rows[own], facts.take(own)))) for shard, own in regions if len(own)]
     )

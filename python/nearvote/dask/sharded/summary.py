@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from nearvote._base.types import Floats, Hashes, Indices
+from nearvote._base.validation import is_sparse
 from nearvote._model import inputs
 from nearvote._model.settings import Settings
 from nearvote._search.index import hash_rows
@@ -23,6 +24,8 @@ MAX_SAMPLE_ROWS = 2**17
 #: and on a wide table only as many as make this many cells, though never fewer rows than this.
 _MAX_SAMPLE_CELLS = 2**23
 _FEWEST_SAMPLE_ROWS = 2**12
+#: Fewer would leave the shards uneven.
+_FEWEST_PER_SHARD = 64
 #: A key's last bits come from the label alone, so equal cells of all classes are sampled together.
 _LABEL_BITS = np.uint64(2**16 - 1)
 
@@ -75,8 +78,9 @@ class Sample:
     @classmethod
     def merged(cls, parts: Sequence["Sample"], size: int) -> "Sample":
         X = [part.examples.X for part in parts]
+        join: Any = np.ma.concatenate if np.ma.isMaskedArray(X[0]) else np.concatenate
         examples = Examples(
-            pd.concat(X) if isinstance(X[0], pd.DataFrame) else np.concatenate(X),
+            pd.concat(X) if isinstance(X[0], pd.DataFrame) else join(X),
             np.concatenate([part.examples.y for part in parts]),
             np.concatenate([part.examples.weights for part in parts]),
         )
@@ -115,12 +119,15 @@ class Summary:
         return sum(8 * len(each) * (each.X.shape[1] + 3) for each in samples)
 
 
-def sample_size(width: int) -> int:
-    return min(MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_CELLS // max(width, 1), _FEWEST_SAMPLE_ROWS))
+def sample_size(width: int, partitions: int) -> int:
+    size = min(MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_CELLS // max(width, 1), _FEWEST_SAMPLE_ROWS))
+    return max(size, _FEWEST_PER_SHARD * partitions)
 
 
 def read_examples(X: Any, y: Any, sample_weight: Any) -> tuple[Examples, Indices]:
     """A partition's rows that have any weight, and their places in it."""
+    if is_sparse(X):
+        raise ValueError("A sharded estimator takes dense rows, but X is sparse.")
     for name, column in [("y", y), ("sample_weight", sample_weight)]:
         if column is not None and len(column) != len(X):
             raise ValueError(
@@ -143,8 +150,6 @@ def summarize(
         if len(kept) == 0:
             return (len(X), 0), None
         table, learns, weights = read_table(X), settings.may_learn(), examples.weights
-        if table.is_sparse:
-            raise ValueError("A sharded estimator takes dense rows, but X is sparse.")
         if not learns:
             require_numbers(table)
         cells = cells_of(table, describe_columns(table, None) if learns else None)

@@ -2,6 +2,7 @@
 
 # mypy: allow-untyped-calls
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
@@ -15,6 +16,7 @@ from nearvote._base.progress import Progress
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Hashes, Indices, Rows
 from nearvote._search.index import hash_rows
+from nearvote._search.neighbors import whole_rows
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration, calibrate
 from nearvote._tuning.cases import MAX_JUDGES, Cases, find_cases, ranks_of, sample_cases
 from nearvote._tuning.holdout import BATCHES, Fold, Judges, Reading, class_boosts
@@ -22,11 +24,14 @@ from nearvote._tuning.repeats import read_repeats
 from nearvote._tuning.scoring import Scoring
 from nearvote._tuning.selection import Choice, choose, score_folds
 from nearvote._vote.weighting import SourceOf, Weighting
-from nearvote.dask.sharded.placement import merged
+from nearvote.dask.sharded.placement import merged, share
 from nearvote.dask.sharded.plan import TuningPlan
 from nearvote.dask.sharded.router import Router, source_of
 from nearvote.dask.sharded.shard import HeldOutSearch, Queries, Shard
 from nearvote.dask.sharded.shard_set import ShardSet
+
+#: With fewer, a task costs more to start than to run.
+_FEWEST_JUDGES_PER_TASK = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,66 +87,56 @@ def tune(
 ) -> tuple[Choice, Calibration]:
     model, held = shard_set.router.outline.model, _hold_out(shard_set, plan)
 
-    def in_parts(title: str, ranks: int, task: Callable[[list[Fold]], Any]) -> list[Any]:
-        """What ``task`` gives for folds that share the judges among them."""
-        client, count = shard_set.client, len(held.judges)
-        parts = max(
-            -(-count // shard_set.router.batch_size(ranks)),
-            min(sum(client.nthreads().values()), BATCHES),
-        )
-        shared = client.submit(partial, task, pure=False)  # reaches each worker once
-        futures = [
-            client.submit(
-                _run, shared, held.take(places), shard_set.shared_router, ranks, pure=False
-            )
-            for places in np.array_split(np.arange(count), min(parts, count))
-        ]
-        with run.progress(title) as progress:
-            for done, _ in enumerate(as_completed(futures) if progress else (), 1):
-                progress(done / len(futures))  # type: ignore[misc]
-            return list(client.gather(futures))
-
     def score(entries: Sequence[Weighting], scoring: Scoring, *_: Any) -> tuple[Floats, Floats]:
-        task = partial(_score, entries, scoring)
-        found = in_parts(
-            f"tuning to k = {entries[-1].k}", max(each.ranks for each in entries), task
-        )
-        reported, deciding = (np.sum(each, axis=0) for each in zip(*found, strict=True))
-        return reported, deciding
+        task, ranks = partial(score_folds, entries, scoring), max(each.ranks for each in entries)
+        with run.progress(f"tuning to k = {entries[-1].k}") as progress:
+            reported, deciding = zip(
+                *_in_parts(shard_set, held, ranks, task, progress), strict=True
+            )
+        return np.sum(reported, axis=0), np.sum(deciding, axis=0)
 
     # This fold only describes the judges. The tasks search folds of their own.
     whole = held.fold(shard_set.router, 0)
     choice = choose(model.settings.candidates(), model.task, [whole], dimension, run, score)
-    vote = (choice.scheme, choice.k, dimension)
-    ranks = Weighting.for_data(
-        choice.scheme, choice.k, max(1, int(whole.mass * (1 + 1e-12))), dimension
-    ).ranks
-    held_out = "copies" if plan.has_copies else "rows"
-    task = partial(_calibrate, model.task, vote, held_out)
-    parts = in_parts("calibrating", max(ranks, DISTANCE_RANKS), task)
+
+    scheme, k, held_out = choice.scheme, choice.k, "copies" if plan.has_copies else "rows"
+    ranks = Weighting.for_data(scheme, k, whole_rows(whole.mass), dimension).ranks
+    task = partial(calibrate, model.task, scheme, k, dimension, held_out=held_out)
+    with run.progress("calibrating") as progress:
+        parts = _in_parts(shard_set, held, max(ranks, DISTANCE_RANKS), task, progress)
     shard_set.client.gather(shard_set.map(Shard.end_tuning))
     return choice, _joined(parts)
 
 
-def _run(task: Callable[[list[Fold]], Any], held: _HeldOutRows, router: Router, ranks: int) -> Any:
-    return task([held.fold(router, ranks)])
+def _in_parts(
+    shard_set: ShardSet,
+    held: _HeldOutRows,
+    ranks: int,
+    task: Callable[..., Any],
+    progress: Progress,
+) -> list[Any]:
+    """What ``task`` gives for each of some folds that share the judges and reach these ranks."""
+    client, count, router = shard_set.client, len(held.judges), shard_set.shared_router
+    for_each_thread = math.ceil(count / max(1, sum(client.nthreads().values())))
+    step = min(shard_set.router.batch_size(ranks), max(for_each_thread, _FEWEST_JUDGES_PER_TASK))
+    parts, shared = np.array_split(np.arange(count), math.ceil(count / step)), share(client, task)
+    futures = [
+        client.submit(_run, shared, held.take(own), router, ranks, pure=False) for own in parts
+    ]
+    if progress:
+        for done, _ in enumerate(as_completed(futures), 1):
+            progress(done / len(futures))
+    return list(client.gather(futures))
 
 
-def _score(entries: Sequence[Weighting], scoring: Scoring, folds: list[Fold]) -> Any:
-    return score_folds(entries, scoring, folds, Run(1))
-
-
-def _calibrate(
-    task: Any, vote: tuple[Any, int, int], held_out: str, folds: list[Fold]
-) -> Calibration:
-    return calibrate(task, *vote, folds, held_out, Run(1))
+def _run(task: Callable[..., Any], held: _HeldOutRows, router: Router, ranks: int) -> Any:
+    return task(folds=[held.fold(router, ranks)], run=Run(1))
 
 
 def _hold_out(shard_set: ShardSet, plan: TuningPlan) -> _HeldOutRows:
     """Draws the judges by the rule of one machine, which depends on their values alone."""
     draws = shard_set.map(_draw, plan.taught, plan.class_weights)
     draw = shard_set.client.compute(merged(_merge_draws, draws), sync=True)
-    draw = _take(draw, np.argsort(draw.hashes))
     chosen, weights = sample_cases(draw.hashes, draw.masses, draw.boosts)
     draw, places = _take(draw, chosen), np.arange(len(chosen))
 
@@ -152,7 +147,7 @@ def _hold_out(shard_set: ShardSet, plan: TuningPlan) -> _HeldOutRows:
     # A second entry for a case shows that it has several rows.
     by_row = np.r_[points, points[draw.masses > draw.row_masses]]
     removed = read_repeats(cases, by_row, plan.target_limits is None).observation_masses
-    batches, counts = places % BATCHES, draw.masses / removed
+    batches, counts = draw.hashes.argsort().argsort() % BATCHES, draw.masses / removed
     if plan.has_copies:
         batches, counts = ranks_of(points) % BATCHES, np.ones(len(places))
 
@@ -161,7 +156,11 @@ def _hold_out(shard_set: ShardSet, plan: TuningPlan) -> _HeldOutRows:
     if limits is not None and (extremes.clip(*limits) == extremes).all():
         limits = None
     judges = Judges(draw.numbers, draw.outcomes, weights, batches, counts)
-    return _HeldOutRows(judges, Queries(draw.rows, draw.numbers, removed), plan.has_copies, limits)
+    held = _HeldOutRows(judges, Queries(draw.rows, draw.numbers, removed), plan.has_copies, limits)
+    # In the order of the shards, a part of the judges asks few of them. But an AUC is taken within
+    # each part, which must then be a random one.
+    ranks_judges = shard_set.router.outline.model.settings.candidates().loss == "rank_error"
+    return held.take(draw.hashes.argsort()) if ranks_judges else held
 
 
 def _draw(shard: Shard, taught: Hashes, class_weights: Floats) -> _Draw:
