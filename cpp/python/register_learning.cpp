@@ -58,9 +58,11 @@ py::array embed(Object<Embedding> embedding, const py::array& cells, std::size_t
 // Reads the fields of the Python class of the same name.
 Recipe to_recipe(const py::handle& recipe) {
   const auto floats = [&](const char* name) {
-    return to_vector(view(recipe.attr(name).cast<Array<float>>()));
+    return to_vector(view(py::getattr(recipe, name, py::none()).cast<Array<float>>()));
   };
-  const auto number = [&](const char* name) { return recipe.attr(name).cast<float>(); };
+  const auto number = [&](const char* name) {
+    return py::getattr(recipe, name, py::none()).cast<float>();
+  };
   return {.start_curves = floats("start_curves"),
           .slot_shares = floats("slot_shares"),
           .slot_gains = floats("slot_gains"),
@@ -69,7 +71,7 @@ Recipe to_recipe(const py::handle& recipe) {
           .penalties = floats("penalties"),
           .sparsity = number("sparsity"),
           .dropout = number("dropout"),
-          .seed = recipe.attr("seed").cast<std::uint64_t>()};
+          .seed = py::getattr(recipe, "seed", py::none()).cast<std::uint64_t>()};
 }
 
 std::shared_ptr<Examples> make_examples(Object<Architecture> architecture, const py::array& cells,
@@ -100,6 +102,7 @@ std::vector<double> judge(Object<Examples> examples, const Trials& trials,
   const Examples& rows = live(examples);
   const std::vector<Trial> converted = to_trials(trials);
   std::vector<std::span<const float>> views;
+  views.reserve(points.size());
   for (const auto& own : points) views.push_back(view(own));
   return without_gil([&] { return judge_points(rows, converted, views, interruptible(threads)); });
 }
@@ -167,7 +170,7 @@ void register_learning(py::module_& module) {
   module.attr("CURVES_PER_SLOT") = kCurvesPerSlot;
   module.attr("FIRST_KNOT_SLOT") = kFirstKnotSlot;
 
-  py::class_<Architecture, std::shared_ptr<Architecture>>(module, "Architecture")
+  py::classh<Architecture>(module, "Architecture")
       .def(py::init(&make_architecture), "columns"_a, "is_category"_a, "curve_counts"_a,
            "knot_counts"_a, "knots"_a, "widths"_a)
       .def_property_readonly("matrices", &matrices)
@@ -176,17 +179,17 @@ void register_learning(py::module_& module) {
       .def_property_readonly("parameter_count",
                              [](Object<Architecture> self) { return parameter_count(live(self)); });
 
-  py::class_<Embedding, std::shared_ptr<Embedding>>(module, "Embedding")
+  py::classh<Embedding>(module, "Embedding")
       .def(py::init(&make_embedding), "architecture"_a, "weights"_a, "projection"_a)
       .def("embed", &embed, "cells"_a, "threads"_a);
 
-  py::class_<Examples, std::shared_ptr<Examples>>(module, "Examples")
+  py::classh<Examples>(module, "Examples")
       .def(py::init(&make_examples), "architecture"_a, "cells"_a, "rows"_a, "classes"_a,
            "targets"_a, "masses"_a, "repeat_masses"_a, "groups"_a, "threads"_a)
       .def("judge", &judge, "trials"_a, "points"_a, "threads"_a)
       .def("split_gains", &split_gains, "samples"_a, "outcomes"_a, "trees"_a, "threads"_a);
 
-  py::class_<Trainer, std::shared_ptr<Trainer>>(module, "Trainer")
+  py::classh<Trainer>(module, "Trainer")
       .def(py::init(&make_trainer), "examples"_a, "recipes"_a)
       .def("train", &train, "rows"_a, "batch_size"_a, "paces"_a, "averaging"_a, "trials"_a,
            "threads"_a, "progress"_a = py::none())

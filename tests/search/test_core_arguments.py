@@ -8,9 +8,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearvote import _core
+from nearvote._space.features import find_features
+from nearvote._space.recipe import Blueprint
 from subprocesses import linux_only, run_isolated, within
 
 CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source, _core.BoxTree, _core.Shortlists]
+CLASSES += [_core.Embedding, _core.Examples, _core.Trainer]
 ROWS = np.random.default_rng(0).integers(0, 5, (40, 2)).astype(float)
 LABELS = np.arange(40, dtype=np.int32) % 3
 ONES = np.ones(40)
@@ -35,6 +38,32 @@ def valid_shard_calls(index):
     ]
 
 
+def valid_learning_calls():
+    Examples, Trainer, places = _core.Examples, _core.Trainer, np.arange(40)
+    plan = Blueprint(find_features(ROWS, [False, True], places), 40)
+    features = (plan.columns, plan.is_category, plan.curve_counts, plan.knot_counts)
+    facts = (ONES, 0 * ONES, places, 1)
+    examples = Examples(plan.architecture, ROWS, places, None, ONES, *facts)
+    recipes = plan.recipes(examples.split_gains([places], [0], 1, 1))
+    trainer, points = Trainer(examples, recipes), np.tile(ROWS, 8)
+    embedding = (plan.architecture, trainer.weights(0), np.eye(16))
+    return [
+        (_core.Architecture, *features, plan.knots, plan.layer_widths),
+        (_core.Embedding, *embedding),
+        (_core.Embedding.embed, _core.Embedding(*embedding), ROWS, 1),
+        (Examples, plan.architecture, ROWS, places, LABELS, None, *facts),
+        (Examples.split_gains, examples, [places], [0], 1, 1),
+        (Examples.judge, examples, [(places, 9)], [points], 1),
+        (Trainer, examples, recipes),
+        (Trainer.train, trainer, [places], 16, ONES[:1], 0.5, [(places, 9)], 1, None),
+        (Trainer.parameters, trainer, 0),
+        (Trainer.restore, trainer, 0, trainer.parameters(0)),
+        (Trainer.weights, trainer, 0),
+        (Trainer.differentiate, trainer, 0, places),
+        (_core.principal_axes, points, 2),
+    ]
+
+
 def valid_calls():
     index = _core.Index(ROWS, 2, None, PLAIN, AUTO, 3, 1)
     rule = _core.Rule(np.ones(3), 1)
@@ -46,6 +75,7 @@ def valid_calls():
     batches = (ONES, LABELS, 3, FIRST)
     return [
         *valid_shard_calls(index),
+        *valid_learning_calls(),
         (_core.require_finite, ROWS, 1),
         (_core.hash_rows, ROWS, 1),
         (_core.map_rows, ROWS, np.eye(2), 1),

@@ -118,6 +118,8 @@ class Trainer {
   const Architecture& architecture() const { return examples_->architecture; }
 
  private:
+  Learner& learner(std::size_t network) const;
+
   std::shared_ptr<const Examples> examples_;
   std::vector<std::unique_ptr<Learner>> learners_;
 };

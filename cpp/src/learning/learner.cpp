@@ -23,6 +23,17 @@ Slot curve_mask(const Feature& feature) {
   return mask;
 }
 
+// The slots of one feature. From `first_rise` on, a slot's parameters are rises along a curve.
+struct SlotRange {
+  std::size_t first, first_rise, end;
+};
+
+SlotRange slots_of(const Architecture& architecture, std::size_t feature) {
+  const std::size_t first = architecture.first_slot(feature);
+  const std::size_t end = architecture.first_slot(feature + 1);
+  return {first, architecture.features()[feature].is_category ? end : first + kFirstKnotSlot, end};
+}
+
 }  // namespace
 
 Learner::Learner(const Examples& examples, Recipe recipe)
@@ -109,9 +120,7 @@ void Learner::make_weights(const float* parameters) {
   float* weights = weights_.data();
   const auto features = architecture_.features();
   for (std::size_t number = 0; number < features.size(); ++number) {
-    const std::size_t first = architecture_.first_slot(number);
-    const std::size_t end = architecture_.first_slot(number + 1);
-    const std::size_t first_rise = features[number].is_category ? end : first + kFirstKnotSlot;
+    const auto [first, first_rise, end] = slots_of(architecture_, number);
     const Slot scale = curve_mask(features[number]) * scales_[number];
     const auto change_at = [&](std::size_t slot) {
       return load_slot(parameters + slot * kCurvesPerSlot) * gains[slot];
@@ -250,9 +259,7 @@ void Learner::backward_to_parameters() {
   float* by_log_scales = gradient + weights_.size();
   const auto features = architecture_.features();
   for (std::size_t number = 0; number < features.size(); ++number) {
-    const std::size_t first = architecture_.first_slot(number);
-    const std::size_t end = architecture_.first_slot(number + 1);
-    const std::size_t first_rise = features[number].is_category ? end : first + kFirstKnotSlot;
+    const auto [first, first_rise, end] = slots_of(architecture_, number);
     const Slot scale = curve_mask(features[number]) * scales_[number];
     Slot by_log_scale{};
     Slot by_shift{};

@@ -1,6 +1,7 @@
 // A few small boosted trees, grown only to see where they cut.
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace nearvote {
 namespace {
 
 constexpr std::size_t kDepth = 4;
+constexpr std::size_t kMaxTrees = 1024;
 constexpr float kShrinkage = 0.5F;
 // A leaf's mean is shrunk as if it had this much more mass, with a residual of 0.
 constexpr float kPriorMass = 1;
@@ -55,7 +57,7 @@ class Forest {
         // The nearest knot, so that a cut lies halfway up the rise that it asks for.
         const float position = examples.positions[rows[i] * features_ + feature];
         slots_[i * features_ + feature] = static_cast<std::uint32_t>(
-            architecture_.first_slot(feature) + static_cast<std::size_t>(position + 0.5F));
+            architecture_.first_slot(feature) + static_cast<std::size_t>(std::lround(position)));
       }
     }
   }
@@ -149,6 +151,7 @@ void find_split_gains(const Examples& examples,
   require(examples.target_count() == 0 ||
               std::ranges::all_of(outcomes, [&](auto i) { return i < examples.target_count(); }),
           "No such target.");
+  require(trees <= kMaxTrees, "Too many trees.");
   for (const auto rows : samples) examples.require_rows(rows);
   std::ranges::fill(gains, 0.0F);
   run_workers(samples.size(), execution, [&](Worker& worker) {

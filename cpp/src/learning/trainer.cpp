@@ -86,6 +86,11 @@ Trainer::Trainer(std::shared_ptr<const Examples> examples, std::vector<Recipe> r
 
 Trainer::~Trainer() = default;
 
+Learner& Trainer::learner(std::size_t network) const {
+  require(network < learners_.size(), "No such network.");
+  return *learners_[network];
+}
+
 std::vector<double> Trainer::train(std::span<const Stint> stints, std::span<const Trial> trials,
                                    const Execution& execution) {
   require(stints.size() == learners_.size() && (trials.empty() || trials.size() == stints.size()),
@@ -108,17 +113,15 @@ std::vector<double> Trainer::train(std::span<const Stint> stints, std::span<cons
 }
 
 std::span<const float> Trainer::parameters(std::size_t network) const {
-  return learners_.at(network)->parameters();
+  return learner(network).parameters();
 }
 
 void Trainer::restore(std::size_t network, std::span<const float> parameters) {
   require(parameters.size() == parameter_count(architecture()), "Wrong number of parameters.");
-  learners_.at(network)->restore(parameters);
+  learner(network).restore(parameters);
 }
 
-std::span<const float> Trainer::weights(std::size_t network) {
-  return learners_.at(network)->weights();
-}
+std::span<const float> Trainer::weights(std::size_t network) { return learner(network).weights(); }
 
 double Trainer::differentiate(std::size_t network, std::span<const std::uint32_t> rows,
                               std::span<float> gradient, std::span<double> saliences) {
@@ -126,7 +129,7 @@ double Trainer::differentiate(std::size_t network, std::span<const std::uint32_t
   require(gradient.size() == parameter_count(architecture()) &&
               saliences.size() == architecture().features().size(),
           "The output has the wrong size.");
-  return learners_.at(network)->differentiate(rows, gradient, saliences);
+  return learner(network).differentiate(rows, gradient, saliences);
 }
 
 }  // namespace nearvote

@@ -37,7 +37,7 @@ void weigh_pairs_of(const Panel panel, const float* squared_norms, float* totals
     const Ints groups = load<Ints>(panel.groups + first);
     const Ints classes = kHasClasses ? load<Ints>(panel.classes + first) : Ints{};
     Floats total{};
-    Floats agreement{};
+    Floats agreement{};  // NOLINT(misc-const-correctness): it changes for classes
     for (std::size_t row = 0; row < panel.rows; ++row) {
       const std::size_t place = row * kPanelWidth + lane;
       const Floats squared = load(panel.values + place) + norms + squared_norms[row];
