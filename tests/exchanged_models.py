@@ -49,7 +49,12 @@ CASES = {
     "optimal": (Classifier(30, weights="optimal", metric="manhattan"), on_a_grid),
     "cubic": (Classifier(8, weights="distance", p=3), on_a_grid),
     "cosine": (Classifier(8, weights="uniform", metric="cosine"), on_a_grid),
-    "mahalanobis": (Classifier(8, weights="uniform", metric="mahalanobis"), on_a_grid),
+    "mahalanobis": (
+        Classifier(
+            8, weights="uniform", metric="mahalanobis", metric_params={"V": np.eye(6) + 0.3}
+        ),
+        on_a_grid,
+    ),
     "haversine": (Classifier(8, weights="uniform", metric="haversine"), lambda cells: cells[:, :2]),
     "sparse": (Classifier(8, weights="distance", metric="cosine"), mostly_zero),
 }
