@@ -195,33 +195,13 @@ def _whitening(name: str, matrix: Floats, columns: int) -> Floats:
     # With a unit diagonal, columns on very different scales do not spoil the eigenvalues.
     scales = np.sqrt(np.abs(np.diag(matrix)))
     scales[scales == 0] = 1
-    scaled = (matrix + matrix.T) / 2 / np.outer(scales, scales)
-    least = np.linalg.eigvalsh(scaled)[0]
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(scales, scales))
     noise = 16 * columns * np.finfo(float).eps
-    if name == "VI" and least >= -noise:
-        return scales[:, None] * _factors(scaled, noise)[0]
-    if name == "V" and least > noise:
-        return _factors(scaled, 0)[1] / scales[:, None]
+    if name == "VI" and values[0] >= -noise:
+        return scales[:, None] * vectors * np.sqrt(values.clip(0))
+    if name == "V" and values[0] > noise:
+        return vectors / np.sqrt(values) / scales[:, None]
     raise ValueError(f"metric_params[{name!r}] must be positive definite.")
-
-
-def _factors(matrix: Floats, noise: float) -> tuple[Floats, Floats]:
-    """L with L L' = matrix, and the inverse of L', by Cholesky's method with pivoting.
-
-    LAPACK rounds differently from one CPU to the next, so a saved model would break ties in another
-    way there. These steps round alike everywhere. They stop at a pivot that is only noise.
-    """
-    rest, basis = matrix.copy(), np.eye(len(matrix))
-    factor, inverse = np.zeros_like(rest), np.zeros_like(rest)
-    for step in range(len(matrix)):
-        pivot = np.argmax(rest.diagonal())
-        if rest[pivot, pivot] <= noise:
-            break
-        root = np.sqrt(rest[pivot, pivot])
-        factor[:, step], inverse[:, step] = rest[:, pivot] / root, basis[:, pivot] / root
-        rest -= np.outer(factor[:, step], factor[:, step])
-        basis -= np.outer(inverse[:, step], factor[:, step])
-    return factor, inverse
 
 
 class Computed(Geometry):
