@@ -221,6 +221,17 @@ def test_saving_keeps_links_and_permissions(path):
     assert nearvote.load(path).n_neighbors_ == 3
 
 
+def test_a_mahalanobis_model_keeps_its_ties_where_lapack_rounds_otherwise(path, monkeypatch):
+    rng = np.random.default_rng(0)
+    grid, queries = rng.integers(5, size=(2, 300, 4)) / 10
+    model = Classifier(8, weights="uniform", metric="mahalanobis")
+    model.set_params(metric_params={"V": np.eye(4) + 0.3}).fit(grid, rng.integers(3, size=300))
+    model.save(path)
+    eigh = np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda V: (eigh(V)[0] * (1 + 1e-15), eigh(V)[1]))
+    assert_array_equal(nearvote.load(path).predict_proba(queries), model.predict_proba(queries))
+
+
 def test_the_file_is_an_archive_that_numpy_reads(path):
     Classifier(3).fit(X, Y).save(path)
     with np.load(path, allow_pickle=False) as archive:

@@ -30,7 +30,7 @@ SimdLevel level_of_cpu() {
   unsigned edx = 0;
   __get_cpuid(1, &eax, &ebx, &ecx, &edx);
   if (!has_all(ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_POPCNT)) return SimdLevel::baseline;
-  unsigned saved = 0;
+  unsigned saved = 0;  // NOLINT(misc-const-correctness): the instruction below writes it
   asm volatile("xgetbv" : "=a"(saved), "=d"(edx) : "c"(0));
   if (__get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) == 0) return SimdLevel::baseline;
   const bool has_avx2 =

@@ -50,6 +50,9 @@ class Geometry:
     #: Whether a row's cells are features, and not its distances to the other rows.
     has_columns = True
     metric = Metric()
+    #: Mahalanobis distance's map. A model file keeps it, because LAPACK would compute it with other
+    #: rounding on another CPU, and so break ties in another way.
+    whitening: Floats | None = None
 
     def __init__(self, p: float = 2.0, weights: Floats | None = None) -> None:
         self.p = p
@@ -180,12 +183,13 @@ class _Mahalanobis(_Embedding):
                 "The mahalanobis metric needs metric_params={'V': covariance} or {'VI': inverse}."
             )
         ((name, given),) = parameters.items()
-        self._whitening = _whitening(name, np.asarray(given, float), training_rows.shape[1])
+        self.whitening = _whitening(name, np.asarray(given, float), training_rows.shape[1])
         # Whitening rounds in proportion to a row's size, so any offset is taken away first.
         self._center = np.quantile(training_rows, 0.5, axis=0, method="lower").astype(float)
 
     def _map(self, rows: Floats, threads: int) -> Floats:
-        return _core.map_rows(rows - self._center, self._whitening, threads)
+        assert self.whitening is not None
+        return _core.map_rows(rows - self._center, self.whitening, threads)
 
 
 def _whitening(name: str, matrix: Floats, columns: int) -> Floats:

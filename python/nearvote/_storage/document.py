@@ -71,6 +71,7 @@ def document_of(model: Model) -> Document:
             "metric": geometry.metric.name,
             "p": geometry.metric.p,
             "metric_params": geometry.metric.parameters,
+            **({} if geometry.whitening is None else {"whitening": geometry.whitening}),
             "algorithm": index.options.algorithm,
             "expected_k": index.options.expected_k,
         },
@@ -211,9 +212,15 @@ def _geometry(document: Document, rows: Any) -> Geometry:
         for value in (search["metric_params"] or {}).values():
             require(is_array(value, [float], (None,), (None, None)), "metric_params")
     metric = Metric(search["metric"], search["p"], search["metric_params"])
-    return make_geometry(
+    geometry = make_geometry(
         metric, rows, document["data"]["row_numbers"], document["data"]["row_count"]
     )
+    if geometry.whitening is not None:
+        whitening = search.get("whitening", geometry.whitening)
+        require(is_array(whitening, [float], geometry.whitening.shape), "whitening")
+        require(bool(np.isfinite(whitening).all()), "whitening")
+        geometry.whitening = whitening
+    return geometry
 
 
 def _space(document: Document, rows: Any) -> Space:
