@@ -91,7 +91,7 @@ def test_frames(library):
     model = Classifier(5, weights="optimal").fit(train, library.Series(names[y]))
     assert model.feature_names_in_.tolist() == ["a", "b", "c"]
     assert_array_equal(model.predict(test), clone(model).fit(X, names[y]).predict(Q))
-    with pytest.raises(ValueError, match="same order|X has the columns"):
+    with pytest.raises(ValueError, match=r"same order|X has the columns"):
         model.predict(test[["b", "a", "c"]])
     with pytest.warns(UserWarning, match="feature names"):
         model.predict(Q)
