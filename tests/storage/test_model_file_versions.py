@@ -34,6 +34,10 @@ def test_an_old_file_gives_its_old_answers(path):
         np.testing.assert_allclose(model.predict_proba(queries), record["shares"], atol=1e-12)
     else:
         np.testing.assert_allclose(model.predict(queries), record["predictions"], atol=1e-12)
+    if "sets" in record:
+        assert model.predict_set(queries, 0.8).tolist() == record["sets"]
+    if "intervals" in record:
+        np.testing.assert_allclose(model.predict_interval(queries, 0.8), record["intervals"])
 
 
 PICKLES = json.loads((FOLDER / "v1_pickles.json").read_bytes())

@@ -114,7 +114,7 @@ class Blueprint:
                 start_curves=start_curves,
                 slot_shares=shares,
                 slot_gains=np.where(is_rise, self._rise_spreads(gains, owners), may_move),
-                parameters=self._first_parameters(np.bincount(owners, gains), random),
+                parameters=self._first_parameters(np.bincount(owners, gains).astype(float), random),
                 rates=rates,
                 penalties=penalties,
                 sparsity=_SPARSITY / self.row_count,
