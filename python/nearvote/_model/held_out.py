@@ -109,7 +109,8 @@ class HeldOutRows:
         scheme, k, facts = self._weighting.weights, self._weighting.k, self._facts
         remaining = facts.total_mass - facts.row_masses()[rows]
         least, most = float(remaining.min()), float(remaining.max())
-        if k >= len(facts):  # otherwise the other rows share the vote, however light they are
+        # With sample weights, the other rows share the vote however light they are.
+        if facts.masses is None or len(facts) == 1:
             require_enough_mass(k, least, facts, LEFT_OUT)
         ends = [
             Weighting.for_data(scheme, k, max(k, whole_rows(mass)), self._dimension)
