@@ -124,6 +124,10 @@ async def _watch(anchor: str, keys: list[str], dask_scheduler: Scheduler) -> Non
     while anchor in tasks:
         if tasks[anchor].state == "memory" and any(tasks[key].state != "memory" for key in keys):
             dask_scheduler.transitions({anchor: "released"}, f"shard-lost-{time.time()}")
+        if tasks[anchor].state == "waiting":
+            # Dask passes an error only to the tasks that were already waiting when it came.
+            for key in (key for key in keys if tasks[key].state == "erred"):
+                dask_scheduler.stimulus_retry([key], owner)
         await asyncio.sleep(_WATCH_SECONDS)
     dask_scheduler.remove_client(owner)
 
