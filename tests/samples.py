@@ -52,7 +52,7 @@ def labelled(kind, n, d, classes=3, queries=25, seed=0):
 
 
 def shifted_classes(n, d=4, *, share=0.5, shift=1.5, seed=0):
-    """Two normal classes that differ in the first column. The default has a Bayes error of 22.7%."""
+    """Two normal classes that differ in the first column. By default the Bayes error is 22.7%."""
     rng = np.random.default_rng([seed, n])
     y = (rng.random(n) < share).astype(int)
     return rng.normal(size=(n, d)) + shift * np.outer(y, np.eye(d)[0]), y

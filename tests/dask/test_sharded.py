@@ -241,13 +241,15 @@ def test_bad_models_and_queries_are_named(client):
         ShardedClassifier(Regressor()).fit(ROWS, LABELS)
     with pytest.raises(ValueError, match="task_memory must be a positive size"):
         ShardedClassifier(task_memory=0).fit(ROWS, LABELS)
-    sharded = ShardedClassifier(Classifier(3, weights=np.negative)).fit(ROWS, LABELS)
+    sharded = ShardedClassifier(Classifier(3, weights="uniform")).fit(ROWS, LABELS)
     with pytest.raises(ValueError, match=r"X has 1 features, but .* expecting 2"):
         sharded.predict(ROWS[:, :1])
     with pytest.raises(ValueError, match=r"In a partition of X: .* infinity at row 0, column 1"):
         sharded.predict(da.where(ROWS == 11, np.inf, ROWS)).compute()
     with pytest.raises(ValueError, match="NaN or negative weight"):
-        sharded.predict(ROWS).compute()
+        ShardedClassifier(Classifier(3, weights=np.negative)).fit(ROWS, LABELS).predict(
+            ROWS
+        ).compute()
 
 
 def test_training_rows_that_change_between_readings_are_refused(client, tmp_path):

@@ -57,7 +57,9 @@ def test_a_large_table_has_the_judges_of_one_machine(client, small_sample):
 def test_tuning_leaves_out_copies_together_and_counts_them_as_one(client, small_sample):
     X, y, Q = labelled("normal", 1200, 2)
     estimator = Classifier(distance_ties="random", random_state=0, **FIXED)
-    single, sharded = fit_both(estimator, np.r_[X, X, X[:300]], np.r_[y, y, y[:300]], None, 1000)
+    single, sharded = fit_both(
+        estimator, np.r_[X, X, X[:300], X[:300]], np.r_[y, y, y[:300], y[:300]], None, 1000
+    )
     assert_same_tuning(single, sharded)
     assert (sharded.weight_unit_, sharded.estimate_.held_out) == (2, "copies")
     assert sharded.n_neighbors_ > 9

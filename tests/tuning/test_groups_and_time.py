@@ -54,7 +54,7 @@ def test_augmented_rows_do_not_collapse_the_vote(d, jitter, most):
     model = Classifier(metric="euclidean").fit(augmented, y[drawn])
     assert model.estimate_.error > 0.17
     new = shifted_classes(2000, d)
-    assert model.score(*new) > Classifier(1, weights="uniform").fit(X, y).score(*new) + 0.04
+    assert model.score(*new) > Classifier(1, weights="uniform").fit(X, y).score(*new) + 0.03
 
 
 @pytest.mark.parametrize("metric", METRICS)

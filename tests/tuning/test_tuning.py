@@ -84,7 +84,8 @@ def test_the_range_grows_until_the_best_is_inside_it():
     X, y = noisy_classes(30_000)
     model = Classifier().fit(X, y)
     assert 100 < model.n_neighbors_ < model.cv_results_["n_neighbors"].max() / 2
-    assert Classifier().fit(X, X[:, 0] > X[:, 1]).cv_results_["n_neighbors"].max() == 64
+    clean = Classifier(metric="euclidean").fit(X, X[:, 0] > X[:, 1])
+    assert clean.cv_results_["n_neighbors"].max() == 64
 
 
 def test_a_flat_score_gives_the_smaller_k():

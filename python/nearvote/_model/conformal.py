@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.run import Run
-from nearvote._base.types import Floats, Mask
+from nearvote._base.types import Floats, Mask, Rows
 from nearvote._base.validation import require_share
 from nearvote._model.error_sizes import ErrorSizes
 from nearvote._model.evidence import VALUES_PER_STEP
 from nearvote._model.model import Model
+from nearvote._search.index import hash_rows
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration
 from nearvote._vote.task import Classes, Targets
 
-#: Many votes are unanimous, so their shares alone cannot be cut at any coverage. A far query's are
-#: moved towards a half by at most this much, which orders equal shares and no others.
+#: Many votes are unanimous, so their shares alone cannot be cut at any coverage. An unsure query's
+#: are moved towards a half by at most this much, which orders equal shares and no others. Under a
+#: fixed metric the far query is the unsure one. A learned metric's distances are not those in which
+#: the held-out rows were judged, so there a hash of the row draws the lot.
 _TIE_BREAK = 1e-9
 #: The columns of wider rows are not read for signs of noise, as no single one says much.
 _MOST_COLUMNS = 256
@@ -31,16 +34,22 @@ def predict_set(model: Model, X: Any, coverage: float, per_class: bool, run: Run
     if not isinstance(task, Classes):
         raise ValueError("predict_set needs a model with one label column.")
     calibration = model.calibration(run)
+    is_learned = model.space.geometry.is_learned
     scale = float(np.median(calibration.distances)) or float(calibration.distances.max()) or 1.0
 
-    def doubts(shares: Floats, distances: Floats) -> Floats:
-        return (shares - 0.5) * (_TIE_BREAK * distances / (distances + scale) - 1)
+    def doubts(shares: Floats, unsureness: Floats) -> Floats:
+        return (shares - 0.5) * (_TIE_BREAK * unsureness - 1)
+
+    def by_lot(rows: Rows) -> Floats:
+        return hash_rows(rows, run.threads) * 2.0**-64
 
     def limits() -> Floats:
-        scores = doubts(calibration.supports[:, 0], calibration.distances)
+        unsureness = calibration.distances / (calibration.distances + scale)
+        if is_learned:
+            unsureness = by_lot(model.neighbors.index.rows()[calibration.rows])
+        scores, labels = doubts(calibration.supports[:, 0], unsureness), calibration.outcomes[:, 0]
         if not per_class:
             return np.array([_quantile(scores, calibration, slice(None), coverage)])
-        labels = calibration.outcomes[:, 0]
         return np.array(
             [
                 _quantile(scores, calibration, labels == place, coverage, f" of class {label!r}")
@@ -48,13 +57,15 @@ def predict_set(model: Model, X: Any, coverage: float, per_class: bool, run: Run
             ]
         )
 
-    most = model.remembered(f"sets {coverage} {bool(per_class)}", limits)
-
-    def sets_of(source: _core.Source, rule: _core.Rule) -> Mask:
+    def by_distance(source: _core.Source, rule: _core.Rule) -> Mask:
         logged, distances = source.logging_distances(DISTANCE_RANKS)
-        return doubts(task.votes(logged, rule), distances[:, None]) <= most
+        return doubts(task.votes(logged, rule), (distances / (distances + scale))[:, None]) <= most
 
-    return model.answer(X, run, sets_of, VALUES_PER_STEP // len(task.classes) + 1)
+    most = model.remembered(f"sets {coverage} {bool(per_class)}", limits)
+    if not is_learned:
+        return model.answer(X, run, by_distance, VALUES_PER_STEP // len(task.classes) + 1)
+    lots = by_lot(model.training_rows() if X is None else model.rows_of(X))
+    return doubts(model.answer(X, run, task.votes), lots[:, None]) <= most
 
 
 def predict_interval(model: Model, X: Any, coverage: float, run: Run) -> tuple[Floats, Floats]:

@@ -97,7 +97,9 @@ class Calibration:
             weights = self.weights * factors / np.sum(self.weights * factors)
             votes, even = self.supports[weights > 0, place], evens[labels[weights > 0]]
             shares = np.log(votes + _SMOOTHINGS[:, None] * (even - votes))
-            fits = shares @ weights[weights > 0] + np.log(_SMOOTHINGS) / self.observations()
+            fits = (shares * weights[weights > 0]).sum(axis=1) + np.log(
+                _SMOOTHINGS
+            ) / self.observations()
             best.append(_SMOOTHINGS[fits.argmax()] if np.count_nonzero(evens) > 1 else 0)
         return np.array(best, float)
 

@@ -3,6 +3,7 @@
 Such a row gives both of its parents away, so it may neither judge nor vote on either of them.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ from nearvote._space.geometry import Geometry
 #: Two neighbours lie on one line with a row if the cosine between them is this close to -1.
 _STRAIGHT = 2e-8
 _RANKS = 48
+_COLUMNS = 12
 #: Rows were made if this share of one class lies between others, and hardly any of another class.
 #: On a grid or a line, every class does.
 _MADE_SHARE = 0.25
 _CHANCE_SHARE = 0.05
 _FEWEST_SAMPLED = 20
-_VALUES_PER_STEP = 2**22
+_VALUES_PER_STEP = 2**16
 
 
 def find_parents(
@@ -62,13 +64,19 @@ def _ends(queries: Rows, rows: Rows, near: Indices) -> Indices:
     """Two of each query's neighbours between which it lies, the nearer first; or -1 twice."""
     ranks = near.shape[1]
     ends = np.empty((len(queries), 2), np.int64)
-    step = _VALUES_PER_STEP // (ranks * max(ranks, rows.shape[1])) + 1
+    # Rows on a line stay on one when columns are dropped.
+    columns = np.argsort(-rows[near[:_RANKS, -1]].astype(float).std(axis=0), kind="stable")[
+        :_COLUMNS
+    ]
+    step = _VALUES_PER_STEP // ranks**2
     for start in range(0, len(queries), step):
         part = slice(start, start + step)
-        offsets = rows[near[part]] - queries[part, None].astype(float)
-        lengths = np.sqrt(np.einsum("qrd,qrd->qr", offsets, offsets))[..., None]
+        offsets = rows[near[part, :, None], columns] - queries[part][:, None, columns].astype(float)
+        lengths = np.sqrt(np.square(offsets).sum(axis=2, keepdims=True))
         offsets /= np.where(lengths > 0, lengths, np.inf)
-        cosines = (offsets @ offsets.transpose(0, 2, 1)).reshape(len(offsets), -1)
+        # BLAS and einsum would end the process if memory ran out.
+        products = (own[:, :, None] * own[:, None, :] for own in np.moveaxis(offsets, 2, 0).copy())
+        cosines = reduce(np.add, products).reshape(len(offsets), -1)
         pairs = np.sort(np.c_[np.divmod(cosines.argmin(axis=1), ranks)], axis=1)
         is_straight = cosines.min(axis=1, keepdims=True) < _STRAIGHT - 1
         ends[part] = np.where(is_straight, np.take_along_axis(near[part], pairs, axis=1), -1)

@@ -195,7 +195,7 @@ def _combined(measures: Floats, emphases: Floats) -> Floats:
     """One loss from several, each relative to its best, so that no unit outweighs another."""
     totals = measures.sum(axis=1)
     units = totals.min(axis=1) + _LEAST_UNIT * totals.max(axis=1)
-    return np.tensordot(emphases / np.where(units > 0, units, 1), measures, 1)
+    return (measures * (emphases / np.where(units > 0, units, 1))[:, None, None]).sum(axis=0)
 
 
 def _entries(
