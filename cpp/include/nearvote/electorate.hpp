@@ -99,7 +99,7 @@ class Electorate {
 // A query batch gives the neighbourhoods of new queries. It borrows the electorate and the queries.
 class QueryBatch final : public NeighborhoodSource {
  public:
-  QueryBatch(const Electorate& electorate, const QueryRows& queries, Execution execution = {});
+  QueryBatch(const Electorate& electorate, QueryRows queries, Execution execution = {});
 
   std::size_t size() const override { return row_count_of(queries_); }
   const Outcomes& outcomes() const override { return electorate_->outcomes(); }

@@ -55,7 +55,7 @@ double BoxTree::gap(const double* query, const Node& node) const {
   const double* least = &corners_[node.number * 2 * columns_];
   const double* greatest = least + columns_;
   const auto in_column = [&](std::size_t j) {
-    return factors_[j] * std::max(0.0, std::max(least[j] - query[j], query[j] - greatest[j]));
+    return factors_[j] * std::max({0.0, least[j] - query[j], query[j] - greatest[j]});
   };
   double widest = 0;
   double squares = 0;

@@ -164,11 +164,10 @@ void ShortlistSource::visit(const Request& request, const ConsumerFactory& make_
     require(query < count_, "A requested query is not in the batch.");
     const std::size_t begin = columns.starts[first_ + query];
     const std::size_t listed = columns.starts[first_ + query + 1] - begin;
-    if (listed > voters.size()) {
-      voters.resize(listed);
-      tied.resize(listed);
-      reported.resize(listed);
-    }
+    const std::size_t room = std::max(listed, voters.size());
+    voters.resize(room);
+    tied.resize(room);
+    reported.resize(room);
     const double* distances = columns.distances.data() + begin;
     std::size_t size = 0;
     bool has_ties = false;
@@ -176,7 +175,7 @@ void ShortlistSource::visit(const Request& request, const ConsumerFactory& make_
       const bool is_tied = shares_ties && size > 0 && distances[size] == distances[size - 1];
       if (!is_tied && covered >= ranks) break;
       covered += masses ? masses[begin + size] : 1.0;
-      tied[size] = is_tied ? 1 : 0;
+      tied[size] = static_cast<std::uint8_t>(is_tied);
       has_ties = has_ties || is_tied;
     }
     std::iota(voters.data(), voters.data() + size, static_cast<std::uint32_t>(begin));

@@ -7,8 +7,8 @@
 
 namespace nearvote {
 
-QueryBatch::QueryBatch(const Electorate& electorate, const QueryRows& queries, Execution execution)
-    : electorate_(&electorate), queries_(queries), execution_(std::move(execution)) {}
+QueryBatch::QueryBatch(const Electorate& electorate, QueryRows queries, Execution execution)
+    : electorate_(&electorate), queries_(std::move(queries)), execution_(std::move(execution)) {}
 
 void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consumer) const {
   const auto query_at = [&](std::size_t place) {
