@@ -102,6 +102,12 @@ def test_typicality_is_a_p_value_that_notices_any_column(kind):
         assert model.typicality(Q[:50] + 30 * X.std(axis=0) * np.eye(4)[column]).max() < 0.01
 
 
+@pytest.mark.parametrize("kind", ["learned", "given-learned"])
+def test_typicality_holds_where_a_learned_metric_draws_each_class_together(kind):
+    (X, y), (Q, _) = shifted_classes(2000, shift=6), shifted_classes(4000, shift=6)
+    assert np.mean(Classifier(**KINDS[kind]).fit(X, y).typicality(Q) <= 0.1) < 0.125
+
+
 def test_a_new_kind_of_cell_is_not_typical():
     X, y = shifted_classes(600)
     frame = pd.DataFrame(

@@ -137,9 +137,10 @@ class _Tail:
 class _Typicality:
     """Typicality takes the rarer of a query's distance and excess, and calibrates that again."""
 
-    def __init__(self, model: Model, calibration: Calibration) -> None:
-        self._distances = _Tail(calibration.distances, calibration)
-        rarities = self._distances.of_held_out(calibration.distances)
+    def __init__(self, model: Model, run: Run) -> None:
+        calibration, distances = model.calibration(run), model.usual_distances(run)
+        self._distances = _Tail(distances, calibration)
+        rarities = self._distances.of_held_out(distances)
         self.extent: _Extent | None = None
         if model.space.geometry.has_columns and isinstance(
             rows := model.neighbors.index.rows(), np.ndarray
@@ -173,7 +174,7 @@ def typicality(model: Model, X: Any, run: Run) -> Floats:
     """For each row, the chance that one drawn like the training rows is at least as unusual."""
     if X is None:
         raise ValueError("typicality needs rows; it does not take X=None.")
-    judge = model.remembered("typicality", lambda: _Typicality(model, model.calibration(run)))
+    judge = model.remembered("typicality", lambda: _Typicality(model, run))
 
     def distances_of(source: _core.Source, rule: _core.Rule) -> Floats:
         logged, distances = source.logging_distances(DISTANCE_RANKS)

@@ -46,9 +46,10 @@ class HeldOutRows:
         self._space, self._has_clumps = space, has_clumps
         self._geometries: list[Geometry] = []
 
-    def calibration(self, run: Run) -> Calibration:
+    def calibration(self, run: Run, relearns: bool = True) -> Calibration:
+        """Unless it ``relearns``, a learned metric judges rows that it has learned from."""
         holdout, neighbors = self._holdout(run, seeks_clumps=True), self._neighbors
-        if self._kinds is None:
+        if self._kinds is None or not relearns:
             folds = holdout.folds(neighbors)
         else:
             trained = cross_fitted(holdout, neighbors, self._kinds, holdout.judging_splits(), run)

@@ -246,6 +246,19 @@ class Model:
             return self.recorded
         return self.remembered("calibration", lambda: self._held_out_rows.calibration(run))
 
+    def usual_distances(self, run: Run) -> Floats:
+        """For each held-out row of the calibration, how far from the data a row like it lies.
+
+        A learned metric has two measures of that. The folds' metrics never saw the rows, but are
+        not the final one; the final one has learned from them. Each rank takes the larger.
+        """
+        held_out = self.calibration(run).distances
+        if not self.space.geometry.is_learned:
+            return held_out
+        in_final = self._held_out_rows.calibration(run, relearns=False).distances
+        levels = np.searchsorted(np.sort(held_out), held_out, "right") / len(held_out)
+        return np.maximum(held_out, np.quantile(in_final, levels, method="higher"))
+
     def estimate(self, run: Run) -> Estimate:
         return self.calibration(run).estimate(self.task)
 
