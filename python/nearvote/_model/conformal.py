@@ -41,7 +41,7 @@ def predict_set(model: Model, X: Any, coverage: float, per_class: bool, run: Run
         return (shares - 0.5) * (_TIE_BREAK * unsureness - 1)
 
     def by_lot(rows: Rows) -> Floats:
-        return hash_rows(rows, run.threads) * 2.0**-64
+        return hash_rows(rows, run.threads).astype(np.float64) * 2.0**-64
 
     def limits() -> Floats:
         unsureness = calibration.distances / (calibration.distances + scale)
