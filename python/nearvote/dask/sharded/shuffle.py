@@ -14,6 +14,7 @@ from typing import Any
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.delayed import Delayed, delayed
 
 import dask
@@ -56,6 +57,8 @@ def shuffled(
 
 def unpack(packets: pd.DataFrame, outline: Outline) -> Shard | None:
     """None if the region has no rows."""
+    # Arrow keeps the memory that the shuffle has freed. Dask counts it, and would spill shards.
+    pa.default_memory_pool().release_unused()
     parts = sorted(map(pickle.loads, packets["packet"]), key=lambda part: part[1].numbers[0])
     if not parts:
         return None
