@@ -55,7 +55,7 @@ double BoxTree::gap(const double* query, const Node& node) const {
   const double* least = &corners_[node.number * 2 * columns_];
   const double* greatest = least + columns_;
   const auto in_column = [&](std::size_t j) {
-    return factors_[j] * std::max({0.0, least[j] - query[j], query[j] - greatest[j]});
+    return factors_[j] * std::abs(query[j] - std::min(std::max(query[j], least[j]), greatest[j]));
   };
   double widest = 0;
   double squares = 0;
@@ -89,23 +89,36 @@ std::vector<Buffer<std::uint32_t>> BoxTree::queries_by_box(std::span<const doubl
   std::vector<Entry> heap;
   std::vector<Buffer<std::uint32_t>> visitors(box_count_);
   for (std::uint32_t query = 0; query < limits.size(); ++query) {
-    const auto offer = [&](const Node& node) {
-      const double distance = gap(&queries[query * columns_], node);
-      if (distance > limits[query]) return;
-      heap.emplace_back(distance, node);
+    const double limit = limits[query];
+    const auto entry_of = [&](const Node& node) {
+      return Entry(gap(&queries[query * columns_], node), node);
+    };
+    const auto offer = [&](const Entry& entry) {
+      if (entry.first > limit) return;
+      heap.push_back(entry);
       std::ranges::push_heap(heap, std::greater(), rank);
     };
     heap.clear();
-    if (limits[query] >= 0) heap.emplace_back(0, root());
+    if (limit >= 0) heap.emplace_back(0, root());
     for (std::size_t place = 0; !heap.empty() && (place < first || place - first < count);) {
       std::ranges::pop_heap(heap, std::greater(), rank);
-      const Node node = heap.back().second;
+      Entry next = heap.back();
       heap.pop_back();
-      if (!node.is_leaf()) {
-        offer(node.low());
-        offer(node.high());
+      // The nearer child most often comes next, and then need not pass through the heap.
+      const auto comes_next = [&] {
+        return next.first <= limit && (heap.empty() || rank(next) < rank(heap.front()));
+      };
+      while (!next.second.is_leaf() && comes_next()) {
+        const Entry low = entry_of(next.second.low());
+        const Entry high = entry_of(next.second.high());
+        const bool is_low_nearer = low.first <= high.first;
+        next = is_low_nearer ? low : high;
+        offer(is_low_nearer ? high : low);
+      }
+      if (!comes_next()) {
+        offer(next);
       } else if (place++ >= first) {
-        visitors[node.begin].push_back(query);
+        visitors[next.second.begin].push_back(query);
       }
     }
   }

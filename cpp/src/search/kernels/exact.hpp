@@ -76,6 +76,9 @@ class ExactDistance {
   [[gnu::noinline]] void measure_in_place(const T* rows, const double* query,
                                           std::span<const std::uint32_t> points, double* out) {
     const std::size_t columns = columns_;
+    // The search read a copy of the rows, so these are seldom in the cache. Their loads overlap
+    // only if they are all asked for first.
+    for (const std::uint32_t point : points) __builtin_prefetch(rows + point * columns);
     for (const std::uint32_t point : points) {
       const SimpleTerms<T, kSquares, false> terms{rows + point * columns, query, nullptr};
       const double sum = pairwise_sum(terms, columns);
