@@ -20,6 +20,7 @@ import dask
 import nearvote.dask
 from nearvote import WeightedNeighborsClassifier, build_info
 from nearvote.dask import ShardedClassifier
+from nearvote.dask.sharded.network import connect
 from nearvote.dask.sharded.router import Router
 from nearvote.dask.sharded.shard import Queries, Search
 from timing import race
@@ -193,13 +194,14 @@ def tuning() -> None:
 
 def shards_per_query(router: Router, queries: Array) -> float:
     """Runs as a task, and counts the queries in every call that a search makes."""
-    call, asked = router.connect(), []
+    asked: list[int] = []
 
     def counting(calls: Any) -> Any:
         asked.extend(len(each.keywords["places"]) for each in calls.values())
-        return call(calls)
+        return connection.call(calls)
 
-    router.search(Queries(queries), Search(K), counting)
+    with connect(router.keys) as connection:
+        router.search(Queries(queries), Search(K), counting)
     return sum(asked) / len(queries)
 
 
@@ -261,16 +263,16 @@ def estimate() -> None:
         fit, _ = cpu_seconds(client, lambda: large.fit(*examples(generated(few, SHARD_ROWS))))
         held = sum(each.nbytes for each in large._model.shard_set.facts) / ROWS
 
-        # Each shard is asked as few queries at a time as it would be in the large cluster.
+        # A partition asks each shard as few queries as one would in the large cluster.
+        partition = BIG_QUERIES // BIG_CORES * few // BIG_SHARDS
+        queries = on_workers(client, new_queries(50 * partition), 50)
+        searching, _ = cpu_seconds(client, large.predict(queries).compute)
         batch = replace(router_of(large), keys=[""] * BIG_SHARDS).batch_size(K)
-        queries = new_queries(200 * batch * few // BIG_SHARDS)
-        arguments = (search_each, router_of(large), np.array_split(queries, 200))
-        searching, _ = cpu_seconds(client, lambda: client.submit(*arguments).result())
 
     per_row, per_packet = fit / ROWS, packets / many**2
     per_query, per_message = searching / len(queries), messages / len(single_queries)
     batches, rows = BIG_QUERIES / batch, BIG_SHARDS * SHARD_ROWS
-    rounds = 3  # of a batch in few dimensions
+    rounds = 3  # of a batch in few dimensions; at the worst, each reaches every worker
     on_cores = f"/ {BIG_CORES} cores"
     costs = [
         ("`fit`: rows", per_row, "row", rows / BIG_CORES, f"{rows:,} {on_cores}"),
@@ -330,12 +332,6 @@ def estimate() -> None:
             ),
         ],
     )
-
-
-def search_each(router: Router, batches: Sequence[Array]) -> None:
-    call = router.connect()
-    for batch in batches:
-        router.search(Queries(batch), Search(K), call)
 
 
 TABLES = {each.__name__: each for each in (many_queries, search, tuning, routing, memory, estimate)}

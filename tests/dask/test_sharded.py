@@ -17,11 +17,13 @@ from sklearn.exceptions import NotFittedError
 import dask
 import oracle
 from clusters import (
+    PATIENCE,
     UNEVEN,
     assert_same_answers,
     fading,
     fit_both,
     frame_of,
+    local_cluster,
     split,
     uneven_masses,
     wait_for,
@@ -56,6 +58,37 @@ def test_small_batches_give_the_scores_of_the_definition(client):
     _, sharded = fit_both(estimator, X[order], y[order], sizes=200, task_memory="100 kB")
     found = sharded.predict_proba(da.from_array(Q)).compute()
     np.testing.assert_allclose(found, oracle.class_scores(X, y, Q, np.ones(100)), atol=1e-12)
+
+
+def test_small_batches_give_targets_and_neighbours_in_the_order_of_the_queries(client):
+    X, _, Q = labelled("normal", 1200, 2, queries=70)
+    estimator = Regressor(20, weights="distance")
+    single, sharded = fit_both(estimator, X, X[:, 0] ** 2, sizes=200, task_memory="20 kB")
+    assert_same_answers(single, sharded, Q)
+    distances, rows = dask.compute(*sharded.kneighbors(da.from_array(Q)))
+    expected = np.linalg.norm(Q[:, None] - X, axis=2)
+    np.testing.assert_array_equal(rows, expected.argsort(axis=1)[:, :20])
+    np.testing.assert_allclose(distances, np.sort(expected, axis=1)[:, :20])
+
+
+def test_an_error_in_a_small_batch_names_the_row_of_the_partition(client):
+    X, y, Q = labelled("normal", 1200, 2, queries=70)
+    Q[41] = 1e4
+    _, sharded = fit_both(Classifier(20, weights=fading), X, y, sizes=200, task_memory="20 kB")
+    with pytest.raises(ValueError, match=r"In a partition of X: .* no weight but 0 for row 41,"):
+        sharded.predict(da.from_array(Q)).compute()
+
+
+def test_batches_leave_their_searches_a_connection():
+    """Large clusters reach Dask's limit of connections, as this one does with its limit of 2."""
+    X, y, Q = labelled("normal", 1200, 8, queries=400)
+    with local_cluster(
+        n_workers=2, threads_per_worker=4, processes=False, connection_limit=2
+    ) as own:
+        estimator = Classifier(20, weights="uniform")
+        single, sharded = fit_both(estimator, X, y, sizes=300, task_memory="20 kB")
+        found = own.compute(sharded.predict(split(Q, 25))).result(PATIENCE)
+    np.testing.assert_array_equal(found, single.predict(Q))
 
 
 @pytest.mark.parametrize(

@@ -34,9 +34,11 @@ def test_in_the_shuffle_of_fit(client, tmp_path):
     assert_same_answers(single, sharded, Q)
 
 
-def test_in_predict(client, tmp_path):
+@pytest.mark.parametrize("task_memory", [None, "200 kB"], ids=["one batch", "many batches"])
+def test_in_predict(client, tmp_path, task_memory):
     gate = Gate(tmp_path)
-    single, sharded = fit_both(Classifier(weights=gate, **NAMED), X, Y, sizes=300)
+    estimator = Classifier(weights=gate, **NAMED)
+    single, sharded = fit_both(estimator, X, Y, sizes=300, task_memory=task_memory)
     found = despite_a_kill(client, gate, sharded.predict_proba(split(Q, 75)).compute)
     np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
 

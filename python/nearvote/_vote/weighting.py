@@ -1,6 +1,6 @@
 """From an estimator's ``weights`` parameter to the rules that the core applies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Number
 from typing import Any
 
@@ -94,17 +94,21 @@ class Weighting:
         return self.k if self.rank_weights is None else len(self.rank_weights)
 
     def batches(
-        self, source_of: SourceOf, count: int, step: int | None = None
+        self, source_of: SourceOf, count: int, step: int | None = None, numbers: Any = None
     ) -> Iterator[tuple[slice, _core.Source, _core.Rule]]:
-        """Covers ``count`` queries in order, in parts of at most ``step``."""
+        """Covers ``count`` queries in order, in parts of at most ``step``.
+
+        An error names a query by its entry in ``numbers``, or else by its place.
+        """
+        numbers = range(count) if numbers is None else numbers
         if self.rule is None:
             step = min(step or count, max(1, _DISTANCES_PER_CALL // self.k))
         for start in range(0, count or 1, step or count or 1):
             part = slice(start, min(start + (step or count), count))
             source = source_of(part)
-            yield part, source, self.rule or self._called_rule(source, start)
+            yield part, source, self.rule or self._called_rule(source, numbers[part])
 
-    def _called_rule(self, source: _core.Source, first_query: int) -> _core.Rule:
+    def _called_rule(self, source: _core.Source, numbers: Sequence[int]) -> _core.Rule:
         distances = source.rank_distances(self.k)
         if len(distances) == 0:
             return _core.Rule(np.ones(1), 0)
@@ -125,7 +129,7 @@ class Weighting:
             if is_faulty.any():
                 query = is_faulty.argmax()
                 raise ValueError(
-                    f"The weights function returned {fault} for row {first_query + query}, whose "
+                    f"The weights function returned {fault} for row {numbers[query]}, whose "
                     f"distances run from {distances[query, 0]:g} to {distances[query, -1]:g}."
                 )
         # As with 1 / distance, exact matches of infinite weight share the whole vote.

@@ -9,10 +9,14 @@ that depended on all the shards would instead have them copied to its worker.
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, NoReturn, TypeVar
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, TypeVar, cast
 
+import numpy as np
 from distributed import (
     Client,
     Future,
@@ -30,6 +34,9 @@ from nearvote.dask.sharded.shard import Shard
 
 T = TypeVar("T")
 
+#: Runs some calls, each on the shard of its number.
+Caller = Callable[[Mapping[int, Callable[[Shard], Any]]], list[Any]]
+
 #: The key of a shard, and what to call with it.
 _Call = tuple[str, Callable[[Shard], Any]]
 
@@ -37,71 +44,136 @@ _Call = tuple[str, Callable[[Shard], Any]]
 _WATCH_SECONDS = 0.2
 
 
-class ShardServer(WorkerPlugin):
-    """A shard server runs calls on its worker's shards.
+class _LostShardError(Exception):
+    """A shard is not where the scheduler said it was."""
 
-    It has threads of its own, since Dask's may all be taken by tasks that wait for such calls.
+
+@dataclass(frozen=True)
+class _Job:
+    """A job is work that calls shards, with the key and the worker of each."""
+
+    work: Callable[[Caller], Any]
+    keys: Sequence[str]
+    addresses: Sequence[str]
+
+
+class ShardServer(WorkerPlugin):
+    """A shard server runs calls on its worker's shards, and jobs that make such calls.
+
+    A task waits for jobs, and a job for calls. So none of them may take all the threads or
+    connections that the next one needs.
     """
 
     name = "nearvote-shards"
     idempotent = True
 
     def setup(self, worker: Worker) -> None:
-        self._worker = worker
-        self._pool = ThreadPoolExecutor(worker.state.nthreads, self.name)
+        self.worker, threads = worker, worker.state.nthreads
+        self._call_pool = ThreadPoolExecutor(threads, f"{self.name}-call")
+        self._job_pool = ThreadPoolExecutor(threads, f"{self.name}-job")
         # A shard that Dask has spilled is read only when there is a thread to search it.
-        self._free_threads = asyncio.Semaphore(worker.state.nthreads)
-        worker.handlers["nearvote_call"] = self._reply
+        self._free_threads = asyncio.Semaphore(threads)
+        self._job_connections = asyncio.Semaphore(worker.rpc.limit // 2)
+        self._losses = 0
+        worker.handlers["nearvote_serve"] = self._reply
 
     def teardown(self, worker: Worker) -> None:
-        self._pool.shutdown(wait=False, cancel_futures=True)
+        for pool in (self._call_pool, self._job_pool):
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    async def serve(self, calls: Sequence[_Call]) -> list[Any]:
-        """A shard that is not here gives None."""
-        return await asyncio.gather(*(self._run(*call) for call in calls))
+    async def send(self, address: str, requests: Sequence[_Call | _Job]) -> list[Any]:
+        """Has the server at ``address`` run them. A request that meets a lost shard gives None."""
+        if address == self.worker.address:
+            return await self._serve(requests)
+        async with self._job_connections if isinstance(requests[0], _Job) else nullcontext():
+            try:
+                peer = self.worker.rpc(address)
+                return await peer.nearvote_serve(requests=to_serialize(requests))
+            except OSError:
+                return [None] * len(requests)
 
-    async def _reply(self, calls: Sequence[_Call]) -> Any:
-        return to_serialize(await self.serve(calls))
+    async def _reply(self, requests: Sequence[_Call | _Job]) -> Any:
+        return to_serialize(await self._serve(requests))
 
-    async def _run(self, key: str, call: Callable[[Shard], Any]) -> Any:
+    async def _serve(self, requests: Sequence[_Call | _Job]) -> list[Any]:
+        return await asyncio.gather(
+            *(self._run(each) if isinstance(each, _Job) else self._call(*each) for each in requests)
+        )
+
+    async def _call(self, key: str, call: Callable[[Shard], Any]) -> Any:
         async with self._free_threads:
-            if not isinstance(shard := self._worker.data.get(key), Shard):
+            if not isinstance(shard := self.worker.data.get(key), Shard):
                 return None
-            return await asyncio.wrap_future(self._pool.submit(call, shard))
+            return await asyncio.wrap_future(self._call_pool.submit(call, shard))
+
+    async def _run(self, job: _Job) -> Any:
+        losses_before = self._losses
+
+        def run() -> Any:
+            # Else every job in the queue would wait out its own timeout on the same dead worker.
+            if self._losses > losses_before:
+                return None
+            try:
+                return job.work(Connection(self, job.keys, job.addresses).call)
+            except _LostShardError:
+                self._losses += 1
+                return None
+
+        return await asyncio.wrap_future(self._job_pool.submit(run))
 
 
-class Connection(Generic[T]):
-    """A connection is one task's way to the shards. If one is lost, the task starts again."""
+@dataclass(frozen=True)
+class Connection:
+    """A connection is a way from one worker's server to the shards."""
 
-    def __init__(self, keys: Sequence[str]) -> None:
-        self._worker, self._keys = get_worker(), keys
-        holders = sync(self._worker.loop, self._worker.scheduler.who_has, keys=list(keys))
-        if not all(holders.values()):
-            _start_again()
-        self._addresses = [min(holders[key]) for key in keys]
+    server: ShardServer
+    keys: Sequence[str]
+    addresses: Sequence[str]
 
     def call(self, calls: Mapping[int, Callable[[Shard], T]]) -> list[T]:
-        """Runs each call on the shard of its number. The results are in no fixed order."""
-        by_worker: dict[str, list[_Call]] = defaultdict(list)
-        for number, call in calls.items():
-            by_worker[self._addresses[number]].append((self._keys[number], call))
+        """Runs each call on the shard of its number."""
+        return self._ask([(shard, (self.keys[shard], call)) for shard, call in calls.items()])
+
+    def spread(self, jobs: Sequence[Callable[[Caller], T]]) -> list[T]:
+        """Deals jobs evenly along the shards, in order, and runs each beside its shard."""
+        if len(jobs) == 1:
+            return [jobs[0](self.call)]
+        # Without the random start, tasks with fewer jobs than shards would all pick the same ones.
+        start = np.random.default_rng().integers(len(self.keys))
+        shards = (start + len(self.keys) * np.arange(len(jobs))) // len(jobs)
+        sent = (_Job(job, self.keys, self.addresses) for job in jobs)
+        return self._ask(list(zip(shards, sent, strict=True)))
+
+    def _ask(self, requests: Sequence[tuple[int, _Call | _Job]]) -> list[Any]:
+        """Each request goes to the worker of a shard, and all of one worker's in one message."""
+        by_worker: dict[str, dict[int, _Call | _Job]] = defaultdict(dict)
+        for place, (shard, request) in enumerate(requests):
+            by_worker[self.addresses[shard]][place] = request
 
         async def everywhere() -> list[list[Any]]:
-            return await asyncio.gather(*(self._send(*each) for each in by_worker.items()))
+            messages = (self.server.send(to, [*own.values()]) for to, own in by_worker.items())
+            return await asyncio.gather(*messages)
 
-        results = [result for part in sync(self._worker.loop, everywhere) for result in part]
-        if any(result is None for result in results):
-            _start_again()
-        return results
+        replies = chain.from_iterable(sync(self.server.worker.loop, everywhere))
+        results = dict(zip(chain.from_iterable(by_worker.values()), replies, strict=True))
+        if any(result is None for result in results.values()):
+            raise _LostShardError
+        return [results[place] for place in range(len(requests))]
 
-    async def _send(self, address: str, calls: list[_Call]) -> list[Any]:
-        if address == self._worker.address:
-            server = self._worker.plugins[ShardServer.name]
-            return await server.serve(calls)  # type: ignore[attr-defined]
-        try:
-            return await self._worker.rpc(address).nearvote_call(calls=to_serialize(calls))
-        except OSError:
-            return [None]
+
+@contextmanager
+def connect(keys: Sequence[str]) -> Iterator[Connection]:
+    """Works only inside a task. If a shard is lost, the task starts again."""
+    worker = get_worker()
+    holders = sync(worker.loop, worker.scheduler.who_has, keys=list(keys))
+    try:
+        if not all(holders.values()):
+            raise _LostShardError
+        server = cast(ShardServer, worker.plugins[ShardServer.name])
+        yield Connection(server, keys, [min(holders[key]) for key in keys])
+    except _LostShardError:
+        time.sleep(_WATCH_SECONDS)
+        raise Reschedule from None
 
 
 def tie_to_shards(client: Client, anchor: Future[Any], keys: Sequence[str]) -> None:
@@ -130,8 +202,3 @@ async def _watch(anchor: str, keys: list[str], dask_scheduler: Scheduler) -> Non
                 dask_scheduler.stimulus_retry([key], owner)
         await asyncio.sleep(_WATCH_SECONDS)
     dask_scheduler.remove_client(owner)
-
-
-def _start_again() -> NoReturn:
-    time.sleep(_WATCH_SECONDS)
-    raise Reschedule

@@ -1,6 +1,6 @@
 """Finding a batch's neighbours by asking only the shards that can hold them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._base.types import Floats
+from nearvote._base.types import Floats, Indices, Rows
 from nearvote._space.table import read_table
-from nearvote.dask.sharded.network import Connection
+from nearvote.dask.sharded.network import Caller, connect
 from nearvote.dask.sharded.outline import Outline
-from nearvote.dask.sharded.shard import Queries, RowSearch, Search, Shard
+from nearvote.dask.sharded.shard import Queries, RowSearch, Search
 
 #: Each round asks this many times as many shards as all the rounds before it. Where boxes cannot
 #: prune, it then brings back about that many times k entries, however many shards there are.
@@ -25,10 +25,9 @@ _WORTH_A_MERGE = 0.25
 #: A task holds the old and the new merge, and a round's replies, each of up to k entries a query.
 _LISTS_PER_QUERY = 2 + _ROUND_GROWTH
 
-#: Runs some calls, each on the shard of its number.
-Caller = Callable[
-    [Mapping[int, Callable[[Shard], list[_core.Shortlists]]]], list[list[_core.Shortlists]]
-]
+#: From a batch's lists, and the number of each of its queries, to arrays with a line for each.
+_Read = Callable[[_core.Shortlists, Indices], list[NDArray[Any]]]
+_Compute = Callable[[_core.Source, _core.Rule], NDArray[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +59,7 @@ class Router:
         Each round lowers the limit that the query's last rank sets, and a shard whose box lies
         beyond that limit is never asked. One that touches it is, since it may hold a tied row.
         """
-        geometry, count = self.outline.model.space.geometry, len(queries)
-        tree = _core.BoxTree(self.boxes, geometry.p, geometry.weights)
-        points = self.outline.points_of(queries.rows).astype(float, copy=False)
+        count, tree, points = len(queries), self._box_tree(), self._points_of(queries.rows)
         limits, goes_on = np.full(count, np.inf), np.ones(count, bool)
         found: list[_core.Shortlists] = []
         first, width = 0, 1
@@ -91,36 +88,62 @@ class Router:
             for places, distances in (lists.reaches(search.ranks) for lists in found):
                 limits[places] = distances
 
-    def connect(self) -> Caller:
-        """Works only inside a task."""
-        return Connection[list[_core.Shortlists]](self.keys).call
-
-    def answer(
-        self, X: Any, compute: Callable[[_core.Source, _core.Rule], NDArray[Any]]
-    ) -> NDArray[Any]:
+    def answer(self, X: Any, compute: _Compute) -> NDArray[Any]:
         """What ``compute`` gives for each row of X, under the model's weighting."""
-        weighting, form = self.outline.model.weighting, self.outline.form
-        answers = []
-        for lists in self._batches(X, Search(weighting.ranks)):
-            parts = weighting.batches(partial(source_of, lists, form), len(lists))
-            answers += [compute(source, rule) for _, source, rule in parts]
-        return np.concatenate(answers)
+        search = Search(self.outline.model.weighting.ranks)
+        return self._in_batches(X, search, partial(self._vote, compute))[0]
 
     def kneighbors(self, X: Any, k: int) -> list[NDArray[Any]]:
         """The distances and the numbers of the k nearest rows."""
-        found = [
-            (lists.source(0, len(lists), self.outline.form).rank_distances(k), lists.priorities())
-            for lists in self._batches(X, RowSearch(k))
-        ]
-        distances, numbers = map(np.concatenate, zip(*found, strict=True))
-        return [distances, numbers.reshape(-1, k).astype(np.int64)]
+        return self._in_batches(X, RowSearch(k), partial(self._nearest, k))
 
-    def _batches(self, X: Any, search: Search) -> Iterator[_core.Shortlists]:
+    def _in_batches(self, X: Any, search: Search, read: _Read) -> list[NDArray[Any]]:
+        """Works only inside a task. The arrays of all the batches are joined in the order of X.
+
+        Batches follow the order of the shards. So if the queries lie as the training rows do, a
+        batch is run beside the shards that it needs, and few of its lists cross the network.
+        """
         model, table = self.outline.model, read_table(X)
-        rows, call = model.rows_of(table), self.connect()
+        rows = model.rows_of(table)
         model.space.name_bad_cell(table)
-        for batch in np.array_split(rows, -(-len(rows) // self.batch_size(search.ranks))):
-            yield self.search(Queries(batch), search, call)
+        batch_count = -(-len(rows) // self.batch_size(search.ranks))
+        order = self._by_home_shard(rows) if batch_count > 1 else np.arange(len(rows))
+        jobs = [
+            partial(self._read_batch, rows.take(own, axis=0), own, search, read)
+            for own in np.array_split(order, batch_count)
+        ]
+        with connect(self.keys) as connection:
+            found = connection.spread(jobs)
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        return [np.concatenate(parts)[places] for parts in zip(*found, strict=True)]
+
+    def _read_batch(
+        self, rows: Rows, numbers: Indices, search: Search, read: _Read, call: Caller
+    ) -> list[NDArray[Any]]:
+        return read(self.search(Queries(rows), search, call), numbers)
+
+    def _vote(
+        self, compute: _Compute, lists: _core.Shortlists, numbers: Indices
+    ) -> list[NDArray[Any]]:
+        sources = partial(source_of, lists, self.outline.form)
+        parts = self.outline.model.weighting.batches(sources, len(lists), numbers=numbers)
+        return [np.concatenate([compute(source, rule) for _, source, rule in parts])]
+
+    def _nearest(self, k: int, lists: _core.Shortlists, numbers: Indices) -> list[NDArray[Any]]:
+        distances = lists.source(0, len(lists), self.outline.form).rank_distances(k)
+        return [distances, lists.priorities().reshape(-1, k).astype(np.int64)]
+
+    def _by_home_shard(self, rows: Rows) -> Indices:
+        limits = np.full(len(rows), np.inf)
+        return np.concatenate(self._box_tree().queries_by_box(self._points_of(rows), limits, 0, 1))
+
+    def _box_tree(self) -> _core.BoxTree:
+        geometry = self.outline.model.space.geometry
+        return _core.BoxTree(self.boxes, geometry.p, geometry.weights)
+
+    def _points_of(self, rows: Rows) -> Floats:
+        return self.outline.points_of(rows).astype(float, copy=False)
 
 
 def source_of(lists: _core.Shortlists, form: _core.DistanceForm, part: slice) -> _core.Source:

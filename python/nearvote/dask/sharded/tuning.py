@@ -24,6 +24,7 @@ from nearvote._tuning.repeats import read_repeats
 from nearvote._tuning.scoring import Scoring
 from nearvote._tuning.selection import Choice, choose, score_folds
 from nearvote._vote.weighting import SourceOf, Weighting
+from nearvote.dask.sharded.network import connect
 from nearvote.dask.sharded.placement import merged, share
 from nearvote.dask.sharded.plan import TuningPlan
 from nearvote.dask.sharded.router import Router, source_of
@@ -70,7 +71,8 @@ class _HeldOutRows:
     def fold(self, router: Router, ranks: int) -> Fold:
         def reading(queries: Queries, limits: Floats | None) -> Reading:
             def search(progress: Progress) -> SourceOf:
-                lists = router.search(queries, HeldOutSearch(ranks, limits), router.connect())
+                with connect(router.keys) as connection:
+                    lists = router.search(queries, HeldOutSearch(ranks, limits), connection.call)
                 return partial(source_of, lists, router.outline.form)
 
             truth = self.judges.outcomes
