@@ -8,6 +8,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,7 @@ SHARD_COUNTS = [4, 16, 64]
 WORKERS, WORKER_MEMORY, LARGE_SHARDS, SHARD_ROWS = 8, 900 * 10**6, 40, 10**6
 #: The cluster of the estimate, and its queries: a partition for each core, of a million each.
 BIG_SHARDS, BIG_WORKERS, BIG_CORES, BIG_QUERIES = 1000, 100, 400, 4 * 10**8
+MESSAGES = 1000
 
 COMPARED = ["CPU, one process", "CPU, cluster", "Ratio", "Ratio of elapsed times"]
 
@@ -176,20 +179,21 @@ def search() -> None:
     print_table(["Training rows", "k", "Queries", *COMPARED], rows)
 
 
-def race_tuning(client: Client, table: Array, order: str) -> list[object]:
+def race_tuning(client: Client, table: Array, metric: str, order: str) -> list[object]:
     rows = table[table[:, 0].argsort()] if order == "sorted" else table
-    single, held = WeightedNeighborsClassifier(), on_workers(client, rows, SHARDS)
+    single, held = WeightedNeighborsClassifier(metric=metric), on_workers(client, rows, SHARDS)
     model, X, y = ShardedClassifier(single), *map(np.ascontiguousarray, examples(rows))
     times = compared(client, lambda: single.fit(X, y), lambda: model.fit(*examples(held)), rounds=1)
-    chosen = (f"{each.metric_}, k = {each.n_neighbors_}" for each in (single, model))
-    return [order, *times, *chosen]
+    np.testing.assert_equal(model.metric_, single.metric_)
+    return [metric, order, *times, single.n_neighbors_, model.n_neighbors_]
 
 
 def tuning() -> None:
     table = labelled_rows(0, ROWS)
     with local_cluster(CORES) as client:
-        rows = [race_tuning(client, table, order) for order in ("random", "sorted")]
-    print_table(["Rows", *COMPARED, "One process chooses", "Sharded chooses"], rows)
+        cases = product(("auto", "euclidean"), ("random", "sorted"))
+        rows = [race_tuning(client, table, *each) for each in cases]
+    print_table(["`metric`", "Rows", *COMPARED, "k, one process", "k, cluster"], rows)
 
 
 def shards_per_query(router: Router, queries: Array) -> float:
@@ -207,15 +211,16 @@ def shards_per_query(router: Router, queries: Array) -> float:
 
 def routing() -> None:
     table, queries, rows = labelled_rows(0, ROWS), new_queries(50_000), []
+    smallest = ROWS // max(SHARD_COUNTS)
+    cases = {(count, n) for count in SHARD_COUNTS for n in (count * smallest, ROWS)}
     with local_cluster(CORES) as client:
-        for count in SHARD_COUNTS:
-            model = ShardedClassifier(classifier(K)).fit(
-                *examples(on_workers(client, table, count))
-            )
+        for count, n in sorted(cases):
+            held = on_workers(client, table[:n], count)
+            model = ShardedClassifier(classifier(K)).fit(*examples(held))
             searched = client.submit(shards_per_query, router_of(model), queries).result()
-            largest = max(each.count for each in model._model.shard_set.facts)
-            rows.append([model.n_shards_, f"{searched:.2f}", f"{largest * count / ROWS:.2f}"])
-    print_table(["Shards", "Shards searched per query", "Largest shard / mean"], rows)
+            excess = max(each.count for each in model._model.shard_set.facts) * count / n
+            rows.append([model.n_shards_, f"{n:,}", f"{searched:.2f}", f"{excess:.2f}"])
+    print_table(["Shards", "Rows", "Shards searched per query", "Largest shard / mean"], rows)
 
 
 def generated(shards: int, shard_rows: int) -> da.Array:
@@ -249,6 +254,16 @@ def memory() -> None:
     )
 
 
+def send_messages(router: Router, count: int) -> None:
+    """Runs as a task, and asks a shard of another worker for one query's list at a time."""
+    query = {"queries": Queries(new_queries(1)), "places": [0], "limits": [np.inf]}
+    with connect(router.keys) as connection:
+        here = connection.server.worker.address
+        shard = next(i for i, address in enumerate(connection.addresses) if address != here)
+        for _ in range(count):
+            connection.call({shard: partial(Search(K).run, **query)})
+
+
 def estimate() -> None:
     """Small shards show the costs that go by tasks and messages, and large ones those by rows."""
     many, few = SHARD_COUNTS[-1], ROWS // SHARD_ROWS
@@ -259,7 +274,9 @@ def estimate() -> None:
             client, lambda: small.fit(*examples(generated(many, 1000)))
         )
         single_queries = da.from_array(new_queries(400), (1, -1))
-        messages, tasks = cpu_seconds(client, small.predict(single_queries).compute)
+        _, tasks = cpu_seconds(client, small.predict(single_queries).compute)
+        sending = (send_messages, router_of(small), MESSAGES)
+        messages, _ = cpu_seconds(client, lambda: client.submit(*sending).result())
         fit, _ = cpu_seconds(client, lambda: large.fit(*examples(generated(few, SHARD_ROWS))))
         held = sum(each.nbytes for each in large._model.shard_set.facts) / ROWS
 
@@ -270,7 +287,7 @@ def estimate() -> None:
         batch = replace(router_of(large), keys=[""] * BIG_SHARDS).batch_size(K)
 
     per_row, per_packet = fit / ROWS, packets / many**2
-    per_query, per_message = searching / len(queries), messages / len(single_queries)
+    per_query, per_message = searching / len(queries), messages / MESSAGES
     batches, rows = BIG_QUERIES / batch, BIG_SHARDS * SHARD_ROWS
     rounds = 3  # of a batch in few dimensions; at the worst, each reaches every worker
     on_cores = f"/ {BIG_CORES} cores"
