@@ -13,6 +13,7 @@ from sklearn import metrics
 
 import nearvote
 from cli_support import TEST, enter_project, refusal, save, succeeds, with_cell, with_column
+from nearvote._search import index
 from nearvote.cli import queries
 from nearvote.cli.tables import columnar
 from samples import labelled
@@ -41,6 +42,18 @@ def test_the_name_of_the_output_gives_its_format(name):
         out = pd.read_csv(name, sep="\t" if "tsv" in name.lower() else ",", dtype=str)
     assert [list(out), *out.to_numpy().tolist()] == expected
     assert not name.endswith("gz") or gzip.decompress(Path(name).read_bytes())
+
+
+def test_one_thread_builds_the_index_if_one_is_asked_for(monkeypatch):
+    make_store, asked = index.make_store, []
+
+    def recording(rows, geometry, algorithm, expected_k, threads, borrows):
+        asked.append(threads)
+        return make_store(rows, geometry, algorithm, expected_k, threads, borrows)
+
+    monkeypatch.setattr(index, "make_store", recording)
+    succeeds("predict model.nv test.csv --threads 1")
+    assert asked == [1]
 
 
 def test_batches_keep_the_order_of_the_rows(monkeypatch):

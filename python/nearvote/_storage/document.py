@@ -93,8 +93,11 @@ def document_of(model: Model) -> Document:
     }
 
 
-def model_of(document: Document) -> Model:
-    """Checks every entry, since a file may be damaged. The index is built when first needed."""
+def model_of(document: Document, n_jobs: int | None = None) -> Model:
+    """Checks every entry, since a file may be damaged.
+
+    The index is built when first needed, on no more threads than ``n_jobs`` stands for.
+    """
     document = migrated(document)
     settings = Settings(require_choice("task", document["task"], TASKS), **document["parameters"])
     require(settings.parameters().keys() >= document["parameters"].keys(), "parameters")
@@ -120,7 +123,7 @@ def model_of(document: Document) -> Model:
     require(are_finite(document["space"]["losses"].values()), "losses")
 
     # The file may come from a larger machine.
-    threads = min(thread_count(settings.n_jobs), thread_count(None))
+    threads = min(thread_count(settings.n_jobs), thread_count(n_jobs))
     options = SearchOptions(search["algorithm"], search["expected_k"])
     return Model(
         settings,

@@ -37,10 +37,12 @@ def write_document(document: Document, file: BinaryIO) -> None:
     write_archive(file, document, values.arrays)
 
 
-def read_model(file: BinaryIO, name: str, *, builds_index: bool = True) -> Model:
+def read_model(
+    file: BinaryIO, name: str, *, builds_index: bool = True, n_jobs: int | None = None
+) -> Model:
     """Without ``builds_index``, the first search builds it, and the rows are checked only then."""
     with loading(name):
-        model = model_of(read_document(file))
+        model = model_of(read_document(file), n_jobs)
         if builds_index:
             model.neighbors.built()
         return model

@@ -70,7 +70,7 @@ def _run(options: Namespace) -> None:
     if "numpy" not in sys.modules:
         for name, value in _QUICK_START.items():
             os.environ.setdefault(name, value)
-    load = partial(_imported("streams").load_model, options.model)
+    load = partial(_imported("streams").load_model, options.model, options.threads)
     usual = sys.getswitchinterval()
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:

@@ -33,12 +33,12 @@ def spooled(stream: Any) -> Iterator[Any]:
         yield copy
 
 
-def load_model(path: str, builds_index: bool = True) -> Model:
+def load_model(path: str, threads: int | None = None, builds_index: bool = True) -> Model:
     with (
         open_input(path) as stream,
         nullcontext(stream) if can_seek(stream) else spooled(stream) as file,
     ):
-        return read_model(file, name_of(path), builds_index=builds_index)
+        return read_model(file, name_of(path), builds_index=builds_index, n_jobs=threads)
 
 
 def size_of(stream: IO[bytes]) -> int | None:
