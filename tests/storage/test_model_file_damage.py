@@ -1,3 +1,4 @@
+import io
 import pickle
 import struct
 import tracemalloc
@@ -118,3 +119,11 @@ def test_inconsistent_entries_are_refused_despite_a_good_checksum(
     good, refused, keys, value, cause
 ):
     refused(with_entry(good, keys, value), cause)
+
+
+@pytest.mark.parametrize(("name", "value"), [("errors", -1), ("distances", -1), ("weights", 1e308)])
+def test_a_calibration_out_of_range_is_refused(good, refused, name, value):
+    member = f"calibration/{name}.npy"
+    shape = np.load(io.BytesIO(members_of(good)[member])).shape
+    with np.errstate(over="ignore"):
+        refused(with_member(good, member, npy(np.full(shape, float(value)))), name)

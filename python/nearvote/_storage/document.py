@@ -349,6 +349,9 @@ def _calibration(section: Section, task: Task, facts: RowFacts) -> Calibration:
     require(is_array(found.batches, [np.int64], flat), "batches")
     require(is_array(found.outcomes, [facts.outcomes.dtype], wide), "outcomes")
     require(found.weights.min() > 0 and found.counts.min() > 0, "weights")
+    require(are_finite([found.weights.sum()]), "weights")
+    require(found.errors.min() >= 0, "errors")
+    require(found.distances.min() >= 0, "distances")
     limits = [(found.rows, len(facts)), (found.batches, BATCHES)]
     limits += [
         (found.outcomes[:, j], len(own.classes)) for j, own in enumerate(label_columns(task))
