@@ -26,7 +26,8 @@ from nearvote.theory._names import short_name
 
 try:
     from matplotlib.axes import Axes
-    from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+    from matplotlib.patches import Circle
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 except ImportError as error:
     raise ImportError("nearvote.plot needs matplotlib: pip install 'nearvote[plot]'") from error
 
@@ -43,6 +44,8 @@ __all__ = [
 # A long tail is drawn in full, but the view ends where this much of the weight has been shown.
 _SHOWN_WEIGHT = 0.99
 _NUMBERED_NEIGHBORS = 5
+# Row numbers stand at least this share of the farthest distance apart.
+_NUMBER_SPACING = 0.15
 _SHOWN_CATEGORIES = 30
 
 
@@ -181,13 +184,33 @@ def neighbors(model: Any, query: Any, *, top: int = 30, ax: Axes | None = None) 
             own = outcomes == label
             title = _literal(f"{label}: {shares[own].sum():.0%}")
             ax.scatter(x[own], y[own], areas[own], alpha=0.8, label=title)
-    for row, *place in list(zip(rows, x, y, strict=True))[:_NUMBERED_NEIGHBORS]:
-        ax.annotate(str(row), (place[0], place[1]), ha="center", va="center", fontsize="x-small")
+    reach = float(distances.max()) or 1.0
+    _number_apart(ax, rows[:_NUMBERED_NEIGHBORS], x + 1j * y, _NUMBER_SPACING * reach)
     ax.plot(0, 0, "k*", markersize=12, label="query")
-    ax.set(aspect="equal", adjustable="datalim", xlabel="distance", ylabel="distance")
+    _draw_rings(ax, reach)
     if not isinstance(fitted.task, Targets):
         _legend_beside(ax)
     return ax
+
+
+def _number_apart(ax: Axes, rows: NDArray[Any], places: NDArray[Any], spacing: float) -> None:
+    """Places are complex numbers. A row gets no number where an earlier one's is in the way."""
+    taken: list[complex] = []
+    for row, place in zip(rows, places, strict=False):
+        if all(abs(place - other) >= spacing for other in taken):
+            taken.append(place)
+            ax.annotate(str(row), (place.real, place.imag), ha="center", va="center", size=7)
+
+
+def _draw_rings(ax: Axes, reach: float) -> None:
+    """Only the distance from the centre has a scale, so rings stand in for the two axes."""
+    radii = [radius for radius in MaxNLocator(3).tick_values(0, reach) if 0 < radius <= reach]
+    for radius in radii:
+        ax.add_patch(Circle((0, 0), radius, fill=False, color="0.8", zorder=0))
+    view = (-1.1 * reach, 1.1 * reach)
+    ax.set(aspect="equal", xlim=view, ylim=view, xticks=[0, *radii], yticks=[])
+    ax.set_xlabel("distance from the query")
+    ax.spines[["left", "right", "top"]].set_visible(False)
 
 
 def _directions(model: Model, query: Any, numbers: NDArray[Any], run: Run) -> NDArray[Any]:

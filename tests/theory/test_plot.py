@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
 from sklearn.calibration import calibration_curve
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -134,7 +135,10 @@ def test_neighbours_lie_at_their_true_distances(ax, estimator):
     drawn = np.concatenate([dots.get_offsets() for dots in ax.collections])
     distances, rows = pipeline[-1].kneighbors(pipeline[0].transform(X[:1] + 0.1))
     assert_allclose(np.sort(np.hypot(*drawn.T)), distances[0])
-    assert [text.get_text() for text in ax.texts] == [str(row) for row in rows[0, :5]]
+    numbers = [int(text.get_text()) for text in ax.texts]
+    assert numbers[0] == rows[0, 0]
+    assert {*numbers} <= {*rows[0, :5]}
+    assert (pdist([text.xy for text in ax.texts]) > 0.1 * distances.max()).all()
     with pytest.raises(ValueError, match="one row"):
         plot.neighbors(pipeline, X)
 
