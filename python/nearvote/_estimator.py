@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
+from functools import cached_property
 from os import PathLike
 from threading import Lock
 from typing import Any, ClassVar, TypeVar
@@ -77,6 +78,14 @@ class NeighborsEstimator(BaseEstimator):
             self._adopt(model.with_vote(self.settings()))
         return self._model
 
+    def set_params(self: _Self, **params: Any) -> _Self:
+        """A k or weights take effect at once on a fitted estimator, its attributes included."""
+        super().set_params(**params)
+        if "_model" in vars(self):
+            with suppress(TypeError, ValueError):  # it is for the next call to refuse a bad one
+                self.fitted_model()
+        return self
+
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> None:
         """A fit that fails or is interrupted leaves the estimator as it was."""
         self._adopt(fit_model(self.settings(), X, y, sample_weight, groups=groups, time=time))
@@ -126,6 +135,13 @@ class NeighborsEstimator(BaseEstimator):
         if "cv_results_" not in vars(self):
             raise AttributeError("estimate_ is set only by a fit that has a choice to make.")
         return self.fitted_model().estimate(Run(self.n_jobs))
+
+    @cached_property
+    def feature_importances_(self) -> Floats:
+        """One for each column, summing to 1. A fit that learns a metric sets them."""
+        raise AttributeError(
+            'feature_importances_ needs a learned metric. metric="learned" always fits one.'
+        )
 
     def embed(self, X: ArrayLike) -> Rows:
         """The coordinates in which the neighbours of the rows of X are found."""
@@ -214,7 +230,7 @@ class NeighborsEstimator(BaseEstimator):
     def remove(self: _Self, rows: ArrayLike) -> _Self:
         """Deletes the training rows with these numbers. The other rows keep theirs.
 
-        The metric, k and the weights stay, and the answers are those of a new fit with them.
+        The metric, k and the weights stay, and the votes are those of a new fit with them.
         """
         run = Run(self.n_jobs)
         self._update(lambda model: without_rows(model, rows, run))

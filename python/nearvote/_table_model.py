@@ -49,7 +49,7 @@ class TableModel:
         Each column's ``name``, with its ``center`` and ``factor`` or its ``categories``.
     target : str
     estimate : dict
-        The held-out figures that ``nearvote fit`` printed.
+        The held-out figures on which ``nearvote fit`` chose.
     row_names : ndarray or None
         What the training file calls each row, by its number.
     feature_names_in_, n_features_in_

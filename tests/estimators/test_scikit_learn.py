@@ -109,6 +109,20 @@ def test_verbose_draws_a_bar_on_standard_error(capsys):
     assert errors.endswith(f"predicting [{'#' * 30}] 100%\n")
 
 
+def test_the_fitted_attributes_follow_set_params():
+    X, y, _ = labelled("normal", 200, 3)
+    model = Classifier(9, weights="uniform").fit(X, y).set_params(n_neighbors=3)
+    assert (model.n_neighbors_, len(model.rank_weights_)) == (3, 3)
+
+
+def test_what_a_user_would_guess_gets_an_error_that_says_what_to_do():
+    X, y, _ = labelled("normal", 200, 3)
+    with pytest.raises(AttributeError, match='metric="learned"'):
+        Classifier(metric="euclidean").fit(X, y).feature_importances_  # noqa: B018
+    with pytest.raises(ValueError, match=r"time takes a value for each row, such as X\['day'\]"):
+        Classifier().fit({"day": X[:, 0]}, y, time="day")
+
+
 def test_k_and_weights_set_after_a_fit_take_effect():
     X, y, Q = labelled("normal", 200, 3)
     ours, theirs = (

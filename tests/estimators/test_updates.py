@@ -86,7 +86,9 @@ def test_updates_give_the_answers_of_a_new_fit(rows, kind, options, weights):
 
 
 def test_classes_come_with_their_first_row_and_go_with_their_last():
-    model = Classifier(1).partial_fit([[0], [1]], ["m", "t"], classes=["m", "t", "z"])
+    model = Classifier(1, weights="uniform").partial_fit(
+        [[0], [1]], ["m", "t"], classes=["m", "t", "z"]
+    )
     assert model.classes_.tolist() == ["m", "t", "z"]
     model.partial_fit([[2]], ["a long name"])
     assert model.predict([[0], [1], [2]]).tolist() == ["m", "t", "a long name"]
@@ -118,6 +120,28 @@ def test_a_tuned_model_keeps_its_metric_k_and_weights():
     copy = pickle.loads(pickle.dumps(model))
     assert_array_equal(copy.kneighbors(new, 1), ([[0], [0]], [[200], [201]]))
     assert copy.predict_set(new).shape == (2, 4)
+
+
+def test_an_update_leaves_a_tuned_model_as_unsure_as_it_was():
+    X, y, Q = labelled("normal", 600, 2, queries=300)
+    y = (X[:, 0] > 0) ^ (np.arange(600) % 100 == 0)
+    model = Classifier(metric="euclidean").fit(X, y)
+    before = model.predict_proba(Q)
+    after = model.partial_fit([[99, 99]], [True]).remove([600]).predict_proba(Q)
+    assert before.min() > 0
+    assert_allclose(after, before, rtol=0, atol=1e-12)
+
+
+def test_a_stream_outgrows_the_doubt_of_its_first_rows():
+    X, _, _ = labelled("normal", 2000, 2)
+    model = Classifier(metric="euclidean").partial_fit(X[:8], X[:8, 0] > 0)
+    assert 0.99 < model.partial_fit(X[8:], X[8:, 0] > 0).predict_proba([[2, 0]])[0, 1] < 1
+
+
+def test_the_training_rows_are_explained_by_their_numbers():
+    model = Classifier(1, weights="uniform").fit([[0], [1], [3], [7]], [0, 0, 1, 1], [1, 1, 0, 1])
+    why = model.remove([1]).explain(None, top=1)
+    assert (why["query"].tolist(), why["row"].tolist()) == ([0, 2, 3], [3, 0, 0])
 
 
 @pytest.mark.parametrize("weight", [0, 1])

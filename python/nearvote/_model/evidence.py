@@ -53,6 +53,8 @@ def explain(model: Model, X: Any, top: int, run: Run) -> dict[str, NDArray[Any]]
         np.concatenate, zip(*(found for _, found in parts), strict=True)
     )
     queries = np.r_[tuple(places for places, _ in parts)].astype(np.int64).repeat(sizes)
+    if X is None:
+        queries = model.training_numbers[queries]
     name, labels = (
         "target" if isinstance(model.task, Targets) else "label",
         model.task.labels(outcomes),

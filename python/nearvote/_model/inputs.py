@@ -180,6 +180,8 @@ def as_times(time: Any, row_count: int, kept: Indices | None) -> Floats | None:
 
 
 def _column_beside(name: str, values: Any, row_count: int) -> Cells:
+    if isinstance(values, str):
+        raise ValueError(f"{name} takes a value for each row, such as X[{values!r}], not a name.")
     if (shape := np.shape(values)) != (row_count,):
         raise ValueError(f"{name} has shape {shape}, but X has {row_count} rows.")
     # A list is otherwise read as floats, which would merge long IDs.

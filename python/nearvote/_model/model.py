@@ -300,11 +300,20 @@ class Model:
         return HeldOutRows(self.neighbors, *vote, self.space, has_clumps)
 
     @cached_property
+    def training_numbers(self) -> Indices:
+        """The numbers of the rows that ``X=None`` stands for: all but the removed ones."""
+        return np.sort(np.r_[self._numbers_by_kind])
+
+    @cached_property
+    def _numbers_by_kind(self) -> tuple[Indices, Indices]:
+        """Of the voting rows, and of the weightless ones."""
+        voting = self.facts.numbers_of(np.arange(len(self.facts)))
+        return voting, voting[:0] if self.weightless is None else self.weightless.numbers
+
+    @cached_property
     def _places_in_output(self) -> tuple[Indices, Indices]:
         """Where the voting rows and the weightless ones stand among the answers to ``X=None``."""
-        voting = self.facts.numbers_of(np.arange(len(self.facts)))
-        others = voting[:0] if self.weightless is None else self.weightless.numbers
-        numbers = np.sort(np.r_[voting, others])
+        numbers, (voting, others) = self.training_numbers, self._numbers_by_kind
         return np.searchsorted(numbers, voting), np.searchsorted(numbers, others)
 
     def _held_out(

@@ -15,8 +15,9 @@ from nearvote._search.index import SearchIndex
 from nearvote._search.neighbors import Neighbors, RowFacts, whole_rows
 from nearvote._space import sparse
 from nearvote._space.table import read_table
+from nearvote._tuning.calibration import MOST_SMOOTHING
 from nearvote._tuning.selection import require_enough_mass
-from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns
+from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns, with_smoothing
 from nearvote._vote.weighting import Weighting
 
 _NO_PLACES = np.empty(0, np.int64)
@@ -133,6 +134,10 @@ def _rebuilt(
     scheme, k = model.weighting.weights, model.weighting.k
     require_enough_mass(k, facts.total_mass, facts, " after this change")
     task = _weighed(task, model, facts.outcomes, masses)
+    # Few rows make tuning smooth a lot, which must not last once a stream has brought many.
+    growth = facts.total_mass / model.facts.total_mass
+    smoothings = np.array([column.smoothing for column in label_columns(task)]) / growth
+    task = with_smoothing(task, smoothings.clip(max=MOST_SMOOTHING))
     with _core.DefaultArithmetic():
         dimension = index.dimension()
         weighting = Weighting.for_data(scheme, k, whole_rows(facts.total_mass), dimension)
@@ -227,7 +232,7 @@ def _with_moved_classes(
 
 
 def _weighed(task: Task, model: Model, outcomes: NDArray[Any], masses: Floats | None) -> Task:
-    """The task with the class weights of these rows, and without tuning's smoothing."""
+    """The task with the class weights of these rows."""
     columns, given = label_columns(task), model.settings.class_weight
     by_column = given if isinstance(given, list | tuple) else [given] * len(columns)
     weighed = []
@@ -242,7 +247,7 @@ def _weighed(task: Task, model: Model, outcomes: NDArray[Any], masses: Floats | 
             factors[present] = inputs.class_weights(
                 asked, column.classes[present], class_masses[present]
             )
-        weighed.append(Classes(column.classes, factors, column.vote_ties))
+        weighed.append(replace(column, class_weights=factors))
     return _task_of(weighed) if columns else task
 
 

@@ -20,7 +20,8 @@ from nearvote._vote.weighting import Weighting, Weights
 #: A query's distance from the data is its mean distance over this many ranks.
 DISTANCE_RANKS = 10
 _VOTES_PER_STEP = 2**22
-_SMOOTHINGS = np.geomspace(1e-6, 0.5, 60)
+MOST_SMOOTHING = 0.5
+_SMOOTHINGS = np.geomspace(1e-6, MOST_SMOOTHING, 60)
 
 
 @dataclass(frozen=True)
