@@ -14,11 +14,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import cKDTree
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.neighbors import KNeighborsClassifier, NearestNeighbors
+from sklearn.neighbors import KNeighborsClassifier
 
-from nearvote import NeighborIndex, _core, neighbors
+from nearvote import NeighborIndex, _core
 from nearvote import WeightedNeighborsClassifier as Classifier
 from report import show
 from timing import THREADS, race, seconds
@@ -118,24 +117,6 @@ def cosine(suite: Suite) -> Rows:
         yield name, with_ratio(microseconds(work, models)) | sizes
 
 
-def radius(_: Suite) -> Rows:
-    """Neighbours within a radius that holds 30 for the median query, µs per query"""
-    for n, d, count in [(10**6, 3, 20_000), (10**5, 16, 1000)]:
-        work = two_gaussians(n, d, count, 30)
-        reach = np.median(NeighborIndex(work.X).query(work.queries[:200], work.k)[0][:, -1])
-        options = {"radius": reach, "n_jobs": THREADS}
-        peer = NearestNeighbors(algorithm="kd_tree" if d <= 4 else "brute", **options)
-        searches = {
-            "scikit-learn": peer.fit(work.X).radius_neighbors,
-            "SciPy": partial(cKDTree(work.X).query_ball_point, r=reach, workers=THREADS),
-            "nearvote": neighbors.NearestNeighbors(**options).fit(work.X).radius_neighbors,
-        }
-        calls = {name: partial(search, work.queries) for name, search in searches.items()}
-        times = {name: 1e6 * time / count for name, time in race(calls, rounds=2).items()}
-        ratio = min(times["scikit-learn"], times["SciPy"]) / times["nearvote"]
-        yield f"n = {n:,}, d = {d}", times | {"Ratio": ratio}
-
-
 def learned_shapes(_: Suite) -> Rows:
     """Rows like those of a learned metric, against gradient boosting, µs per query"""
     for n, d, k in [(1000, 8, 15), (30_000, 16, 50), (30_000, 48, 200), (10**6, 24, 50)]:
@@ -221,7 +202,7 @@ def defaults(suite: Suite) -> Rows:
 
 
 ASPECTS = [
-    *(limit, threads, small_batches, metrics, cosine, radius, learned_shapes, bagged, automatic),
+    *(limit, threads, small_batches, metrics, cosine, learned_shapes, bagged, automatic),
     *(duplicates, size, query_memory, defaults),
 ]
 

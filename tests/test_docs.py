@@ -8,6 +8,7 @@ import pytest
 
 import nearvote
 import nearvote.neighbors
+import nearvote.theory
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -52,4 +53,9 @@ def test_the_reference_covers_every_public_name():
             is_internal = "inside nearvote" in " ".join((inspect.getdoc(member) or "").split())
             if not name.startswith(("_", "set_")) and not is_internal:
                 names.add(name)
-    assert {name for name in names if not re.search(rf"`[^`]*\b{name}\b", reference)} == set()
+    assert unnamed(names, reference) == set()
+    assert unnamed(nearvote.theory.__all__, (ROOT / "docs/theory.md").read_text("utf-8")) == set()
+
+
+def unnamed(names, text):
+    return {name for name in names if not re.search(rf"`[^`]*\b{name}\b", text)}
