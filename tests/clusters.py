@@ -26,6 +26,8 @@ UNEVEN = (0, 3, 140, 0, 1, 96, 60, 0)
 def local_cluster(**options):
     with (
         dask.config.set({"distributed.comm.timeouts.tcp": PATIENCE}),
+        # Else a worker that is down 15 s after a kill, perhaps from another, is never replaced.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(
             protocol="tcp://",
             host="127.0.0.1",

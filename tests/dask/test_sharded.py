@@ -1,6 +1,7 @@
 """The sharded estimators on a cluster of worker processes, against those of one machine."""
 
 import gc
+import os
 import pickle
 import re
 from pathlib import Path
@@ -19,6 +20,7 @@ import oracle
 from clusters import (
     PATIENCE,
     UNEVEN,
+    WORKERS,
     assert_same_answers,
     fading,
     fit_both,
@@ -77,6 +79,20 @@ def test_an_error_in_a_small_batch_names_the_row_of_the_partition(client):
     _, sharded = fit_both(Classifier(20, weights=fading), X, y, sizes=200, task_memory="20 kB")
     with pytest.raises(ValueError, match=r"In a partition of X: .* no weight but 0 for row 41,"):
         sharded.predict(da.from_array(Q)).compute()
+
+
+def test_a_worker_without_shards_votes_on_its_own_batches(client, tmp_path):
+    def noting_the_worker(distances):
+        (tmp_path / str(os.getpid())).touch()
+        return fading(distances)
+
+    client.wait_for_workers(WORKERS, PATIENCE)
+    X, y, Q = labelled("normal", 300, 2, queries=70)
+    sharded = ShardedClassifier(Classifier(20, weights=noting_the_worker), task_memory="20 kB")
+    shards = sharded.fit(split(X, 300), split(y, 300))._model.shard_set.shards
+    (other,) = {*client.nthreads()} - {*client.who_has(shards)[shards[0].key]}
+    client.compute(sharded.predict(da.from_array(Q)), workers=[other]).result(PATIENCE)
+    assert [file.name for file in tmp_path.iterdir()] == [str(client.run(os.getpid)[other])]
 
 
 def test_batches_leave_their_searches_a_connection():

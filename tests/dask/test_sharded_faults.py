@@ -1,11 +1,27 @@
 """A worker that is killed costs time, and never an answer."""
 
+import asyncio
+import os
+import time
+
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Event, WorkerPlugin
 
+import dask
 import nearvote.dask
-from clusters import Gate, assert_same_answers, despite_a_kill, fit_both, split
+from clusters import (
+    PATIENCE,
+    WORKERS,
+    Gate,
+    assert_same_answers,
+    despite_a_kill,
+    fading,
+    fit_both,
+    local_cluster,
+    split,
+)
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote.dask import ShardedClassifier
 from nearvote.dask.sharded import folder
@@ -41,6 +57,47 @@ def test_in_predict(client, tmp_path, task_memory):
     single, sharded = fit_both(estimator, X, Y, sizes=300, task_memory=task_memory)
     found = despite_a_kill(client, gate, sharded.predict_proba(split(Q, 75)).compute)
     np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
+
+
+def test_a_worker_that_closes_in_good_order_costs_no_answer_either():
+    class SlowToClose(WorkerPlugin):
+        """Requests go on arriving while it closes, after the shard server has."""
+
+        async def teardown(self, worker):
+            await asyncio.sleep(0.5)
+
+    def slow(distances):
+        has_begun.set()
+        time.sleep(0.01)
+        return fading(distances)
+
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "4s"}),
+        local_cluster(n_workers=3, threads_per_worker=1, processes=False) as own,
+    ):
+        has_begun, estimator = Event(), Classifier(weights=slow, **NAMED)
+        single, sharded = fit_both(estimator, X, Y, sizes=200, task_memory="50 kB")
+        own.register_plugin(SlowToClose())
+        found = own.compute(sharded.predict_proba(split(Q, 10)))
+        assert has_begun.wait(PATIENCE)
+        own.cluster.scale(2)
+        found = found.result(PATIENCE)
+        np.testing.assert_allclose(found, single.predict_proba(Q), rtol=0, atol=1e-12)
+
+
+def test_a_missing_file_on_another_worker_is_not_taken_for_a_lost_worker(client, tmp_path):
+    def needs_a_file(distances):
+        if os.getpid() != home_pid:
+            np.load(tmp_path / "missing.npy")
+        return fading(distances)
+
+    client.wait_for_workers(WORKERS, PATIENCE)
+    home, home_pid = min(client.run(os.getpid).items())
+    estimator = Classifier(weights=needs_a_file, **NAMED)
+    sharded = ShardedClassifier(estimator, task_memory="200 kB").fit(split(X, 300), split(Y, 300))
+    found = client.compute(sharded.predict(da.from_array(Q)), workers=[home])
+    with pytest.raises(FileNotFoundError, match=r"missing\.npy"):
+        found.result(PATIENCE)
 
 
 def test_in_save(client, tmp_path, monkeypatch):

@@ -74,31 +74,40 @@ class ShardServer(WorkerPlugin):
         # A shard that Dask has spilled is read only when there is a thread to search it.
         self._free_threads = asyncio.Semaphore(threads)
         self._job_connections = asyncio.Semaphore(worker.rpc.limit // 2)
-        self._losses = 0
+        self._losses, self._is_closed = 0, False
         worker.handlers["nearvote_serve"] = self._reply
 
     def teardown(self, worker: Worker) -> None:
+        self._is_closed = True
         for pool in (self._call_pool, self._job_pool):
             pool.shutdown(wait=False, cancel_futures=True)
 
     async def send(self, address: str, requests: Sequence[_Call | _Job]) -> list[Any]:
         """Has the server at ``address`` run them. A request that meets a lost shard gives None."""
-        if address == self.worker.address:
-            return await self._serve(requests)
-        async with self._job_connections if isinstance(requests[0], _Job) else nullcontext():
-            try:
+        try:
+            if address == self.worker.address:
+                return await self._serve(requests)
+            async with self._job_connections if isinstance(requests[0], _Job) else nullcontext():
                 peer = self.worker.rpc(address)
                 return await peer.nearvote_serve(requests=to_serialize(requests))
-            except OSError:
-                return [None] * len(requests)
+        except OSError:
+            return [None] * len(requests)
+        except (RuntimeError, asyncio.CancelledError):
+            if not self._is_closed:
+                raise
+            # A worker that closes shuts its pools and connections under the requests that remain.
+            return [None] * len(requests)
 
     async def _reply(self, requests: Sequence[_Call | _Job]) -> Any:
-        return to_serialize(await self._serve(requests))
+        return to_serialize(await self.send(self.worker.address, requests))
 
     async def _serve(self, requests: Sequence[_Call | _Job]) -> list[Any]:
-        return await asyncio.gather(
-            *(self._run(each) if isinstance(each, _Job) else self._call(*each) for each in requests)
-        )
+        runs = (self._run(one) if isinstance(one, _Job) else self._call(*one) for one in requests)
+        try:
+            return await asyncio.gather(*runs)
+        except OSError as error:
+            # It travels as a result, since the sender takes a raised one for a broken connection.
+            return [error] * len(requests)
 
     async def _call(self, key: str, call: Callable[[Shard], Any]) -> Any:
         async with self._free_threads:
@@ -135,9 +144,12 @@ class Connection:
         return self._ask([(shard, (self.keys[shard], call)) for shard, call in calls.items()])
 
     def spread(self, jobs: Sequence[Callable[[Caller], T]]) -> list[T]:
-        """Deals jobs evenly along the shards, in order, and runs each beside its shard."""
-        if len(jobs) == 1:
-            return [jobs[0](self.call)]
+        """Deals jobs evenly along the shards, in order, and runs each beside its shard.
+
+        A worker without shards keeps its jobs, or the others would have its work on top of theirs.
+        """
+        if len(jobs) == 1 or self.server.worker.address not in self.addresses:
+            return [job(self.call) for job in jobs]
         # Without the random start, tasks with fewer jobs than shards would all pick the same ones.
         start = np.random.default_rng().integers(len(self.keys))
         shards = (start + len(self.keys) * np.arange(len(jobs))) // len(jobs)
@@ -156,8 +168,9 @@ class Connection:
 
         replies = chain.from_iterable(sync(self.server.worker.loop, everywhere))
         results = dict(zip(chain.from_iterable(by_worker.values()), replies, strict=True))
-        if any(result is None for result in results.values()):
-            raise _LostShardError
+        for result in results.values():
+            if result is None or isinstance(result, OSError):
+                raise result or _LostShardError
         return [results[place] for place in range(len(requests))]
 
 
