@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from shlex import split
 
 import numpy as np
+import pytest
 
 from nearvote.cli import main
 
@@ -21,6 +23,8 @@ COMMAND = shutil.which(
 HEADER = ["id", "Größe", "income", "city", "label"]
 LABELS = ["007", "yes", "früh"]
 CITIES = ["Köln", "New York", "Zürich"]
+
+reads_workbooks = pytest.mark.skipif(sys.version_info < (3, 11), reason="needs Python 3.11")
 
 
 @dataclass

@@ -5,6 +5,7 @@ import json
 import zipfile
 from datetime import date
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import openpyxl
@@ -15,8 +16,17 @@ import pyarrow.parquet as pq
 import pytest
 
 import nearvote
-from cli_support import TEST, TRAIN, enter_project, refusal, save, succeeds, text_of
-from nearvote.cli.tables import columnar, workbook
+from cli_support import (
+    TEST,
+    TRAIN,
+    enter_project,
+    reads_workbooks,
+    refusal,
+    save,
+    succeeds,
+    text_of,
+)
+from nearvote.cli.tables import columnar
 from samples import labelled
 
 X, Y, Q = labelled("normal", 80, 3)
@@ -70,7 +80,9 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize(
+    "suffix", [pytest.param(each, marks=[reads_workbooks] * (each == "xlsx")) for each in WRITERS]
+)
 def test_a_format_changes_nothing(suffix, monkeypatch):
     monkeypatch.setattr(columnar, "_BATCH_ROWS", 13)
     WRITERS[suffix](TRAIN, f"old.{suffix}")
@@ -139,6 +151,7 @@ def save_book(**sheets):
     book.save("book.xlsx")
 
 
+@reads_workbooks
 def test_the_sheet_is_the_one_with_the_columns():
     expected = succeeds("predict model.nv test.csv").text
     save_book(Notes=[["Read me"]], New=TEST)
@@ -150,8 +163,9 @@ def test_the_sheet_is_the_one_with_the_columns():
     assert "--sheet is for workbooks" in refusal("predict model.nv test.csv --sheet New")
 
 
+@reads_workbooks
 def test_a_sheet_keeps_its_row_numbers_and_its_cells(monkeypatch):
-    monkeypatch.setattr(workbook, "_PIECE_CELLS", 1)
+    monkeypatch.setattr("nearvote.cli.tables.workbook._PIECE_CELLS", 1)
     notes = [7, "a\nb", date(2024, 3, 1), True, 0.25] * 60
     rows = [[*TEST[0], "note"], *([*TEST[1], note] for note in notes)]
     save_book(New=[[], [], *rows])
@@ -163,8 +177,15 @@ def test_a_sheet_keeps_its_row_numbers_and_its_cells(monkeypatch):
     assert "book.xlsx, sheet 'New', row 253, column 'income'" in message
 
 
+def test_python_3_10_says_how_to_read_a_workbook(monkeypatch):
+    save_book(New=TEST)
+    monkeypatch.setattr("nearvote.cli.tables.reading.sys", SimpleNamespace(version_info=(3, 10)))
+    assert "use a later Python, or save the sheet as CSV" in refusal("predict model.nv book.xlsx")
+
+
+@reads_workbooks
 def test_a_large_workbook_is_refused_unread(monkeypatch):
-    monkeypatch.setattr(workbook, "MAX_WORKBOOK_BYTES", 10**6)
+    monkeypatch.setattr("nearvote.cli.tables.workbook.MAX_WORKBOOK_BYTES", 10**6)
     with zipfile.ZipFile("book.xlsx", "w", zipfile.ZIP_DEFLATED) as book:
         book.writestr("xl/worksheets/sheet1.xml", bytes(2 * 10**6))
     assert "holds 2 MB when unpacked; the limit" in refusal("predict model.nv book.xlsx")

@@ -14,7 +14,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from cli_support import TEST, TRAIN, enter_project, refusal, save, succeeds, text_of, with_column
+from cli_support import (
+    TEST,
+    TRAIN,
+    enter_project,
+    reads_workbooks,
+    refusal,
+    save,
+    succeeds,
+    text_of,
+    with_column,
+)
 
 FIT = "fit table --target label -k 3 -o new.nv --json"
 FEATURES = ["Größe", "income", "city"]
@@ -128,12 +138,12 @@ def test_fractions_and_flags_are_no_ids():
 
 
 @pytest.mark.parametrize("flags", ["", "--decimal ,"])
-def test_typed_numbers_have_no_decimal_mark(flags):
+@pytest.mark.parametrize("name", ["new.pq", pytest.param("new.xlsx", marks=reads_workbooks)])
+def test_typed_numbers_have_no_decimal_mark(flags, name):
     fitted([["x", "label"], *([10 * i + 0.5, "low" if i < 50 else "high"] for i in range(200))])
     pq.write_table(pa.table({"x": [Decimal("1.900")]}), "new.pq")
     pd.DataFrame({"x": [1.901]}).to_excel("new.xlsx", index=False)
-    for name in ["new.pq", "new.xlsx"]:
-        assert succeeds(f"predict new.nv {name} {flags}").rows[1:] == [["low"]]
+    assert succeeds(f"predict new.nv {name} {flags}").rows[1:] == [["low"]]
 
 
 @pytest.mark.parametrize("name", ["parts/one.parquet", "parts"])

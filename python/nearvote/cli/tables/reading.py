@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,7 +19,6 @@ from nearvote.cli.tables.decoding import text_pieces
 from nearvote.cli.tables.delimited import DelimitedTable
 from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.table import Table
-from nearvote.cli.tables.workbook import sheet_table
 
 _SIGNATURE_BYTES = 8
 _SIGNATURES = {
@@ -73,6 +73,14 @@ def _file_table(options: Namespace, expected: Expectation, stack: ExitStack) -> 
     if not can_seek(stream):
         stream = stack.enter_context(spooled(stream))
     if form == "workbook":
+        # The versions of calamine that run on Python 3.10 read an error in a cell as an empty one.
+        if sys.version_info < (3, 11):
+            raise ValueError(
+                f"{name} is no table that Python 3.10 can read. "
+                "If it is a workbook, use a later Python, or save the sheet as CSV."
+            )
+        from nearvote.cli.tables.workbook import sheet_table
+
         return sheet_table(name, stream, options.sheet, expected, options.decimal)
     if form == "arrow":
         return ArrowTable(name, stream, is_stream=False)
