@@ -64,6 +64,8 @@ def test_imports_make_no_circle():
 
 def test_the_model_and_the_command_need_no_scikit_learn():
     plain = [name for name in TREES if height(name) < len(LAYERS) or ".cli" in name]
+    if sys.version_info < (3, 11):
+        plain.remove("nearvote.cli.tables.workbook")
     script = f"import sys; [*map(__import__, {plain})]; print('sklearn' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "False", done.stderr

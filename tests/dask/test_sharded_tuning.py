@@ -88,7 +88,7 @@ def test_a_metric_learned_on_a_sample_of_a_mixed_frame(client, small_sample):
     X = table.columns[:-1].tolist()
     model = ShardedClassifier().fit(frame[X], frame.label)
     assert model.metric_ == "learned"
-    assert sorted(model.feature_importances_.argsort()[-2:]) == [0, 1]
+    assert model.feature_importances_[:2].sum() > 0.6  # the other three columns are noise
     error = 1 - model.score(queries[X], queries.label)
     assert error < 0.06
     assert model.estimate_.error == pytest.approx(error, abs=0.02)

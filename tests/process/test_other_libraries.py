@@ -38,6 +38,9 @@ def test_a_fork_where_libgomp_is_really_llvms_runtime(tmp_path):
     installed = [*Path("/usr/lib").glob("*/libomp.so.5"), *Path(sys.prefix).glob("lib/libomp.so")]
     if not installed:
         pytest.skip("needs LLVM's OpenMP runtime")
+    conda_runtime = Path(sys.base_prefix, "lib", "libgomp.so.1")
+    if conda_runtime.exists() and conda_runtime.resolve() != installed[0].resolve():
+        pytest.skip("conda's Python finds its own libgomp before any other")
     (tmp_path / "libgomp.so.1").symlink_to(installed[0])
     loaded = run_isolated(search_in_a_fork, LD_LIBRARY_PATH=str(tmp_path))
     assert str(installed[0].resolve()) in loaded

@@ -41,8 +41,10 @@ def test_an_old_file_gives_its_old_answers(path):
 
 
 PICKLES = json.loads((FOLDER / "v1_pickles.json").read_bytes())
+needs_numpy_2 = pytest.mark.skipif(np.__version__ < "2", reason="the pickles hold NumPy 2's arrays")
 
 
+@needs_numpy_2
 @pytest.mark.parametrize("name", PICKLES)
 def test_an_old_pickle_gives_its_old_answers(name):
     record, old = PICKLES[name], pickle.loads((FOLDER / f"v1_{name}.pickle").read_bytes())
@@ -55,6 +57,7 @@ def test_an_old_pickle_gives_its_old_answers(name):
             np.testing.assert_allclose(ask(None)[:8], record["left_out"], atol=1e-12)
 
 
+@needs_numpy_2
 def test_an_old_model_with_weightless_rows_gives_evidence():
     model = pickle.loads((FOLDER / "v1_classifier.pickle").read_bytes())
     assert 0 < model.estimate_.std_error < 0.2

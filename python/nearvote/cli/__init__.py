@@ -21,7 +21,7 @@ from nearvote.cli.arguments import make_parser
 from nearvote.cli.background import Job
 from nearvote.cli.messages import tell
 
-_EXTRA = ["pyarrow", "webencodings", "python_calamine"]
+_EXTRA = ["pyarrow", "webencodings", *["python_calamine"] * (sys.version_info >= (3, 11))]
 _FAILURE = 1
 #: Predicting needs no BLAS threads, which spin for a tenth of a second as they start, nor the huge
 #: pages that pyarrow's own allocator has cleared.

@@ -6,6 +6,8 @@ that depended on all the shards would instead have them copied to its worker.
 
 # mypy: allow-untyped-calls
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections import defaultdict

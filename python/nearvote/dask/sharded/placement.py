@@ -2,6 +2,8 @@
 
 # mypy: allow-untyped-calls
 
+from __future__ import annotations
+
 import uuid
 import warnings
 from collections import Counter
