@@ -71,9 +71,7 @@ def _ends(queries: Rows, rows: Rows, near: Indices) -> Indices:
     step = _VALUES_PER_STEP // ranks**2
     for start in range(0, len(queries), step):
         part = slice(start, start + step)
-        # NumPy 1 crashes if memory runs out while it indexes by two arrays at once.
-        offsets = np.stack([rows[:, column][near[part]] for column in columns], axis=2)
-        offsets = offsets - queries[part].take(columns, axis=1)[:, None].astype(float)
+        offsets = rows[near[part, :, None], columns] - queries[part][:, None, columns].astype(float)
         lengths = np.sqrt(np.square(offsets).sum(axis=2, keepdims=True))
         offsets /= np.where(lengths > 0, lengths, np.inf)
         # BLAS and einsum would end the process if memory ran out.
