@@ -48,8 +48,6 @@ def squeeze_parallel_region(algorithm):
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
 @pytest.mark.parametrize("scenario", [squeeze_fit_and_tuning, squeeze_parallel_region])
 def test_running_out_anywhere_raises_memory_error(scenario, algorithm):
-    if scenario is squeeze_fit_and_tuning and np.__version__ < "2":
-        pytest.skip("NumPy 1 itself can crash if memory runs out while it indexes by an array")
     run_isolated(scenario, algorithm, **NO_SLACK)
 
 

@@ -68,10 +68,13 @@ def _ends(queries: Rows, rows: Rows, near: Indices) -> Indices:
     columns = np.argsort(-rows[near[:_RANKS, -1]].astype(float).std(axis=0), kind="stable")[
         :_COLUMNS
     ]
+    cells, width = rows.ravel(), rows.shape[1]
     step = _VALUES_PER_STEP // ranks**2
     for start in range(0, len(queries), step):
         part = slice(start, start + step)
-        offsets = rows[near[part, :, None], columns] - queries[part][:, None, columns].astype(float)
+        # Unlike take, NumPy's indexing by a table of places crashes if memory runs out.
+        offsets = cells.take(near[part, :, None] * width + columns).astype(float)
+        offsets -= queries[part].take(columns, axis=1).astype(float)[:, None]
         lengths = np.sqrt(np.square(offsets).sum(axis=2, keepdims=True))
         offsets /= np.where(lengths > 0, lengths, np.inf)
         # BLAS and einsum would end the process if memory ran out.
@@ -79,5 +82,6 @@ def _ends(queries: Rows, rows: Rows, near: Indices) -> Indices:
         cosines = reduce(np.add, products).reshape(len(offsets), -1)
         pairs = np.sort(np.c_[np.divmod(cosines.argmin(axis=1), ranks)], axis=1)
         is_straight = cosines.min(axis=1, keepdims=True) < _STRAIGHT - 1
-        ends[part] = np.where(is_straight, np.take_along_axis(near[part], pairs, axis=1), -1)
+        places = pairs + ranks * np.arange(len(pairs))[:, None]
+        ends[part] = np.where(is_straight, near[part].take(places), -1)
     return ends
