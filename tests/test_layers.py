@@ -17,6 +17,7 @@ LAYERS = [
     "_core",
     "_base",
     "weights",
+    "_learning",
     "_space",
     "_vote",
     "_search",

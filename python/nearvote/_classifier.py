@@ -28,13 +28,16 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         "geometric" and "higher_order"; a list of candidates; a 1-D array of rank weights; or a
         function from an array of distances to an array of weights.
     metric : str or callable, default="auto"
-        "auto" learns a metric from the table, and keeps it unless the plain one does as well. It is
-        the Minkowski distance if k, rank weights, ``p`` or ``metric_params`` are given. "learned"
-        always learns. "euclidean", "manhattan", "cosine" and the other names fix the metric.
+        "auto" learns a metric from the table, and keeps it unless the plain one does as well. On
+        a table of numbers it is the Minkowski distance if both k and the weights, another ``p`` or
+        ``metric_params`` are given. "learned" always learns. Other names fix the metric.
     p : float, default=2
         The Minkowski exponent, above 0 and up to ``numpy.inf``.
     metric_params : dict, default=None
         ``{"w": feature_weights}``, or for Mahalanobis ``{"V": covariance}`` or ``{"VI": inverse}``.
+    voter_bins : int, "auto" or None, default="auto"
+        Under a learned metric, rows may vote from the centres of their bins, which predicts faster.
+        "auto" leaves it to tuning, a number is the most bins, and None keeps each row in its place.
     algorithm : {"auto", "kd_tree", "brute"}, default="auto"
         Changes the speed, never the answer.
     distance_ties : {"share", "index", "random"}, default="share"
@@ -62,6 +65,7 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     estimate_ : Estimate
         The ``error`` to expect on new rows, its ``std_error``, and what was ``held_out``.
     n_neighbors_ : int
+    n_bins_ : int, or None where the rows are not binned
     weight_unit_ : float
         The sample weight, or the number of repeats, that counts as one row in k.
     weights_ : scheme or callable
@@ -91,6 +95,8 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         metric: Any = "auto",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
+        column_kinds: Mapping[Any, str] | None = None,
+        voter_bins: int | str | None = "auto",
         algorithm: str = "auto",
         distance_ties: str = "share",
         vote_ties: str = "first",
@@ -105,6 +111,8 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
+        self.column_kinds = column_kinds
+        self.voter_bins = voter_bins
         self.algorithm = algorithm
         self.distance_ties = distance_ties
         self.vote_ties = vote_ties
@@ -187,8 +195,8 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         ----------
         X : array-like of shape (n_queries, n_features)
         coverage : float, default=0.9
-            The share of new rows whose set holds their true class. A set is empty where no class
-            has as much support as that share of the rows' true ones.
+            The share of new rows whose set holds their true class. A set always holds the
+            predicted class, so a very accurate model covers more.
         per_class : bool, default=False
             Give that coverage to the rows of each class, however rare.
 

@@ -99,7 +99,7 @@ class NeighborsEstimator(BaseEstimator):
             "n_samples_fit_": model.row_count,
             "metric_": space.geometry.name,
             "feature_importances_": model.importances,
-            "algorithm_": model.neighbors.index.algorithm,
+            "algorithm_": model.algorithm,
             "dimension_": model.dimension,
             "n_neighbors_": weighting.k,
             "weights_": weighting.weights,
@@ -109,7 +109,7 @@ class NeighborsEstimator(BaseEstimator):
 
     def _optional_attributes(self, model: Model) -> dict[str, Any]:
         """Those that are set even where they are None."""
-        return {"rank_weights_": model.weighting.rank_weights}
+        return {"rank_weights_": model.weighting.rank_weights, "n_bins_": model.bin_count}
 
     def _adopt(self, model: Model) -> None:
         """In one step, so that another thread sees the old model or the new one."""
@@ -278,14 +278,17 @@ class NeighborsEstimator(BaseEstimator):
         """A p-value for each row of X. A small one means that it is unlike the training rows."""
         return evidence.typicality(*self._ready(X))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Writes the fitted model to a file that :func:`nearvote.load` and the command read."""
+    def save(self, path: str | PathLike[str], rows: bool = True) -> None:
+        """Writes the fitted model to a file that :func:`nearvote.load` and the command read.
+
+        With ``rows=False``, a binned model is written without its training rows.
+        """
         model = self.fitted_model()
         if NeighborsEstimator not in type(self).__bases__:
             raise ValueError(
                 f"A model file holds no code, so it cannot hold the subclass {type(self).__name__}."
             )
-        save(replace(model, settings=self.settings()), path)
+        save(replace(model, settings=self.settings()), path, rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -316,9 +319,7 @@ class NeighborsEstimator(BaseEstimator):
         if "_data" in state:
             document = document_of_old_pickle(self._TASK, self.settings().parameters(), state)
         if document:
-            model = replace(model_of(document), settings=self.settings())
-            model.neighbors.built()
-            self._adopt(model)
+            self._adopt(replace(model_of(document), settings=self.settings()).ready())
 
 
 def _is_same(one: Any, other: Any) -> bool:

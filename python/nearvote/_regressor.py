@@ -41,6 +41,8 @@ class WeightedNeighborsRegressor(RegressorMixin, NeighborsEstimator):
         metric: Any = "auto",
         p: float = 2,
         metric_params: Mapping[str, Any] | None = None,
+        column_kinds: Mapping[Any, str] | None = None,
+        voter_bins: int | str | None = "auto",
         algorithm: str = "auto",
         distance_ties: str = "share",
         scoring: str | None = None,
@@ -53,6 +55,8 @@ class WeightedNeighborsRegressor(RegressorMixin, NeighborsEstimator):
         self.metric = metric
         self.p = p
         self.metric_params = metric_params
+        self.column_kinds = column_kinds
+        self.voter_bins = voter_bins
         self.algorithm = algorithm
         self.distance_ties = distance_ties
         self.scoring = scoring

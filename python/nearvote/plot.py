@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from nearvote._adapters import input_of_last_step, model_inside
 from nearvote._base.run import Run
 from nearvote._base.validation import is_sparse, require_count
+from nearvote._learning.metric import LearnedMetric
 from nearvote._model.evidence import explain
 from nearvote._model.model import Model
 from nearvote._space.columns import DateColumn, TextColumn
 from nearvote._space.geometry import LearnedGeometry
-from nearvote._space.learned import LearnedSpace
 from nearvote._space.table import read_table
 from nearvote._vote.task import Classes, Targets
 from nearvote._vote.weighting import Weighting, implied_k, parse_weights
@@ -152,11 +152,11 @@ def learned_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> A
     return ax
 
 
-def _learned_space(model: Model) -> LearnedSpace:
+def _learned_space(model: Model) -> LearnedMetric:
     geometry = model.space.geometry
     if not isinstance(geometry, LearnedGeometry):
         raise ValueError("The model's metric is a fixed one. Fit it with metric='learned'.")
-    return geometry.space
+    return geometry.learned
 
 
 def neighbors(model: Any, query: Any, *, top: int = 30, ax: Axes | None = None) -> Axes:

@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from nearvote import _core
-from nearvote._space.features import find_features
-from nearvote._space.learner import Learner, TrainingSet
-from nearvote._space.recipe import Blueprint
+from nearvote._learning.features import find_features
+from nearvote._learning.learner import Learner, TrainingSet
+from nearvote._learning.recipe import Blueprint
 
 KINDS = ["number", "category", "number", "number", "category"]
 
@@ -107,7 +107,6 @@ def test_the_embedding_has_the_same_bits_everywhere(space, simd, monkeypatch):
         ("feature_columns", lambda a: a + 1),
         ("feature_columns", lambda a: a - 1),
         ("feature_columns", lambda a: a[1:]),
-        ("date_columns", lambda a: np.array([9])),
         ("is_category", lambda a: a.astype(float)),
         ("curve_counts", lambda a: a + 4),
         ("curve_counts", lambda a: -a),

@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from nearvote import _core
-from nearvote._space.features import find_features
-from nearvote._space.recipe import Blueprint
+from nearvote._learning.features import find_features
+from nearvote._learning.recipe import Blueprint
 from subprocesses import linux_only, run_isolated, within
 
 CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source, _core.BoxTree, _core.Shortlists]

@@ -15,23 +15,10 @@ from nearvote._model.model import Model, Weightless
 from nearvote._model.settings import Settings
 from nearvote._search.index import SearchIndex
 from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
-from nearvote._space.columns import (
-    NumberColumn,
-    cells_of,
-    describe_columns,
-    encode,
-    kind_of,
-    scaled,
-)
-from nearvote._space.geometry import Geometry, Metric, make_geometry
-from nearvote._space.space import (
-    Space,
-    require_numbers,
-    require_true_zeros,
-    require_valid_cells,
-    text_names,
-)
+from nearvote._space.geometry import Geometry, Metric
+from nearvote._space.space import Space
 from nearvote._space.table import Table, read_training_table
+from nearvote._space.training import TrainingCells
 from nearvote._tuning.calibration import calibrate
 from nearvote._tuning.clumps import with_clumps
 from nearvote._tuning.holdout import Fold, Holdout
@@ -124,21 +111,22 @@ class _Fitting:
         self.settings, self.table, self.task, self.facts = settings, table, task, facts
         self.scalings, self.run, self.candidates = scalings, run, settings.candidates()
         self.learns = settings.may_learn() and not table.is_sparse
-        self.takes_missing = self.learns or settings.metric == "nan_euclidean"
+        takes_missing = self.learns or settings.metric == "nan_euclidean"
         if table.is_sparse and settings.metric == "learned":
             raise ValueError('metric="learned" takes dense rows. Use "cosine" for sparse ones.')
-        if not self.learns:
-            require_numbers(table, takes_text=scalings is not None)
-        columns = None
-        if scalings is not None or (self.learns and table.matrix is None):
-            columns = describe_columns(table, facts.numbers)
-        elif table.names and not text_names(table):  # so that their order can be checked
-            columns = tuple(NumberColumn(str(name)) for name in table.names)
-        self.space = Space(table.shape[1], Geometry(), text_names(table), columns)
-        self.all_cells = cells_of(table, columns)
-        if self.learns or columns or facts.numbers is not None:
-            require_valid_cells(self.all_cells, table, self.takes_missing)
-        self.cells = self.all_cells if facts.numbers is None else self.all_cells[facts.numbers]
+        self.read = TrainingCells.of(
+            table,
+            facts.numbers,
+            settings.column_kinds,
+            learns=self.learns,
+            takes_missing=takes_missing,
+            encodes=scalings is not None,
+        )
+        self.space, self.cells, self.all_cells = (
+            self.read.space,
+            self.read.cells,
+            self.read.all_cells,
+        )
         self.held_out = ""
 
     def model(self, tie_rule: TieRule, weight_unit: float) -> Model:
@@ -147,7 +135,7 @@ class _Fitting:
             # Clumps are found again when they are needed, so only the user's groups are kept.
             neighbors = trial.neighbors.with_facts(groups=self.facts.groups).built()
         except ValueError:
-            require_valid_cells(self.all_cells, self.table, self.takes_missing)
+            self.read.name_bad_cell()
             raise
         task, facts, calibration = self.task, neighbors.facts, None
         require_enough_mass(trial.k, facts.total_mass, facts)
@@ -187,7 +175,7 @@ class _Fitting:
             holdout, unit = holdout.in_typical_rows()
         if self.learns:
             unlearned = self._neighbors(self.cells, Geometry(), self.facts)
-            holdout = with_clumps(holdout, unlearned.index, self._kinds())
+            holdout = with_clumps(holdout, unlearned.index, self.read.kinds)
         else:
             holdout = with_clumps(holdout, next(iter(fixed.values()))[1].index, None)
         self.held_out = holdout.held_out
@@ -196,7 +184,7 @@ class _Fitting:
             for name, (space, neighbors) in fixed.items()
         }
         if self.learns:
-            return self._learned_or_plain(holdout, fixed.get("plain")), unit
+            return self._learned_or_plain(holdout), unit
         trials = {name: self._tuned(*each, holdout) for name, each in fixed.items()}
         losses = {name: each.choice.loss for name, each in trials.items() if each.choice}
         best = trials[min(losses, key=losses.__getitem__, default=next(iter(trials)))]
@@ -204,38 +192,18 @@ class _Fitting:
 
     def _fixed_spaces(self) -> dict[str, tuple[Space, Neighbors]]:
         """The spaces in the running that need no learning, by name. No index is built yet."""
-        settings, columns = self.settings, self.space.columns
-        name = "minkowski" if self.learns or settings.metric == "auto" else settings.metric
-        if self.learns:
-            are_numbers = all(isinstance(each, NumberColumn) for each in columns or ())
-            if settings.metric == "learned" or not are_numbers or np.isnan(self.cells.max()):
-                return {}
-        by_scaling = {"plain": columns}
-        if columns and self.scalings and not self.learns:
-            by_scaling = {each: scaled(columns, self.cells, each) for each in self.scalings}
-            if all(own == columns for own in by_scaling.values()):
-                by_scaling = {"none": columns}
-        spaces = {}
-        for title, own in by_scaling.items():
-            rows = encode(own, self.cells) if own else self.cells
-            geometry = make_geometry(
-                Metric(name, settings.p, settings.metric_params),
-                rows,
-                self.facts.numbers,
-                self.table.shape[0],
-            )
-            require_true_zeros(self.table, geometry)
-            space = replace(self.space, geometry=geometry, columns=own)
-            spaces[title] = space, self._neighbors(rows, geometry, self.facts)
-        return spaces
+        settings = self.settings
+        name = "minkowski" if settings.metric == "auto" else settings.metric
+        metric = Metric(name, settings.p, settings.metric_params)
+        found = {} if self.learns else self.read.fixed(metric, self.scalings)
+        return {
+            title: (space, self._neighbors(rows, space.geometry, self.facts))
+            for title, (space, rows) in found.items()
+        }
 
     def _neighbors(self, rows: Rows, geometry: Geometry, facts: RowFacts) -> Neighbors:
         index = SearchIndex(rows, geometry, self.settings.search_options(), self.run.threads)
         return Neighbors(index, self.task, facts)
-
-    def _kinds(self) -> tuple[str, ...]:
-        columns = self.space.columns
-        return tuple(map(kind_of, columns)) if columns else ("number",) * self.space.width
 
     def _tuned(self, space: Space, neighbors: Neighbors, holdout: Holdout | None) -> _Trial:
         """The best vote under a metric that has not learned from the rows."""
@@ -250,18 +218,18 @@ class _Fitting:
         choice = choose(self.candidates, self.task, folds, d, self.run)
         return _Trial(space, neighbors, d, choice.scheme, choice.k, choice, folds)
 
-    def _learned_or_plain(self, holdout: Holdout, plain: tuple[Space, Neighbors] | None) -> _Trial:
-        run, kinds, candidates = self.run, self._kinds(), self.candidates
-        if plain:
-            middles = np.quantile(
-                self.cells[holdout.cases.rows[:_SCALE_SAMPLE]], 0.5, 0, method="lower"
-            )
-            plain = replace(plain[0], fills=middles.astype(float)), plain[1]
+    def _learned_or_plain(self, holdout: Holdout) -> _Trial:
+        run, kinds, candidates = self.run, self.read.kinds, self.candidates
+        plain = None
+        if self.settings.metric == "auto" and (
+            rival := self.read.plain(holdout.cases.rows[:_SCALE_SAMPLE])
+        ):
+            plain = rival[0], self._neighbors(rival[1], rival[0].geometry, holdout.facts)
         unlearned = self._neighbors(self.cells, Geometry(), holdout.facts)
 
         def finished(training: learning.Learning) -> tuple[Space, Neighbors]:
             final = training.finish()
-            return replace(self.space, geometry=final.index.geometry, kinds=kinds), final
+            return self.read.learned(final.index.geometry), final
 
         is_too_small = len(holdout.cases) < _FEWEST_TO_SPLIT or not holdout.units.any()
         is_foregone = is_too_small or candidates.foregone_choice(self.task, holdout.facts, 1)

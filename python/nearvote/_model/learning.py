@@ -7,16 +7,16 @@ import numpy as np
 
 from nearvote._base.run import Run
 from nearvote._base.types import Rows
+from nearvote._learning.learner import TrainingSet
+from nearvote._learning.metric import LearnedMetric, learn_metrics
 from nearvote._search.index import SearchIndex
 from nearvote._search.neighbors import Neighbors, whole_rows
 from nearvote._space.geometry import LearnedGeometry
-from nearvote._space.learned import LearnedSpace
-from nearvote._space.learner import Learner, TrainingSet
 from nearvote._tuning.calibration import DISTANCE_RANKS
 from nearvote._tuning.cases import MAX_JUDGES
 from nearvote._tuning.holdout import Fold, Holdout, Split
 from nearvote._tuning.selection import Candidates, Choice
-from nearvote._vote.task import Classes
+from nearvote._vote.task import Classes, Targets
 from nearvote._vote.weighting import AUTO_SCHEMES
 from nearvote.weights import Optimal, Uniform
 
@@ -59,24 +59,21 @@ class Learning:
             for split in splits
         ]
         with run.progress("learning") as progress:
-            self._learner = Learner(data, places, run.threads)
-            self._learner.train(progress)
+            self._final, self._by_split = learn_metrics(data, places, run.threads, progress)
         self._splits = splits
 
     def cross_fitted(self) -> list[Trained]:
         """All the rows in each split's metric. It must come before :meth:`finish`."""
         return [
-            (split, self._in_space(self._learner.space_of(number), borrows=True))
+            (split, self._in_space(self._by_split[number], borrows=True))
             for number, split in enumerate(self._splits)
         ]
 
     def finish(self) -> Neighbors:
         """All the rows, in the metric that all of them have taught. It ends the learning."""
-        space = self._learner.finish()
-        del self._learner  # its examples take half as much memory as the table
-        return self._in_space(space, borrows=False)
+        return self._in_space(self._final, borrows=False)
 
-    def _in_space(self, space: LearnedSpace, borrows: bool) -> Neighbors:
+    def _in_space(self, space: LearnedMetric, borrows: bool) -> Neighbors:
         whole, geometry = self._neighbors.index, LearnedGeometry(space)
         index = SearchIndex(whole.rows(), geometry, whole.options, self._threads, borrows=borrows)
         return replace(self._neighbors, index=index)
@@ -91,6 +88,8 @@ def _training_set(holdout: Holdout, cells: Rows, kinds: Sequence[str]) -> Traini
     masses = np.clip(masses / masses.mean(), *_MASS_LIMITS)
     class_count, _, targets = task.for_core(facts.outcomes[rows])
     outcomes = facts.outcomes[rows] if targets is None else targets.reshape(len(rows), -1)
+    if isinstance(task, Targets):
+        outcomes = holdout.tamed_outcomes[rows].reshape(len(rows), -1)
     repeats, groups = np.zeros(len(rows)), holdout.units[rows]
     if holdout.held_out == "rows":  # equal cells are then a coincidence, and fair evidence
         repeats = masses * (1 - holdout.repeats.observation_masses / cases.masses)

@@ -85,9 +85,22 @@ class Model:
         return self.neighbors.facts
 
     @property
+    def bin_count(self) -> int | None:
+        return None
+
+    @property
+    def algorithm(self) -> str:
+        return self.neighbors.index.algorithm
+
+    def ready(self) -> "Model":
+        """Builds what the first prediction would, and so checks the rows."""
+        self.neighbors.built()
+        return self
+
+    @property
     def importances(self) -> Floats | None:
         geometry = self.space.geometry
-        return geometry.space.importances if isinstance(geometry, LearnedGeometry) else None
+        return geometry.learned.importances if isinstance(geometry, LearnedGeometry) else None
 
     def rows_of(self, X: Any) -> Rows:
         table = read_table(X)

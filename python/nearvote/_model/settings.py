@@ -31,6 +31,8 @@ class Settings:
     metric: Any = "auto"
     p: float = 2
     metric_params: Mapping[str, Any] | None = None
+    column_kinds: Mapping[Any, str] | None = None
+    voter_bins: Any = "auto"
     algorithm: str = "auto"
     distance_ties: str = "share"
     vote_ties: str = "first"

@@ -12,9 +12,9 @@ import numpy as np
 from nearvote import _core
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import is_sparse, require_choice
+from nearvote._learning.metric import LearnedMetric
 from nearvote._space import sparse
 from nearvote._space.distances import COMPUTED_METRICS, Pairwise, custom_distances, named_distances
-from nearvote._space.learned import LearnedSpace
 
 _EXPONENTS = {
     **dict.fromkeys(["euclidean", "l2"], 2.0),
@@ -114,15 +114,15 @@ class LearnedGeometry(Geometry):
     embeds = is_learned = takes_missing_cells = True
     metric = Metric("learned")
 
-    def __init__(self, space: LearnedSpace) -> None:
+    def __init__(self, learned: LearnedMetric) -> None:
         super().__init__()
-        self.space = space
+        self.learned = learned
 
     def embed(self, rows: Rows, threads: int) -> Rows:
-        return self.space.embed(rows, threads)
+        return self.learned.embed(rows, threads)
 
     def dimension(self, rows: Rows) -> int:
-        return self.space.dimensions
+        return self.learned.dimensions
 
 
 class _Embedding(Geometry):

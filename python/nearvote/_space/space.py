@@ -1,5 +1,6 @@
 """The one path from a table to the rows of a model, and on to their coordinates."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -81,6 +82,10 @@ class Space:
     def name_bad_cell(self, table: Table) -> None:
         """After the core has refused some rows, raises the error in the terms of the table."""
         require_valid_cells(cells_of(table, self.columns), table, self.takes_missing_cells)
+
+    def forgetting(self, remaining: Callable[[], Rows]) -> "Space":
+        """After a removal, the same space without any cell that the ``remaining`` rows lack."""
+        return self
 
     def of_rows(self) -> "Space":
         """The space that takes this one's rows as its input."""

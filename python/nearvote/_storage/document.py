@@ -13,15 +13,14 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._base.runtime import thread_count
 from nearvote._base.validation import is_sparse, require_choice, require_count
+from nearvote._learning.metric import LearnedMetric
 from nearvote._model.model import Model, Origin, Weightless
 from nearvote._model.settings import DISTANCE_TIES, TASKS, Settings
 from nearvote._search.index import SearchIndex, SearchOptions
 from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
 from nearvote._space import sparse
-from nearvote._space.columns import Column, DateColumn, NumberColumn, TextColumn
 from nearvote._space.geometry import Geometry, LearnedGeometry, Metric, make_geometry
-from nearvote._space.learned import LearnedSpace
-from nearvote._space.space import Space
+from nearvote._storage import columns
 from nearvote._storage.entries import Document, Section, are, are_finite, is_array, require
 from nearvote._storage.migration import FORMAT, VERSION, migrated
 from nearvote._tuning.calibration import Calibration
@@ -61,12 +60,7 @@ def document_of(model: Model) -> Document:
             "weightless_numbers": weightless and weightless.numbers,
             "weightless_rows": weightless and _entry_of_rows(weightless.rows),
         },
-        "space": {
-            "columns": space.columns and [*map(_entry_of, space.columns)],
-            "kinds": space.kinds,
-            "fills": space.fills,
-            "losses": dict(model.space_losses),
-        },
+        "space": columns.section_of(space) | {"losses": dict(model.space_losses)},
         "search": {
             "metric": geometry.metric.name,
             "p": geometry.metric.p,
@@ -75,7 +69,7 @@ def document_of(model: Model) -> Document:
             "algorithm": index.options.algorithm,
             "expected_k": index.options.expected_k,
         },
-        "learned": _fields_of(geometry.space) if isinstance(geometry, LearnedGeometry) else None,
+        "learned": geometry.learned.entries() if isinstance(geometry, LearnedGeometry) else None,
         "vote": {
             "scheme": model.weighting.weights,
             "k": model.weighting.k,
@@ -104,7 +98,9 @@ def model_of(document: Document, n_jobs: int | None = None) -> Model:
     data, search, vote = document["data"], document["search"], document["vote"]
     rows = _rows(data["rows"], "rows")
     data = data | {"rows": rows}
-    space = _space(document, rows)
+    space = columns.space_of(
+        document["space"], data["feature_names"], _geometry(document, rows), rows.shape[1]
+    )
     task = _task(settings, data, vote)
 
     ties = require_choice("distance_ties", vote["distance_ties"], DISTANCE_TIES)
@@ -170,47 +166,12 @@ def _rows(entry: Any, name: str) -> Any:
     return sparse.csr((values, columns, starts), shape=(len(starts) - 1, width))
 
 
-def _entry_of(column: Column) -> Section:
-    if isinstance(column, NumberColumn):
-        return _fields_of(column)
-    if isinstance(column, DateColumn):
-        return {"name": column.name, "date": True}
-    # There may be a million categories, so they go into arrays and not into the document's text.
-    texts = [category.encode(errors="surrogatepass") for category in column.categories]
-    return {
-        "name": column.name,
-        "text": np.frombuffer(b"".join(texts), np.uint8),
-        "lengths": np.array([*map(len, texts)], np.int64),
-        "ordered": column.is_ordered,
-    }
-
-
-def _column(entry: Section) -> Column:
-    name = entry["name"]
-    require(isinstance(name, str), "name")
-    if "date" in entry:
-        return DateColumn(name)
-    if "center" in entry:
-        require(are_finite([entry["center"], entry["factor"]]), "center or factor")
-        return NumberColumn(name, float(entry["center"]), float(entry["factor"]))
-    if "categories" in entry:
-        require(
-            isinstance(entry["categories"], list) and are(str, entry["categories"]), "categories"
-        )
-        return TextColumn(name, tuple(entry["categories"]))
-    require(is_array(entry["text"], [np.uint8], (None,)), "text")
-    require(is_array(entry["lengths"], [np.int64], (None,)), "lengths")
-    text, ends = entry["text"].tobytes(), entry["lengths"].cumsum().tolist()
-    require(bool((entry["lengths"] >= 0).all()) and [0, *ends][-1] == len(text), "lengths")
-    pieces = (text[start:end] for start, end in zip([0, *ends], ends, strict=False))
-    categories = tuple(piece.decode(errors="surrogatepass") for piece in pieces)
-    return TextColumn(name, categories, bool(entry["ordered"]))
-
-
 def _geometry(document: Document, rows: Any) -> Geometry:
     search = document["search"]
     if search["metric"] == "learned":
-        return LearnedGeometry(LearnedSpace(**document["learned"]))
+        return LearnedGeometry(
+            LearnedMetric.of_entries(document["space"]["kinds"], document["learned"])
+        )
     if isinstance(search["metric"], str):  # a pickle may hold the user's own function
         for value in (search["metric_params"] or {}).values():
             require(is_array(value, [float], (None,), (None, None)), "metric_params")
@@ -224,28 +185,6 @@ def _geometry(document: Document, rows: Any) -> Geometry:
         require(bool(np.isfinite(whitening).all()), "whitening")
         geometry.whitening = whitening
     return geometry
-
-
-def _space(document: Document, rows: Any) -> Space:
-    section, names = document["space"], document["data"]["feature_names"]
-    require(isinstance(section["columns"], list | None), "columns")
-    columns = None if section["columns"] is None else tuple(map(_column, section["columns"]))
-    width = rows.shape[1] if columns is None else len(columns)
-    if names is not None:
-        require(is_array(names, [object], (width,)) and are(str, names), "feature_names")
-    kinds, fills, geometry = section["kinds"], section["fills"], _geometry(document, rows)
-    require(fills is None or is_array(fills, [float], (width,)), "fills")
-    if isinstance(geometry, LearnedGeometry):
-        require(isinstance(kinds, tuple) and {*kinds} <= {"number", "date", "category"}, "kinds")
-        require(len(kinds) == len(geometry.space.importances) == width, "kinds")
-    else:
-        require(
-            kinds is None and not any(isinstance(each, DateColumn) for each in columns or ()),
-            "kinds",
-        )
-    space = Space(width, geometry, None if names is None else tuple(names), columns, fills, kinds)
-    require(width > 0 and space.of_rows().width == rows.shape[1], "columns")
-    return space
 
 
 def _task(settings: Settings, data: Section, vote: Section) -> Task:

@@ -17,13 +17,13 @@ from nearvote._storage.values import ValueWriter, read_value
 _HEADING = ("format", "version", "task")
 
 
-def save(model: Model, path: str | PathLike[str]) -> None:
+def save(model: Model, path: str | PathLike[str], rows: bool = True) -> None:
     """If it fails, whatever was at ``path`` is still there."""
     with replacing(path) as file:
-        write_model(model, file)
+        write_model(model, file, rows)
 
 
-def write_model(model: Model, file: BinaryIO) -> None:
+def write_model(model: Model, file: BinaryIO, rows: bool = True) -> None:
     write_document(document_of(model), file)
 
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from nearvote._base.validation import require_count
+from nearvote._storage import columns
 from nearvote._storage.entries import Document, require
 
 FORMAT = "nearvote model"
-VERSION = 2
+VERSION = 3
 
 
 def require_known_version(document: Document, kind: str = FORMAT, newest: int = VERSION) -> int:
@@ -23,7 +24,17 @@ def require_known_version(document: Document, kind: str = FORMAT, newest: int = 
 
 
 def migrated(document: Document) -> Document:
-    return _from_version_1(document) if require_known_version(document) == 1 else document
+    for step in (_from_version_1, _from_version_2)[require_known_version(document) - 1 :]:
+        document = step(document)
+    return document
+
+
+def _from_version_2(old: Document) -> Document:
+    learned = old["learned"] and dict(old["learned"])
+    if learned:  # each date adds three columns, and their importance was part of the date's
+        cycles = np.zeros(3 * len(learned.pop("date_columns")))
+        learned["importances"] = np.r_[learned["importances"], cycles]
+    return old | {"version": 3, "space": columns.from_version_2(old["space"]), "learned": learned}
 
 
 def _from_version_1(old: Document) -> Document:
@@ -33,14 +44,14 @@ def _from_version_1(old: Document) -> Document:
     data |= dict.fromkeys(
         ["row_numbers", "groups", "times", "weightless_numbers", "weightless_rows"]
     )
-    columns = table and table["columns"]
+    described = table and table["columns"]
     if table:
-        data["feature_names"] = np.array([column["name"] for column in columns], object)
+        data["feature_names"] = np.array([column["name"] for column in described], object)
     vote = {"vote_ties": old["parameters"].get("vote_ties", "first"), "smoothing": 0.0}
     return old | {
         "version": 2,
         "data": data,
-        "space": {"columns": columns, "kinds": None, "fills": None, "losses": {}},
+        "space": {"columns": described, "kinds": None, "fills": None, "losses": {}},
         "learned": None,
         "vote": old["vote"] | vote,
         "calibration": None,

@@ -230,17 +230,17 @@ class Holdout:
         if split is not None and self.is_apart:
             queries, taught = neighbors.index.rows()[judges.rows], np.flatnonzero(split.taught)
             neighbors = self.among(neighbors, taught)
-            mass, tamed = neighbors.facts.total_mass, self._tamed_outcomes[taught]
+            mass, tamed = neighbors.facts.total_mass, self.tamed_outcomes[taught]
             ways = [lambda voters, shown: voters.near(queries, self.threads, shown)]
         else:
-            mass, tamed = self._least_remaining_mass(), self._tamed_outcomes
+            mass, tamed = self._least_remaining_mass(), self.tamed_outcomes
             ways = self._ways_to_leave_out(places, judges.rows)
 
         mass = min(mass, neighbors.index.deepest_k)
         reported = Reading(partial(ways[0], neighbors), judges.outcomes)
-        voters, truth = neighbors.with_facts(outcomes=tamed), self._tamed_outcomes[judges.rows]
+        voters, truth = neighbors.with_facts(outcomes=tamed), self.tamed_outcomes[judges.rows]
         emphases = [1.0, _EMPHASIS_OF_JOINING if self.has_clumps else 1.0]
-        is_tamed = self._tamed_outcomes is not self.facts.outcomes
+        is_tamed = self.tamed_outcomes is not self.facts.outcomes
         deciding = [
             Reading(partial(way, voters), truth, emphasis)
             for way, emphasis in zip(ways, emphases, strict=False)
@@ -318,7 +318,7 @@ class Holdout:
         return places, Judges(rows, outcomes[rows], weights / cases.masses.mean(), batches, counts)
 
     @cached_property
-    def _tamed_outcomes(self) -> NDArray[Any]:
+    def tamed_outcomes(self) -> NDArray[Any]:
         """Targets with their outliers pulled in, so that one of them cannot decide k for all."""
         outcomes, count = self.facts.outcomes, len(self.cases)
         if not isinstance(self.task, Targets) or count < _FEWEST_TO_TAME:

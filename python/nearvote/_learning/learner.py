@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._base.progress import Progress, part_of
 from nearvote._base.types import Floats, Indices, Labels, Rows
-from nearvote._space.features import CYCLES, find_features, with_cycles
-from nearvote._space.learned import LearnedSpace, Singles
-from nearvote._space.recipe import Blueprint
+from nearvote._learning.features import find_features
+from nearvote._learning.learned import LearnedSpace, Singles
+from nearvote._learning.recipe import Blueprint
 
 #: The networks and the rows of a batch. On a small table networks differ more and overfit sooner,
 #: so there are more of them, and their batches are smaller and noisier.
@@ -50,11 +50,11 @@ _AXIS_ROWS = 1000
 #: The last principal axes are dropped while their variance is below this, and this share of all.
 _DROPPED_VARIANCE, _DROPPED_SHARE = 0.1, 0.02
 _SALIENCE_ROWS = 512
-#: A target is pulled in if it lies beyond all but this share at each end by more than their range.
-_TAIL_SHARE = 0.005
 _TINY = 1e-30
 
 Places = NDArray[np.uint32]
+#: The places in a training set's `rows` of some training rows, and of some validation rows.
+Split = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,8 @@ class TrainingSet:
     #: For each column "number", "date" or "category".
     kinds: Sequence[str]
     rows: Indices
-    #: Class numbers, or with a `class_count` of 0, a column for each target.
+    #: Class numbers, or with a `class_count` of 0, a column for each target, with its outliers
+    #: pulled in.
     outcomes: NDArray[Any]
     class_count: int
     #: Positive, and about 1 for a typical row.
@@ -74,6 +75,21 @@ class TrainingSet:
     repeat_masses: Floats
     #: Rows of one group do not vote for each other.
     groups: Labels
+
+
+def learn_spaces(
+    data: TrainingSet, splits: Sequence[Split], threads: int, progress: Progress = None
+) -> tuple[LearnedSpace, list[LearnedSpace]]:
+    """The final space, and for each split one that its validation rows have not taught.
+
+    With a single split, those two are one and the same. Without splits nothing can show what
+    training gains, and there is next to none.
+    """
+    learner = Learner(data, splits, threads)
+    learner.train(progress)
+    by_split = [] if len(splits) == 1 else [*map(learner.space_of, range(len(splits)))]
+    final = learner.finish()
+    return final, [final] if len(splits) == 1 else by_split
 
 
 class Learner:
@@ -97,10 +113,7 @@ class Learner:
         self._steps, self._early_share = 0, 0.0
         self._early: list[Singles] = []
 
-        self._dates = np.flatnonzero([kind == "date" for kind in data.kinds])
-        table = with_cycles(data.cells, self._dates)
-        is_category = [kind == "category" for kind in data.kinds]
-        is_category += [False] * (table.shape[1] - len(is_category))
+        table, is_category = data.cells, [kind == "category" for kind in data.kinds]
         observations = round(np.sum(data.masses / (data.masses - data.repeat_masses).clip(_TINY)))
         self._blueprint = Blueprint(find_features(table, is_category, data.rows), observations)
         classes = data.outcomes if data.class_count else None
@@ -122,7 +135,7 @@ class Learner:
         everyone = np.arange(len(self._data.rows), dtype=np.uint32)
         steps = max(_FIRST_STINT, int(_FINISH_SHARE * self._steps))
         paces = _FINISH_PACE * _pace(self._steps + _WARM_UP_STEPS) * np.linspace(1, 0, steps)
-        taught = [everyone] * len(self._networks)
+        taught = self._taught if self._split_count == 1 else [everyone] * len(self._networks)
         self._trainer.train(taught, self._batch_rows, paces, 1.0, [], self._threads)
         return replace(self._merged(self._networks), importances=self._importances(everyone))
 
@@ -193,7 +206,6 @@ class Learner:
         blueprint, columns = self._blueprint, len(self._data.kinds)
         return LearnedSpace(
             np.full(columns, 1 / columns),
-            self._dates,
             blueprint.columns,
             blueprint.is_category,
             blueprint.curve_counts,
@@ -225,10 +237,8 @@ class Learner:
         """Each column's share in the squares of how much the loss responds to it."""
         sample = rows[:_SALIENCE_ROWS]
         saliences = sum(self._trainer.differentiate(each, sample)[2] for each in self._networks)
-        count = len(self._data.kinds)
-        sources = np.concatenate([np.arange(count), self._dates.repeat(len(CYCLES))])
         squares = np.square(saliences) + _TINY
-        totals = np.bincount(sources[self._blueprint.columns], squares, count)
+        totals = np.bincount(self._blueprint.columns, squares, len(self._data.kinds))
         return totals / totals.sum()
 
 
@@ -253,10 +263,7 @@ def _tree_outcomes(data: TrainingSet) -> Indices:
 
 
 def _standardised(targets: Floats) -> Floats:
-    """Each target with unit variance, after pulling in values far beyond all the others."""
-    low, high = np.quantile(targets, [_TAIL_SHARE, 1 - _TAIL_SHARE], axis=0, method="nearest")
-    reach = np.where(high > low, high - low, np.inf)
-    targets = np.clip(targets, low - reach, high + reach)
+    """Each target with unit variance."""
     targets = targets - targets.mean(axis=0)
     largest = np.abs(targets).max(axis=0)
     targets /= np.where(largest > 0, largest, 1)  # so that the squares stay in range

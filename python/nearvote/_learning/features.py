@@ -7,10 +7,6 @@ import numpy as np
 
 from nearvote._base.types import Floats, Indices, Rows
 
-_DAY = 86400.0
-#: The cycles of a date, as (period, unit) in seconds: time of day, weekday and day of the year.
-CYCLES = ((_DAY, 1.0), (7 * _DAY, _DAY), (365.2425 * _DAY, _DAY))
-
 #: All numbers together get about this many knots, and each from the least to the most.
 _KNOT_BUDGET, _LEAST_KNOTS, _MOST_KNOTS = 4096, 4, 256
 #: Knots are quantiles of a sample with this many rows for each.
@@ -33,15 +29,6 @@ class Feature:
         """How many kinds of cell the feature tells apart."""
         has_others = self.shares.sum() + self.missing_share < 1 - 1e-9
         return len(self.knots) + int(self.missing_share > 0) + int(has_others)
-
-
-def with_cycles(cells: Rows, date_columns: Indices) -> Rows:
-    """The table with the cycles of its dates as further columns. Each step rounds exactly."""
-    if not len(date_columns):
-        return cells
-    periods, units = np.array(CYCLES).T
-    phases = np.floor(np.mod(cells[:, date_columns, None], periods) / units)
-    return np.hstack([cells, phases.reshape(len(cells), len(date_columns) * len(CYCLES))])
 
 
 def find_features(cells: Rows, is_category: Sequence[bool], rows: Indices) -> list[Feature]:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.types import Floats, Indices
-from nearvote._space.features import Feature
-from nearvote._space.learned import Singles
+from nearvote._learning.features import Feature
+from nearvote._learning.learned import Singles
 
 _SLOT = _core.CURVES_PER_SLOT
 _FIRST_KNOT = _core.FIRST_KNOT_SLOT

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._space.features import CYCLES, with_cycles
 
 Singles = NDArray[np.float32]
 
@@ -31,7 +30,6 @@ class LearnedSpace:
     """
 
     importances: Floats  #: per column of the table, summing to 1
-    date_columns: Indices  #: each adds its cycles to the table, as further columns
     feature_columns: Indices
     is_category: NDArray[np.bool_]  #: per feature, as are the two counts
     curve_counts: Indices
@@ -51,11 +49,8 @@ class LearnedSpace:
                 raise ValueError(f"The learned metric's {field.name} have the wrong type.")
             if array.ndim != axes or not np.isfinite(array).all():
                 raise ValueError(f"The learned metric's {field.name} are malformed.")
-        columns = len(self.importances)
-        with_dates = columns + len(CYCLES) * len(self.date_columns)
-        for numbers, limit in (self.date_columns, columns), (self.feature_columns, with_dates):
-            if ((numbers < 0) | (numbers >= limit)).any():
-                raise ValueError("The learned metric names a column that the table lacks.")
+        if ((self.feature_columns < 0) | (self.feature_columns >= len(self.importances))).any():
+            raise ValueError("The learned metric names a column that the table lacks.")
         self._embedding  # noqa: B018 (the core checks the rest)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -65,9 +60,9 @@ class LearnedSpace:
     def dimensions(self) -> int:
         return int(self.projection.shape[1])
 
-    def embed(self, cells: Rows, threads: int) -> Singles:
+    def embed(self, cells: Rows, threads: int, axes: int | None = None) -> Singles:
         """The rows' coordinates. They have the same bits on every CPU, in any batch."""
-        return self._embedding.embed(with_cycles(cells, self.date_columns), threads)
+        return self._embedding.embed(cells, threads)[:, :axes]
 
     def curve(self, column: int) -> Curve:
         """The direction in which a column's curves vary most, over all networks.

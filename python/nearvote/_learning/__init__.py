@@ -1,0 +1,1 @@
+"""The learned metric: from a table's cells to coordinates, and its training."""
