@@ -1,5 +1,9 @@
 """Under a limit on address space (``ulimit -v``), a call succeeds or raises MemoryError."""
 
+import os
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -102,3 +106,25 @@ def test_an_output_too_large_for_the_limit():
     index = NeighborIndex(X)
     assert within(256 * MIB, lambda: index.query(X, k=len(X))) is None
     assert_array_equal(index.query(X[:3])[1], [[0], [1], [2]])
+
+
+def start_threads_near_a_limit_on_tasks():
+    import resource
+
+    X, _, Q = labelled("normal", 2000, 6, queries=20_000)
+    index = NeighborIndex(X, n_jobs=1)
+    index.n_jobs = 40
+
+    def search(limit):
+        if os.getuid() == 0:  # root has no limit
+            os.setuid(43210)
+        resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
+        with suppress(MemoryError):
+            index.query(Q)
+
+    for limit in [2, *range(36, 44)] * 2:
+        assert exit_code_in_fork(partial(search, limit)) == 0, limit
+
+
+def test_a_limit_on_tasks_ends_no_process():
+    run_isolated(start_threads_near_a_limit_on_tasks)

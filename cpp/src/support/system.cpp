@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
 #include <new>
 #include <thread>
 #include <vector>
@@ -16,6 +17,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#endif
+
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace nearvote {
@@ -79,6 +85,30 @@ class Headroom {
   void* start_;
 };
 
+// A trial thread only waits at a gate, so that all the trials count against a limit at once.
+struct TrialThread {
+  std::mutex* gate = nullptr;
+  pthread_t handle{};
+  long task = 0;  // the kernel's number for it, on Linux
+
+  static void* run(void* self) {
+    auto* trial = static_cast<TrialThread*>(self);
+#ifdef __linux__
+    trial->task = syscall(SYS_gettid);
+#endif
+    const std::scoped_lock passing(*trial->gate);
+    return nullptr;
+  }
+
+  void wait_until_gone() const {
+    pthread_join(handle, nullptr);
+#ifdef __linux__
+    // A joined thread still counts for a moment. Signal 0 only asks whether it exists.
+    while (syscall(SYS_tgkill, getpid(), task, 0) == 0) sched_yield();
+#endif
+  }
+};
+
 }  // namespace
 
 void* allocate_aligned(std::size_t bytes) {
@@ -121,18 +151,20 @@ bool on_fork(void (*before)(), void (*in_child)()) noexcept {
 void require_room_for_threads(std::size_t count, std::size_t stack_bytes) {
   constexpr std::size_t kSpareBytes = std::size_t{4} << 20;
   const Headroom spare(kSpareBytes);
-  std::vector<pthread_t> trials(count);
+  std::mutex gate;
+  std::vector<TrialThread> trials(count, {.gate = &gate});
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   if (stack_bytes > 0) pthread_attr_setstacksize(&attributes, stack_bytes);
-  const auto do_nothing = [](void*) -> void* { return nullptr; };
   std::size_t started = 0;
-  while (started < count &&
-         pthread_create(&trials[started], &attributes, do_nothing, nullptr) == 0) {
+  gate.lock();
+  for (TrialThread& trial : trials) {
+    if (pthread_create(&trial.handle, &attributes, TrialThread::run, &trial) != 0) break;
     ++started;
   }
+  gate.unlock();
   pthread_attr_destroy(&attributes);
-  for (std::size_t i = 0; i < started; ++i) pthread_join(trials[i], nullptr);
+  for (std::size_t i = 0; i < started; ++i) trials[i].wait_until_gone();
   if (started < count) throw std::bad_alloc();
 }
 
