@@ -26,7 +26,7 @@ LEFT_OUT_ROWS = 8
 
 
 def draw(count, seed):
-    """The tables by name, labels and positive targets. NumPy keeps this generator's stream fixed."""
+    """Tables by name, labels and positive targets. NumPy keeps this generator's stream fixed."""
     rng = np.random.RandomState(seed)
     numbers = rng.normal(size=(count, 3)).round(3)
     kind, days = rng.choice(["ash", "elm", "oak"], count), rng.randint(0, 900, count)

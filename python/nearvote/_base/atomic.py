@@ -3,9 +3,9 @@
 import errno
 import os
 import secrets
-import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,10 +26,29 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         with file:
             if target.exists():
-                shutil.copymode(target, draft)  # a private file stays private
+                _copy_access(target.stat(), draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
+        _sync_folder(target.parent)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Makes its files' new names outlast a power cut, on the systems that can be asked to."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _copy_access(old: os.stat_result, draft: Path) -> None:
+    """A private file stays private, and open to its owner and group as far as we may give it."""
+    for owner, group in [(-1, old.st_gid), (old.st_uid, -1)] if hasattr(os, "chown") else []:
+        with suppress(OSError):
+            os.chown(draft, owner, group)
+    draft.chmod(stat.S_IMODE(old.st_mode))

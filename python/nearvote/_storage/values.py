@@ -130,8 +130,14 @@ def read_value(node: Any, array_named: Callable[[str], NDArray[Any]]) -> Any:
 def _interval(parts: list[Any]) -> Any:
     import pandas
 
-    ends = [pandas.Timestamp(end) if isinstance(end, datetime.date) else end for end in parts[:2]]
-    return pandas.Interval(*ends, closed=parts[2])
+    left, right, closed = parts
+    if isinstance(left, datetime.timedelta):
+        left, right = pandas.Timedelta(left), pandas.Timedelta(right)
+    elif isinstance(left, datetime.date):
+        # The file has each end's offset, which summer time changes, and pandas wants one zone.
+        left = pandas.Timestamp(left)
+        right = pandas.Timestamp(right.astimezone(left.tzinfo) if left.tzinfo else right)
+    return pandas.Interval(left, right, closed)
 
 
 # list.copy takes nothing but a list: a range in its place could be of any length.
