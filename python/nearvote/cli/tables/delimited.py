@@ -18,6 +18,7 @@ from nearvote.cli.tables.table import Block, Table
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?")
 #: A piece is parsed by several threads, each taking so many bytes.
 _THREAD_BYTES = 2**19
+_CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 #: The whole rows, the cells of those of another width, and the text of an unfinished row.
 _Parsed = tuple[pa.Table, dict[int, list[str]], str]
@@ -59,14 +60,18 @@ class DelimitedTable(Table):
     def share_read(self) -> float | None:
         return self._share_read()
 
-    def blocks(self, places: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(
+        self, places: Sequence[int], numbers: Collection[int] = (), coded: Collection[int] = ()
+    ) -> Iterator[Block]:
         unfinished = ""
         for piece, following in pairwise(chain(filter(None, self._pieces), [""])):
             is_last = not following or following.isspace()
             text = unfinished + piece + ("\n" if not following and piece[-1] != "\n" else "")
             _require_short_lines(text, self.name, self._next_row)
-            rows, ragged, unfinished = self._parse_regular(text, numbers) or self._parse(text)
-            block = self._block(text, rows, ragged, places, is_last)
+            parsed = self._parse_regular(text, numbers, coded) or self._parse(text)
+            rows, ragged, unfinished = parsed
+            columns = {place: place in coded and place not in numbers for place in places}
+            block = self._block(text, rows, ragged, columns, is_last)
             if len(block):
                 yield block
             if len(unfinished) > MAX_LINE_LENGTH:
@@ -77,7 +82,9 @@ class DelimitedTable(Table):
             first = self.locate(self._first_blank_line)
             tell(f"skipped {counted(self._blank_lines, 'blank line')}. The first is {first}.")
 
-    def _parse_regular(self, text: str, numbers: Collection[int]) -> _Parsed | None:
+    def _parse_regular(
+        self, text: str, numbers: Collection[int], coded: Collection[int]
+    ) -> _Parsed | None:
         """The quick way, for text in which each line is a row of the table's width.
 
         An empty row is appended, which a quote that is still open would swallow.
@@ -86,10 +93,9 @@ class DelimitedTable(Table):
             return None
         has_quotes, mark = '"' in text, self.decimal_mark
         floats = numbers if mark and self._has_plain_numbers else ()
-        types = {
-            str(place): pa.float64() if place in floats else pa.string()
-            for place in range(len(self.header))
-        }
+        types = {str(place): pa.string() for place in range(len(self.header))}
+        types |= {str(place): _CODED_TEXT for place in coded if place not in numbers}
+        types |= {str(place): pa.float64() for place in floats}
         appended = self.separator * (len(types) - 1) + "\n" if has_quotes else ""
         try:
             rows = pa.csv.read_csv(
@@ -161,9 +167,10 @@ class DelimitedTable(Table):
         text: str,
         rows: pa.Table,
         ragged: dict[int, list[str]],
-        places: Sequence[int],
+        is_coded: dict[int, bool],
         is_last: bool,
     ) -> Block:
+        """``is_coded`` has an entry for each column that is wanted."""
         row_numbers = np.arange(self._next_row, self._next_row + len(rows))
         self._next_row += len(rows)
         widths = np.zeros(len(rows), int)
@@ -174,7 +181,8 @@ class DelimitedTable(Table):
             is_row = ~self._skip_blank_lines(text, row_numbers, is_last)
             rows, row_numbers = rows.filter(is_row), row_numbers[is_row]
             widths, is_empty = widths[is_row], is_empty[is_row]
-        block = Block({place: _trimmed(rows[place]) for place in places}, row_numbers, is_empty)
+        columns = {place: trimmed(rows[place], is_coded[place]) for place in is_coded}
+        block = Block(columns, row_numbers, is_empty)
         width = counted(len(self.header), "column")
         block.flag(
             widths > 0,
@@ -202,9 +210,9 @@ class DelimitedTable(Table):
         """Files that were joined end to end have them."""
         repeats = np.full(len(rows), self._has_words_in_header)
         for name, cells in zip(self.header, rows.itercolumns(), strict=True):
-            if not repeats.any() or cells.type != pa.string():
+            if not repeats.any() or cells.type == pa.float64():
                 return np.zeros(len(rows), bool)
-            repeats &= pc.equal(_trimmed(cells), name).to_numpy()
+            repeats &= pc.equal(trimmed(cells), name).to_numpy()
         return repeats
 
     def _is_total(self, rows: pa.Table, position: int) -> bool:
@@ -212,7 +220,7 @@ class DelimitedTable(Table):
         for cells in rows.itercolumns():
             if (cell := cells[position].as_py()) is not None and (word := str(cell).strip()):
                 is_new = word.lower() not in self._known_values
-                is_alone = pc.sum(pc.equal(cells, cells[position])).as_py() == 1
+                is_alone = pc.sum(pc.equal(cells, cell)).as_py() == 1
                 return bool(_TOTAL.fullmatch(word)) and is_new and is_alone
         return False
 
@@ -265,8 +273,15 @@ def _with_rows(rows: pa.Table, ragged: dict[int, list[str]]) -> pa.Table:
     return pa.concat_tables([rows, pa.table(columns, rows.schema)]).take(np.argsort(positions))
 
 
-def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells
+def trimmed(cells: pa.ChunkedArray, is_coded: bool = False) -> pa.ChunkedArray:
+    """Text without the spaces around it. Coded text is a dictionary, whose entries may repeat."""
+    if is_coded and cells.type == pa.string():
+        cells = cells.dictionary_encode()
+    if cells.type != _CODED_TEXT:
+        return pc.utf8_trim_whitespace(cells) if cells.type == pa.string() else cells
+    chunks = [(chunk.indices, pc.utf8_trim_whitespace(chunk.dictionary)) for chunk in cells.chunks]
+    coded = [pa.DictionaryArray.from_arrays(*chunk, safe=False) for chunk in chunks]
+    return pa.chunked_array(coded, _CODED_TEXT)
 
 
 def _empty_rows(rows: pa.Table) -> Mask:
@@ -274,6 +289,6 @@ def _empty_rows(rows: pa.Table) -> Mask:
     for cells in rows.itercolumns():
         if not is_empty.any():
             break
-        is_text = cells.type == pa.string()
-        is_empty &= (pc.equal(_trimmed(cells), "") if is_text else cells.is_null()).to_numpy()
+        is_text = cells.type != pa.float64()
+        is_empty &= (pc.equal(trimmed(cells), "") if is_text else cells.is_null()).to_numpy()
     return is_empty

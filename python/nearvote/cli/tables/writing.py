@@ -96,6 +96,9 @@ class _TextWriter:
             column = column.combine_chunks()
         if isinstance(column, pa.DictionaryArray):
             return self._escaped(column.dictionary).take(column.indices)
+        if pa.types.is_duration(column.type):  # as seconds, which is how a model reads it
+            ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
+            column = pc.divide(ticks, np.timedelta64(1, "s") / np.timedelta64(1, column.type.unit))
         if holds_numbers(column.type):
             return column.cast(pa.string())
         return self._escaped(column)
