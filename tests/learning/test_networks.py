@@ -62,7 +62,7 @@ def test_the_gradient_equals_finite_differences(simd, target_count):
     blueprint = Blueprint(find_features(cells, [kind == "category" for kind in KINDS], rows), count)
     given = (None, outcomes) if target_count else (outcomes, None)
     examples = _core.Examples(blueprint.architecture, cells, rows, *given, *facts, 1)
-    (recipe,) = blueprint.recipes(examples.split_gains([rows], np.arange(1), 3, 1))
+    recipe = blueprint.recipe(blueprint.features, examples.split_gains([rows], [0], 3, 1)[0], 0)
     point = (recipe.parameters + rng.normal(0, 0.05, len(recipe.parameters))).astype(np.float32)
     trainer = _core.Trainer(examples, [dataclasses.replace(recipe, parameters=point)])
     loss, gradient, _ = trainer.differentiate(0, rows)

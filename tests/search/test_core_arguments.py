@@ -44,7 +44,7 @@ def valid_learning_calls():
     features = (plan.columns, plan.is_category, plan.curve_counts, plan.knot_counts)
     facts = (ONES, 0 * ONES, places, 1)
     examples = Examples(plan.architecture, ROWS, places, None, ONES, *facts)
-    recipes = plan.recipes(examples.split_gains([places], [0], 1, 1))
+    recipes = [plan.recipe(plan.features, examples.split_gains([places], [0], 1, 1)[0], 0)]
     trainer, points = Trainer(examples, recipes), np.tile(ROWS, 8)
     embedding = (plan.architecture, trainer.weights(0), np.eye(16))
     return [

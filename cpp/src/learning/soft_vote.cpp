@@ -8,8 +8,9 @@
 namespace nearvote {
 namespace {
 
-// Added to a row's total vote, for a row that nobody may vote for.
-constexpr float kLeastTotal = 1e-26F;
+// Added to a row's total vote, for a row that nobody may vote for. Slopes are divided by the
+// total, so with less they could overflow at the largest masses and targets.
+constexpr float kLeastTotal = 1e-20F;
 // The closeness of a row to a repeat of itself: exp(-1), as distances are softened to at least 1.
 constexpr float kOwnCloseness = 0.36787944F;
 // Added to the share of the right class, so that no wrongly labelled row can rule the loss.

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from nearvote import _core
 from nearvote._base.progress import Progress, part_of
 from nearvote._base.types import Floats, Indices, Labels, Rows
-from nearvote._learning.features import find_features
+from nearvote._learning.features import MANY_ROWS, find_features, recounted
 from nearvote._learning.learned import LearnedSpace, Singles
 from nearvote._learning.recipe import Blueprint
 
@@ -111,24 +111,37 @@ class Learner:
             self._taught.append(np.roll(taught, turn * _TREE_ROWS))
             self._held.append(np.roll(held, turn * _JUDGED_ROWS)[:_JUDGED_ROWS])
         self._steps, self._early_share = 0, 0.0
+        self._least_dimensions = 1  # the final space keeps as many axes as any judged one
         self._early: list[Singles] = []
 
         table, is_category = data.cells, [kind == "category" for kind in data.kinds]
-        observations = round(np.sum(data.masses / (data.masses - data.repeat_masses).clip(_TINY)))
-        self._blueprint = Blueprint(find_features(table, is_category, data.rows), observations)
+        repeats = data.masses / (data.masses - data.repeat_masses).clip(_TINY)
+        self._known = np.unique(np.concatenate([training for training, _ in splits]))
+        features = find_features(table, is_category, _observed(data, repeats, self._known))
+        self._blueprint = Blueprint(features, round(repeats[self._known].sum()))
         classes = data.outcomes if data.class_count else None
-        targets = None if data.class_count else _standardised(data.outcomes)
+        targets = None if data.class_count else _standardised(data.outcomes, self._known)
         facts = (classes, targets, data.masses, data.repeat_masses, data.groups)
         examples = _core.Examples(self._blueprint.architecture, table, data.rows, *facts, threads)
         outcomes = _tree_outcomes(data)
         samples = [taught[-_TREE_ROWS:] for taught in self._taught]
         gains = examples.split_gains(samples, outcomes, math.ceil(_TREES / len(outcomes)), threads)
         self._examples = examples
-        self._trainer = _core.Trainer(examples, self._blueprint.recipes(gains))
+        own = [
+            [recounted(feature, table, rows) for feature in features]
+            for rows in (_observed(data, repeats, training) for training, _ in splits)
+        ]
+        recipes = [
+            self._blueprint.recipe(own[network % len(splits)], gains[network], network)
+            for network in self._networks
+        ]
+        self._trainer = _core.Trainer(examples, recipes)
 
     def space_of(self, split: int) -> LearnedSpace:
         """A metric that the split's held rows have not taught, until :meth:`finish`."""
-        return self._merged(self._networks[split :: self._split_count])
+        space = self._merged(self._networks[split :: self._split_count])
+        self._least_dimensions = max(self._least_dimensions, space.dimensions)
+        return space
 
     def finish(self) -> LearnedSpace:
         """Trains all networks a little further on all the rows, and merges them."""
@@ -137,7 +150,8 @@ class Learner:
         paces = _FINISH_PACE * _pace(self._steps + _WARM_UP_STEPS) * np.linspace(1, 0, steps)
         taught = self._taught if self._split_count == 1 else [everyone] * len(self._networks)
         self._trainer.train(taught, self._batch_rows, paces, 1.0, [], self._threads)
-        return replace(self._merged(self._networks), importances=self._importances(everyone))
+        merged = self._merged(self._networks, self._least_dimensions)
+        return replace(merged, importances=self._importances(self._known))
 
     def train(self, progress: Progress = None) -> None:
         """Trains for as long as the held rows gain."""
@@ -216,7 +230,7 @@ class Learner:
             np.eye(len(weights) * blueprint.layer_widths[-1], dtype=np.float32),
         )
 
-    def _merged(self, networks: Sequence[int]) -> LearnedSpace:
+    def _merged(self, networks: Sequence[int], least: int = 1) -> LearnedSpace:
         """The networks' outputs on their principal axes, so that what they share is kept once."""
         data, weights = self._data, [self._trainer.weights(network) for network in networks]
         if self._early_share:
@@ -224,22 +238,27 @@ class Learner:
         whole = self._side_by_side(weights)
         factors = np.full(whole.dimensions, 1 / math.sqrt(len(networks)), np.float32)
         factors[len(networks) * whole.layer_widths[-1] :] *= self._early_share
-        sample = data.cells[data.rows[:_AXIS_ROWS]]
+        sample = data.cells[data.rows[self._known[:_AXIS_ROWS]]]
         points = whole.embed(sample, self._threads) * factors
         most = min(whole.dimensions, self._blueprint.most_dimensions)
         projection = _core.principal_axes(points, most).T * factors[:, None]
         variances = replace(whole, projection=projection).embed(sample, self._threads).var(axis=0)
         rest = np.cumsum(variances[::-1])[::-1]
         kept = np.count_nonzero(rest > min(_DROPPED_VARIANCE, _DROPPED_SHARE * rest[0]))
-        return replace(whole, projection=projection[:, : max(kept, 1)].copy())
+        return replace(whole, projection=projection[:, : max(kept, least)].copy())
 
-    def _importances(self, rows: Places) -> Floats:
+    def _importances(self, rows: Indices) -> Floats:
         """Each column's share in the squares of how much the loss responds to it."""
         sample = rows[:_SALIENCE_ROWS]
         saliences = sum(self._trainer.differentiate(each, sample)[2] for each in self._networks)
         squares = np.square(saliences) + _TINY
         totals = np.bincount(self._blueprint.columns, squares, len(self._data.kinds))
         return totals / totals.sum()
+
+
+def _observed(data: TrainingSet, repeats: Floats, places: Indices) -> Indices:
+    """The table's rows at these places, each as often as it was observed, up to many times."""
+    return data.rows[places].repeat(np.rint(repeats[places].clip(1, MANY_ROWS)).astype(int))
 
 
 def _pace(step: Any) -> Any:
@@ -262,10 +281,12 @@ def _tree_outcomes(data: TrainingSet) -> Indices:
     return np.arange(min(count, _TREES))
 
 
-def _standardised(targets: Floats) -> Floats:
-    """Each target with unit variance."""
-    targets = targets - targets.mean(axis=0)
-    largest = np.abs(targets).max(axis=0)
-    targets /= np.where(largest > 0, largest, 1)  # so that the squares stay in range
-    spread = targets.std(axis=0)
+def _standardised(targets: Floats, rows: Indices) -> Floats:
+    """Each target with unit variance among the given rows."""
+    targets = targets - targets[rows].mean(axis=0)
+    largest = np.abs(targets[rows]).max(axis=0)
+    largest[largest == 0] = 1
+    # Within these limits the squares stay in range, even those of other rows in float32.
+    targets = np.clip(targets, -1e3 * largest, 1e3 * largest) / largest
+    spread = targets[rows].std(axis=0)
     return targets / np.where(spread > 0, spread, 1)

@@ -90,39 +90,40 @@ class Blueprint:
             self.layer_widths,
         )
 
-    def recipes(self, split_gains: Singles) -> list[Recipe]:
-        """A recipe for each row of `split_gains`."""
-        random = np.random.default_rng(0)
+    def recipe(self, features: Sequence[Feature], split_gains: Singles, seed: int) -> Recipe:
+        """The start of a network. Its `features` have the shares of its own training rows."""
+        random = np.random.default_rng(seed)
         start_curves = np.concatenate(
             [
-                _category_start(feature, count, self.row_count, random)
+                _category_start(feature, count, self.row_count, np.random.default_rng(number))
                 if feature.is_category
                 else _number_start(feature, count)
-                for feature, count in zip(self.features, self.curve_counts, strict=True)
+                for number, (feature, count) in enumerate(
+                    zip(features, self.curve_counts, strict=True)
+                )
             ]
         )
-        owners = np.repeat(np.arange(len(self.features)), self.knot_counts + _FIRST_KNOT)
-        is_knot = np.arange(len(owners)) - np.searchsorted(owners, owners) >= _FIRST_KNOT
-        is_rise = is_knot & ~self.is_category[owners]
+        owners = np.repeat(np.arange(len(features)), self.knot_counts + _FIRST_KNOT)
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        is_rise = (places >= _FIRST_KNOT) & ~self.is_category[owners]
         shares = np.zeros(len(owners))
-        shares[is_knot] = np.concatenate([_among_present(feature) for feature in self.features])
-        # A category of one row could only be learned by heart, so it stays where it starts.
-        may_move = ~is_knot | ((shares * self.row_count).round() > 1)
+        shares[places >= _FIRST_KNOT] = np.concatenate([*map(_among_present, features)])
+        # A category without a share stays at the centre, where the unknown ones are.
+        may_move = (places == 0) | (shares > 0)
         rates, penalties = self._restraints(is_rise)
-        return [
-            Recipe(
-                start_curves=start_curves,
-                slot_shares=shares,
-                slot_gains=np.where(is_rise, self._rise_spreads(gains, owners), may_move),
-                parameters=self._first_parameters(np.bincount(owners, gains).astype(float), random),
-                rates=rates,
-                penalties=penalties,
-                sparsity=_SPARSITY / self.row_count,
-                dropout=_DROPOUT,
-                seed=seed,
-            )
-            for seed, gains in enumerate(split_gains)
-        ]
+        return Recipe(
+            start_curves=start_curves,
+            slot_shares=shares,
+            slot_gains=np.where(is_rise, self._rise_spreads(split_gains, owners), may_move),
+            parameters=self._first_parameters(
+                np.bincount(owners, split_gains).astype(float), random
+            ),
+            rates=rates,
+            penalties=penalties,
+            sparsity=_SPARSITY / self.row_count,
+            dropout=_DROPOUT,
+            seed=seed,
+        )
 
     def _rise_spreads(self, split_gains: Singles, owners: Indices) -> Floats:
         """A curve departs from its start as a random walk, with longer steps where trees cut."""

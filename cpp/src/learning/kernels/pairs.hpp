@@ -11,7 +11,8 @@ NEARVOTE_KERNEL_BEGIN
 // Added to a squared distance, so that its root has a slope at 0.
 inline constexpr float kDistanceSoftening = 1;
 // Beyond this distance closeness stays constant, which keeps its products out of the subnormals.
-inline constexpr float kFarthest = 50;
+// Its slope there must be 0: Adam would follow even the faintest, and part classes without end.
+inline constexpr float kFarthest = 40;
 
 // exp(-x) for x from 0 to kFarthest, to 5 digits.
 NEARVOTE_INLINE Floats exp_of_negated(Floats x) {
@@ -44,7 +45,7 @@ void weigh_pairs_of(const Panel panel, const float* squared_norms, float* totals
       const Floats distance = sqrt(max(squared, splat(kDistanceSoftening)));
       const Floats closeness =
           groups == panel.groups[row] ? Floats{} : exp_of_negated(min(distance, splat(kFarthest)));
-      store(panel.values + place, closeness / distance);
+      store(panel.values + place, distance < kFarthest ? closeness / distance : Floats{});
       const Floats vote = closeness * panel.masses[row];
       total += vote;
       if constexpr (kHasClasses) {
