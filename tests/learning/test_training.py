@@ -16,13 +16,13 @@ def training_set(cells, kinds, outcomes):
 
 
 def test_categories_that_only_validation_rows_repeat_are_unknown():
-    rng, rows = np.random.default_rng(0), np.arange(400)
-    codes = np.where(rows < 200, rows % 100, 100 + rows % 5)  # rows i and 100 + i are twins
-    cells = np.column_stack([codes, rng.normal(size=400)])
+    rng, rows = np.random.default_rng(0), np.arange(800)
+    codes = np.where(rows < 600, rows % 300, 300 + rows % 5)
+    cells = np.column_stack([codes, rng.normal(size=800)])
     data = training_set(cells, ["category", "number"], (codes % 2 + cells[:, 1])[:, None])
-    splits = [(rows[100:], rows[:100]), (rows[:300], rows[300:])]
+    splits = [(rows[300:], rows[:300]), (rows[:700], rows[700:])]
     space = learn_spaces(data, splits, 1)[1][0]
-    points = space.embed(np.array([[3, 0.5], [4, 0.5], [-1, 0.5], [101, 0.5]]), 1)
+    points = space.embed(np.array([[3, 0.5], [4, 0.5], [-1, 0.5], [301, 0.5]]), 1)
     assert_array_equal(points[:2], points[[2, 2]])
     assert (points[3] != points[2]).any()
 

@@ -26,6 +26,7 @@ class Feature:
     knots: Floats  #: ascending values of a number, or the codes of the known categories
     shares: Floats  #: of the rows, at or nearest to each knot
     missing_share: float
+    row_count: int  #: of which those are shares
 
     @property
     def level_count(self) -> int:
@@ -56,7 +57,7 @@ def _number(column: int, cells: Rows, knot_count: int) -> Feature:
     values = np.sort(cells).astype(np.float64)
     values = values[: np.searchsorted(values, np.nan)]
     if not len(values):
-        return Feature(column, False, np.zeros(1), np.zeros(1), 1.0)
+        return Feature(column, False, np.zeros(1), np.zeros(1), 1.0, len(cells))
     firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
     chosen = np.arange(len(firsts))
     if len(firsts) > knot_count:
@@ -70,7 +71,8 @@ def _number(column: int, cells: Rows, knot_count: int) -> Feature:
     knots = np.unique(np.where(is_common, distinct[chosen], _round_beside(distinct, chosen)))
     ends = np.searchsorted(values, (knots[1:] + knots[:-1]) / 2)
     counts = np.diff(np.concatenate([[0], ends, [len(values)]]))
-    return Feature(column, False, knots, counts / len(cells), 1 - len(values) / len(cells))
+    missing_share = 1 - len(values) / len(cells)
+    return Feature(column, False, knots, counts / len(cells), missing_share, len(cells))
 
 
 def _round_beside(values: Floats, chosen: Indices) -> Floats:
@@ -92,9 +94,12 @@ def recounted(feature: Feature, cells: Rows, rows: Indices) -> Feature:
 def _category(column: int, cells: Rows, known: Indices | None = None) -> Feature:
     least = 1 if known is None else known[-1] + 1
     counts = np.bincount(cells[cells >= 0].astype(np.int64), minlength=least)
-    counts[counts == 1] = 0  # a category of one row could only be learned by heart
+    if np.count_nonzero(counts) > _MOST_KNOTS:  # too many for a lookup table: these are references
+        counts[counts == 1] = 0
+    elif known is not None:  # each keeps a point of its own, where its repeats can find it
+        counts = np.maximum(counts, 1)
     if known is None:
         commonest = np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES]
         known = np.sort(commonest[: max(1, np.count_nonzero(counts))])
-    missing_share = float(np.isnan(cells).mean())
-    return Feature(column, True, known.astype(float), counts[known] / len(cells), missing_share)
+    shares, missing_share = counts[known] / len(cells), float(np.isnan(cells).mean())
+    return Feature(column, True, known.astype(float), shares, missing_share, len(cells))

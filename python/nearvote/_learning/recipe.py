@@ -108,8 +108,9 @@ class Blueprint:
         is_rise = (places >= _FIRST_KNOT) & ~self.is_category[owners]
         shares = np.zeros(len(owners))
         shares[places >= _FIRST_KNOT] = np.concatenate([*map(_among_present, features)])
-        # A category without a share stays at the centre, where the unknown ones are.
-        may_move = (places == 0) | (shares > 0)
+        # A category of one row could only be learned by heart, so it stays where it starts.
+        rows = [np.r_[np.inf, 0, feature.shares * feature.row_count] for feature in features]
+        may_move = np.concatenate(rows).round() > 1
         rates, penalties = self._restraints(is_rise)
         return Recipe(
             start_curves=start_curves,
