@@ -1,4 +1,5 @@
-// A libFuzzer harness: any table, on any engine, must give the oracle's neighbours and votes.
+// A libFuzzer harness: any table, on any engine, must give the oracle's neighbours and votes,
+// whole and in shards. Shortlists from outside must be refused, or be safe to merge.
 
 #include <algorithm>
 #include <bit>
@@ -11,6 +12,7 @@
 #include "nearvote/neighbors.hpp"
 #include "nearvote/vote.hpp"
 #include "oracle.hpp"
+#include "sharding.hpp"
 
 namespace nearvote::test {
 namespace {
@@ -141,8 +143,8 @@ void check_neighbors(const Index& index, const Table& queries, const DistanceTab
   }
 }
 
-void check_votes(const Index& index, const Table& queries, const DistanceTable& distances,
-                 Input& input) {
+void check_votes(const Index& index, const Table& rows, const IndexOptions& options,
+                 const Table& queries, const DistanceTable& distances, Input& input) {
   constexpr std::size_t kClasses = 5;
   Random random(input.take(1));
   const std::array masses{1.0, input.one_of({1, 0, 2, 0.3, 1e-9, 1e-200}),
@@ -158,20 +160,64 @@ void check_votes(const Index& index, const Table& queries, const DistanceTable& 
   ballot.rank_weights.resize(1 + input.below(60));
   for (double& weight : ballot.rank_weights) weight = 0.1 + random.uniform();
 
-  const Electorate voters(index, {.class_count = kClasses,
-                                  .labels = labels,
-                                  .masses = ballot.masses,
-                                  .priorities = ballot.priorities});
-  std::vector<double> found(queries.rows() * kClasses);
-  predict_probabilities(QueryBatch(voters, queries.matrix(), {1}), Rule(ballot.rank_weights), {},
-                        found);
-  for (std::size_t query = 0; query < queries.rows(); ++query) {
-    const auto scores =
-        oracle::class_scores(oracle::shares(distances[query], ballot), labels, kClasses);
-    for (std::size_t label = 0; label < kClasses; ++label) {
-      CHECK_NEAR(found[query * kClasses + label], scores[label], 1e-10);
+  const RowFacts facts{.class_count = kClasses,
+                       .labels = labels,
+                       .masses = ballot.masses,
+                       .priorities = ballot.priorities};
+  const auto check_source = [&](const NeighborhoodSource& source) {
+    std::vector<double> found(queries.rows() * kClasses);
+    predict_probabilities(source, Rule(ballot.rank_weights), {}, found);
+    for (std::size_t query = 0; query < queries.rows(); ++query) {
+      const auto scores =
+          oracle::class_scores(oracle::shares(distances[query], ballot), labels, kClasses);
+      for (std::size_t label = 0; label < kClasses; ++label) {
+        CHECK_NEAR(found[query * kClasses + label], scores[label], 1e-10);
+      }
     }
+  };
+  const Electorate voters(index, facts);
+  check_source(QueryBatch(voters, queries.matrix(), {1}));
+
+  const std::size_t shard_count = 1 + input.below(6);
+  const Context context("in " + std::to_string(shard_count) + " shards");
+  const Shortlists lists =
+      search_in_shards(rows, facts, options, shard_count, queries, ballot.rank_weights.size());
+  check_source(ShortlistSource(lists, 0, lists.size(), DistanceForm::plain));
+}
+
+// Most of these columns are consistent, and a few are off by one entry or one value.
+void check_foreign_lists(Input& input) {
+  constexpr std::size_t kQueries = 3;
+  const auto about = [&](std::size_t size) { return size + (input.below(32) == 1 ? 1 : 0); };
+  const auto value = [&](double usual) {
+    return input.below(32) == 1 ? input.any_double() : usual;
+  };
+  Shortlists::Columns columns{.shares_ties = input.flag(), .outcomes = {Task::of_classes(2)}};
+  for (std::size_t lists = input.below(6); lists > 0; --lists) {
+    double distance = 0;
+    for (std::size_t entries = input.below(5); entries > 0; --entries) {
+      distance += input.one_of({0, 1});
+      columns.distances.push_back(value(distance));
+      columns.masses.push_back(value(1));
+      if (!columns.shares_ties) columns.priorities.push_back(value(0));
+      columns.outcomes.labels.push_back(static_cast<std::int32_t>(about(input.below(2))));
+    }
+    columns.places.push_back(static_cast<std::uint32_t>(about(input.below(kQueries))));
+    columns.starts.push_back(about(columns.distances.size()));
   }
+  columns.masses.resize(about(columns.masses.size()), 1);
+  throws<std::invalid_argument>([&] {
+    const Shortlists part = Shortlists::checked(columns);
+    const std::size_t ranks = 1 + input.below(6);
+    const Shortlists merged = merge_shortlists(std::array{&part, &part}, kQueries, ranks);
+    CHECK(merged.size() == kQueries);
+    std::array<double, kQueries> reaches{};
+    merged.reaches(static_cast<double>(ranks), reaches);
+    std::array<double, 2 * kQueries> shares{};
+    const Rule rule(std::vector(ranks, 1.0));
+    predict_probabilities(ShortlistSource(merged, 0, kQueries, DistanceForm::plain), rule, {},
+                          shares);
+  });
 }
 
 void check_case(Input& input) {
@@ -200,7 +246,8 @@ void check_case(Input& input) {
   const DistanceTable distances = all_distances(rows, queries, metric);
   const Index index(rows.matrix(), options, {1});
   check_neighbors(index, queries, distances, k);
-  check_votes(index, queries, distances, input);
+  check_votes(index, rows, options, queries, distances, input);
+  check_foreign_lists(input);
 }
 
 }  // namespace
