@@ -126,3 +126,10 @@ def test_a_shard_that_cannot_be_built_again_fails_the_prediction_with_the_cause(
     )
     with pytest.raises(ValueError, match=r"Cannot load .*-0\.shard"):
         loaded.predict(da.from_array(Q)).compute()
+
+
+@pytest.mark.parametrize("replacement", [None, lambda self, keys, client, new_argument: None])
+def test_a_scheduler_whose_internals_have_changed_is_refused(client, monkeypatch, replacement):
+    monkeypatch.setattr(type(client.cluster.scheduler), "stimulus_retry", replacement)
+    with pytest.raises(RuntimeError, match=r"need Scheduler\.stimulus_retry, which distributed"):
+        ShardedClassifier().fit(split(X, 300), split(Y, 300))

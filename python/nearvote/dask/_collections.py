@@ -3,7 +3,7 @@
 # mypy: allow-untyped-calls
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import Delayed
 from numpy.typing import NDArray
@@ -33,10 +34,13 @@ class AnswerForm:
     #: One possible answer, as an array of one row.
     example: NDArray[Any]
     columns: NDArray[Any] | None = None
+    #: The type of each label column in a data frame.
+    label_types: Sequence[Any] = ()
 
     @classmethod
     def of_predictions(cls, model: Model) -> "AnswerForm":
-        return cls(model.task.labels(model.facts.outcomes[:1]).copy())
+        types = [_frame_type(each.classes) for each in label_columns(model.task)]
+        return cls(model.task.labels(model.facts.outcomes[:1]).copy(), None, types)
 
     @classmethod
     def of_probabilities(cls, model: Model) -> list["AnswerForm"]:
@@ -50,9 +54,20 @@ class AnswerForm:
         if not isinstance(partition, pd.DataFrame):
             return answers
         if answers.ndim == 2:
-            return pd.DataFrame(answers, partition.index, self.columns)
-        # Left to itself, pandas would give an empty partition of text another type.
-        return pd.Series(answers, partition.index, pd.Series(self.example).dtype, "prediction")
+            frame = pd.DataFrame(answers, partition.index, self.columns)
+            return frame.astype(dict(enumerate(self.label_types))) if self.label_types else frame
+        return pd.Series(answers, partition.index, [*self.label_types, None][0], "prediction")
+
+
+def _frame_type(labels: NDArray[Any]) -> Any:
+    """Dask needs it before any answer exists, and can tell Parquet nothing of mere objects."""
+    dtype = pd.Series(labels).infer_objects().dtype
+    if dtype == np.dtype(object) and not isinstance(labels[0], str):
+        with suppress(pa.ArrowException, OverflowError):
+            kind = pa.array(labels).type
+            if not (pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType)):
+                return pd.ArrowDtype(kind)
+    return dtype
 
 
 def as_dask_table(X: Any) -> DaskTable:
@@ -65,7 +80,13 @@ def as_dask_table(X: Any) -> DaskTable:
 
 def without_rows(X: DaskTable) -> Any:
     """A table in memory that has the columns of X."""
-    return make_meta(X) if isinstance(X, dd.DataFrame) else np.empty((0, X.shape[1]), X.dtype)
+    if not isinstance(X, dd.DataFrame):
+        return np.empty((0, X.shape[1]), X.dtype)
+    frame = make_meta(X).copy()
+    for place, dtype in enumerate(frame.dtypes):
+        if isinstance(dtype, pd.CategoricalDtype):  # Dask puts a word for those it does not know
+            frame.isetitem(place, pd.Categorical([]))
+    return frame
 
 
 def map_rows(

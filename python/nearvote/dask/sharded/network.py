@@ -9,15 +9,18 @@ that depended on all the shards would instead have them copied to its worker.
 from __future__ import annotations
 
 import asyncio
+import inspect
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
+import distributed
 import numpy as np
 from distributed import (
     Client,
@@ -29,8 +32,7 @@ from distributed import (
     get_worker,
     wait,
 )
-from distributed.protocol.serialize import to_serialize
-from distributed.utils import sync
+from distributed.protocol import to_serialize
 
 from nearvote.dask.sharded.shard import Shard
 
@@ -44,6 +46,17 @@ _Call = tuple[str, Callable[[Shard], Any]]
 
 #: The scheduler looks for lost shards this often.
 _WATCH_SECONDS = 0.2
+
+# Dask has no public way to call another worker, or to depend on a result without fetching it.
+# These are all the internals that stand in: attributes, and methods with their count of arguments.
+_OF_WORKERS = dict.fromkeys(["data", "handlers", "plugins", "rpc.limit", "state.nthreads"])
+_OF_SCHEDULER = {
+    "tasks": None,
+    "client_desires_keys": 2,
+    "remove_client": 1,
+    "stimulus_retry": 2,
+    "transitions": 2,
+}
 
 
 class _LostShardError(Exception):
@@ -71,6 +84,7 @@ class ShardServer(WorkerPlugin):
 
     def setup(self, worker: Worker) -> None:
         self.worker, threads = worker, worker.state.nthreads
+        self._loop = asyncio.get_running_loop()
         self._call_pool = ThreadPoolExecutor(threads, f"{self.name}-call")
         self._job_pool = ThreadPoolExecutor(threads, f"{self.name}-job")
         # A shard that Dask has spilled is read only when there is a thread to search it.
@@ -83,6 +97,13 @@ class ShardServer(WorkerPlugin):
         self._is_closed = True
         for pool in (self._call_pool, self._job_pool):
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        """Runs it on the worker's event loop, from another thread."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+    async def holders(self, keys: Sequence[str]) -> dict[str, list[str]]:
+        return await self.worker.scheduler.who_has(keys=list(keys))
 
     async def send(self, address: str, requests: Sequence[_Call | _Job]) -> list[Any]:
         """Has the server at ``address`` run them. A request that meets a lost shard gives None."""
@@ -168,7 +189,7 @@ class Connection:
             messages = (self.server.send(to, [*own.values()]) for to, own in by_worker.items())
             return await asyncio.gather(*messages)
 
-        replies = chain.from_iterable(sync(self.server.worker.loop, everywhere))
+        replies = chain.from_iterable(self.server.wait_for(everywhere()))
         results = dict(zip(chain.from_iterable(by_worker.values()), replies, strict=True))
         for result in results.values():
             if result is None or isinstance(result, OSError):
@@ -179,16 +200,41 @@ class Connection:
 @contextmanager
 def connect(keys: Sequence[str]) -> Iterator[Connection]:
     """Works only inside a task. If a shard is lost, the task starts again."""
-    worker = get_worker()
-    holders = sync(worker.loop, worker.scheduler.who_has, keys=list(keys))
+    server = cast(ShardServer, get_worker().plugins[ShardServer.name])
+    holders = server.wait_for(server.holders(keys))
     try:
         if not all(holders.values()):
             raise _LostShardError
-        server = cast(ShardServer, worker.plugins[ShardServer.name])
         yield Connection(server, keys, [min(holders[key]) for key in keys])
     except _LostShardError:
         time.sleep(_WATCH_SECONDS)
         raise Reschedule from None
+
+
+def require_internals(client: Client) -> None:
+    """Without this check, a Dask that has changed could leave a search waiting for ever."""
+    on_workers = client.run(
+        lambda dask_worker: _lacking(dask_worker, _OF_WORKERS), on_error="ignore"
+    )
+    own = client.run_on_scheduler(lambda dask_scheduler: _lacking(dask_scheduler, _OF_SCHEDULER))
+    if lacking := sorted({*own, *chain.from_iterable(on_workers.values())}):
+        raise RuntimeError(
+            f"The sharded estimators need {', '.join(lacking)}, which distributed "
+            f"{distributed.__version__} has changed or lacks. Install a newer nearvote or an "
+            "older Dask. nearvote.dask.predict needs none of them."
+        )
+
+
+def _lacking(server: Any, needed: Mapping[str, int | None]) -> list[str]:
+    lacking = []
+    for name, argument_count in needed.items():
+        try:
+            found = attrgetter(name)(server)
+            if argument_count:
+                inspect.signature(found).bind(*range(argument_count))
+        except (AttributeError, TypeError):
+            lacking.append(f"{type(server).__name__}.{name}")
+    return lacking
 
 
 def tie_to_shards(client: Client, anchor: Future[Any], keys: Sequence[str]) -> None:

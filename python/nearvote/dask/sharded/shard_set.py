@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from distributed import Client, Future, get_client
 
-from nearvote.dask.sharded.network import ShardServer, tie_to_shards
+from nearvote.dask.sharded.network import ShardServer, require_internals, tie_to_shards
 from nearvote.dask.sharded.outline import Outline
 from nearvote.dask.sharded.placement import least_memory_limit, submit_beside, warn_if_crowded
 from nearvote.dask.sharded.router import Router
@@ -63,11 +63,13 @@ class ShardSet:
 
 def current_client() -> Client:
     try:
-        return get_client()
+        client = get_client()
     except ValueError:
         raise RuntimeError(
             "The shards live on Dask's workers: create a distributed.Client first."
         ) from None
+    require_internals(client)
+    return client
 
 
 def _describe(shard: Shard | None) -> ShardFacts | None:

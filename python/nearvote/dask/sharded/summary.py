@@ -80,7 +80,7 @@ class Sample:
         X = [part.examples.X for part in parts]
         join: Any = np.ma.concatenate if np.ma.isMaskedArray(X[0]) else np.concatenate
         examples = Examples(
-            pd.concat(X) if isinstance(X[0], pd.DataFrame) else join(X),
+            _joined_frames(X) if isinstance(X[0], pd.DataFrame) else join(X),
             np.concatenate([part.examples.y for part in parts]),
             np.concatenate([part.examples.weights for part in parts]),
         )
@@ -205,6 +205,17 @@ def _read_outcomes(
     classes, labels = inputs.encode_labels(examples.y.reshape(-1))
     keys = _hash_frame(pd.DataFrame([*map(str, classes)])) & _LABEL_BITS
     return classes, np.bincount(labels, examples.weights).astype(float), keys[labels]
+
+
+def _joined_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """pandas would turn categories that differ between the frames into plain numbers."""
+    joined = pd.concat(frames)
+    for place, dtypes in enumerate(zip(*(frame.dtypes for frame in frames), strict=True)):
+        if len(set(dtypes)) > 1 and any(isinstance(each, pd.CategoricalDtype) for each in dtypes):
+            # As objects, long integers beside a missing cell do not pass through floats.
+            cells = pd.concat([frame.iloc[:, place].astype(object) for frame in frames])
+            joined.isetitem(place, cells.astype("category").array)
+    return joined
 
 
 def _hash_frame(frame: pd.DataFrame) -> Hashes:
