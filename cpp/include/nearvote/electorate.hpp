@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,10 +24,22 @@ struct RowFacts {
 };
 
 class BlocTree;
+template <class Value>
+class MadeOnDemand;
+
+// A turnout says what voters a point has. Each kind has the bits of the simpler ones.
+enum class Turnout : std::uint8_t {
+  one_row = 0,    // one voter, of mass 1
+  one_voter = 1,  // of any positive mass
+  any = 3,
+};
 
 // An electorate holds the voters at each point of an index, which must outlive it. Where ties are
 // shared, the rows of a point merge into one voter per class, or one in all for regression, so a
 // pile of duplicates costs no more than a single row.
+//
+// Voter i is the first voter of point i, so that a ranking of points with one voter each is already
+// a list of voters. The further voters are numbered after all the first ones.
 class Electorate {
  public:
   Electorate(const PointIndex& index, const RowFacts& facts, const Execution& execution = {});
@@ -37,21 +50,36 @@ class Electorate {
   double priority(std::size_t voter) const { return priorities_[voter]; }
   double mass(std::size_t voter) const { return masses_.empty() ? 1.0 : masses_[voter]; }
 
-  // Voter i is point i, with mass 1.
-  bool is_plain() const { return first_voter_.empty() && masses_.empty(); }
-  // A point's voters run up to the next point's first, in order of priority.
-  std::uint32_t first_voter(std::uint32_t point) const {
-    return first_voter_.empty() ? point : first_voter_[point];
+  // A turnout that covers each of the points.
+  Turnout turnout_of(std::span<const std::uint32_t> points) const {
+    if (turnouts_.empty()) return greatest_turnout_;
+    unsigned bits = 0;
+    for (const std::uint32_t point : points) bits |= static_cast<unsigned>(turnouts_[point]);
+    return static_cast<Turnout>(bits);
+  }
+  // A point's further voters run up to the next point's first, in order of priority.
+  std::uint32_t first_further(std::uint32_t point) const {
+    return first_further_.empty() ? 0 : first_further_[point];
+  }
+  template <class Function>
+  void for_each_voter(std::uint32_t point, Function function) const {
+    const std::uint32_t end = first_further(point + 1);
+    function(point);
+    for (std::uint32_t voter = first_further(point); voter < end; ++voter) function(voter);
   }
   std::uint32_t voter_of(std::size_t row, std::size_t point) const {
     return voter_of_row_.empty() ? static_cast<std::uint32_t>(point) : voter_of_row_[row];
   }
   bool is_at(std::uint32_t voter, std::size_t point) const {
     const auto place = static_cast<std::uint32_t>(point);
-    return voter >= first_voter(place) && voter < first_voter(place + 1);
+    return voter == place || (voter >= first_further(place) && voter < first_further(place + 1));
   }
   std::size_t voter_count() const {
     return masses_.empty() ? index_->point_count() : masses_.size();
+  }
+  // No set of this many points has more voters.
+  std::size_t most_voters_at(std::size_t points) const {
+    return std::min(points * most_voters_of_a_point_, voter_count());
   }
 
   // Null unless the index has remainders. The outcomes may then go on past those of the voters.
@@ -70,28 +98,36 @@ class Electorate {
     return {row, row_masses_.empty() ? 1.0 : row_masses_[row], row_targets_.data() + row * width};
   }
 
+  // The first call sorts the piles.
+  const SortedPiles& sorted_piles(const Execution& execution) const;
+
   // Far enough for the request, even if that many points or that much mass on the way is absent.
   Demand demand_for(const Request& request, std::size_t absent_points = 0,
                     double absent_mass = 0) const;
 
  private:
-  void add_lone_voter(std::uint32_t row, const RowFacts& facts);
+  void add_lone_voter(std::size_t point, const RowFacts& facts);
   void add_voter(std::span<std::uint32_t> rows, const RowFacts& facts);
   void add_voters_of_piles(const RowFacts& facts, const Execution& execution);
   void weigh_points();
+  void note_turnouts();
 
   const PointIndex* index_;
   Outcomes outcomes_;
   Buffer<double> masses_;
   Buffer<double> priorities_;
-  Buffer<std::uint32_t> first_voter_;
+  Buffer<std::uint32_t> first_further_;  // by point; empty where each has one voter
   Buffer<std::uint32_t> voter_of_row_;
   Buffer<std::uint32_t> rows_by_voter_;
   Buffer<std::uint32_t> first_row_;  // by voter; empty where each point has one row
   Buffer<double> row_masses_;
   Buffer<double> row_targets_;
-  Buffer<double> point_masses_;
+  Buffer<double> point_masses_;  // empty where they are those of the voters
+  Buffer<Turnout> turnouts_;     // by point; empty where most have the greatest
+  Turnout greatest_turnout_ = Turnout::one_row;
   std::shared_ptr<const BlocTree> blocs_;
+  std::shared_ptr<const MadeOnDemand<SortedPiles>> sorted_piles_;
+  std::size_t most_voters_of_a_point_ = 1;
   double lightest_point_ = 1;
   double mean_point_mass_ = 1;
 };
@@ -106,6 +142,9 @@ class QueryBatch final : public NeighborhoodSource {
   void visit(const Request& request, const ConsumerFactory& make_consumer) const override;
   void append_rows(std::size_t query, std::uint32_t voter, std::size_t most,
                    std::vector<VoterRow>& out) const override;
+  const SortedPiles* sorted_piles() const override {
+    return &electorate_->sorted_piles(execution_);
+  }
 
  private:
   const Electorate* electorate_;

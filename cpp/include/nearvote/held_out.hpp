@@ -30,6 +30,9 @@ class HeldOut : public NeighborhoodSource {
   void visit(const Request& request, const ConsumerFactory& make_consumer) const override;
   void append_rows(std::size_t query, std::uint32_t voter, std::size_t most,
                    std::vector<VoterRow>& out) const override;
+  const SortedPiles* sorted_piles() const override {
+    return &electorate_->sorted_piles(execution_);
+  }
 
  protected:
   // Give `removed_masses`, one per query, or `groups`, one per training row.

@@ -75,6 +75,8 @@ struct Request {
 using Consumer = std::function<void(std::size_t, const Neighborhood&)>;
 using ConsumerFactory = std::function<Consumer()>;
 
+class SortedPiles;
+
 // A neighbourhood source is a batch of queries, as the consumers see it.
 class NeighborhoodSource {
  public:
@@ -93,6 +95,8 @@ class NeighborhoodSource {
                            std::vector<VoterRow>& /*out*/) const {
     throw std::invalid_argument("These neighbourhoods do not know their rows.");
   }
+  // A faster way to the targets of most voters, or null.
+  virtual const SortedPiles* sorted_piles() const { return nullptr; }
 };
 
 }  // namespace nearvote

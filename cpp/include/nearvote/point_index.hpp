@@ -62,10 +62,11 @@ struct Ranking {
   const double* distances = nullptr;     // null unless demanded
   const Remainder* remainder = nullptr;  // farther than the listed points, which may then be none
 
+  bool is_tied(std::size_t i) const { return tied && tied[i] != 0; }
   // The end of the run of equally distant points that starts at `begin`.
   std::size_t end_of_tie(std::size_t begin) const {
     std::size_t end = begin + 1;
-    while (tied && end < points.size() && tied[end]) ++end;
+    while (end < points.size() && is_tied(end)) ++end;
     return end;
   }
 };

@@ -26,7 +26,7 @@ class Rule {
     return {&weights_[row_of(query) * ranks_], ranks_};
   }
   // The weight on ranks 1 to `ranks`.
-  double weight_up_to(std::size_t ranks) const { return cumulative_[ranks]; }
+  double weight_up_to(std::size_t ranks) const { return table_[ranks].before; }
 
   // Throws unless the rule has a row for each query of `source`.
   Request request_for(const NeighborhoodSource& source) const;
@@ -41,15 +41,21 @@ class Rule {
   }
 
  private:
+  // A rank's weight, and that of all the ranks before it.
+  struct Rank {
+    double weight;
+    double before;
+  };
+  class Walk;
+
   std::size_t row_of(std::size_t query) const { return is_shared() ? 0 : query; }
-  double mean_weight(std::size_t query, double before, double mass) const;
   std::span<const double> weigh_groups(std::size_t query, const Neighborhood& near,
                                        Buffer<double>& scratch) const;
 
   std::size_t ranks_;
   double distance_power_;
   std::vector<double> weights_;
-  std::vector<double> cumulative_;  // ranks + 1 per row
+  std::vector<Rank> table_;  // each row ends in one more rank, of weight 0
   double absolute_total_ = 1;
   bool is_signed_ = false;
 };

@@ -1,10 +1,12 @@
 #include "nearvote/evidence.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
+#include <numeric>
 #include <tuple>
-#include <utility>
 
+#include "consumers/distribution.hpp"
 #include "consumers/vote_options.hpp"
 #include "support/require.hpp"
 
@@ -20,24 +22,33 @@ class RowWeigher {
              std::span<const double> class_weights)
       : source_(&source), rule_(&rule), class_weights_(class_weights) {}
 
-  // Calls take(place of the voter, row, share) for up to `most` rows of each voter that counts.
+  // Calls take(place of the voter, share) for each voter that counts.
   template <class Take>
-  void for_each_row(std::size_t query, const Neighborhood& near, std::size_t most, Take take) {
-    const std::span<const double> weights = rule_->weigh(query, near, scratch_);
-    const auto weight_of = [&](std::size_t i) {
-      if (class_weights_.empty()) return weights[i];
-      const auto label = static_cast<std::size_t>(source_->outcomes().labels[near.voters[i]]);
-      return weights[i] * class_weights_[label];
-    };
-    double total = 0;
-    for (std::size_t i = 0; i < weights.size(); ++i) total += weight_of(i);
-    for (std::size_t i = 0; total > 0 && i < weights.size(); ++i) {
-      const double share = weight_of(i) / total;
-      if (share == 0) continue;
-      rows_.clear();
-      source_->append_rows(query, near.voters[i], most, rows_);
-      for (const VoterRow& row : rows_) take(i, row, share * (row.mass / near.mass(i)));
+  void for_each_voter(std::size_t query, const Neighborhood& near, Take take) {
+    std::span<const double> weights = rule_->weigh(query, near, scratch_);
+    if (!class_weights_.empty()) {
+      by_class_.resize(weights.size());
+      const std::int32_t* labels = source_->outcomes().labels.data();
+      for (std::size_t i = 0; i < weights.size(); ++i) {
+        by_class_[i] =
+            weights[i] * class_weights_[static_cast<std::size_t>(labels[near.voters[i]])];
+      }
+      weights = by_class_;
     }
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    for (std::size_t i = 0; total > 0 && i < weights.size(); ++i) {
+      const double share = weights[i] / total;
+      if (share != 0) take(i, share);
+    }
+  }
+
+  // Calls take(row, share) for up to `most` rows of the voter at place i, which has this share.
+  template <class Take>
+  void for_each_row(std::size_t query, const Neighborhood& near, std::size_t i, double share,
+                    std::size_t most, Take take) {
+    rows_.clear();
+    source_->append_rows(query, near.voters[i], most, rows_);
+    for (const VoterRow& row : rows_) take(row, share * (row.mass / near.mass(i)));
   }
 
  private:
@@ -45,30 +56,46 @@ class RowWeigher {
   const Rule* rule_;
   std::span<const double> class_weights_;
   Buffer<double> scratch_;
+  Buffer<double> by_class_;
   std::vector<VoterRow> rows_;
 };
 
-void keep_weightiest(std::vector<RowShare>& shares, std::size_t most) {
+void list_all_rows(RowWeigher& weigher, std::size_t query, const Neighborhood& near,
+                   std::vector<RowShare>& shares) {
+  weigher.for_each_voter(query, near, [&](std::size_t i, double of_voter) {
+    weigher.for_each_row(
+        query, near, i, of_voter, kAllRows,
+        [&](const VoterRow& row, double share) { shares.push_back({row.row, share, 0}); });
+  });
+  std::ranges::sort(shares, {}, &RowShare::row);
+}
+
+void list_weightiest_rows(RowWeigher& weigher, std::size_t query, const Neighborhood& near,
+                          std::size_t most, std::vector<RowShare>& shares) {
   const auto rank = [](const RowShare& each) {
     return std::tuple(-each.share, each.distance, each.row);
   };
-  const auto kept = static_cast<std::ptrdiff_t>(std::min(most, shares.size()));
-  std::ranges::partial_sort(shares, shares.begin() + kept, {}, rank);
-  shares.resize(static_cast<std::size_t>(kept));
-}
-
-// A target, and the share of the vote on it.
-using TargetShare = std::pair<double, double>;
-
-void write_quantiles(std::vector<TargetShare>& votes, std::span<const double> levels,
-                     std::span<double> out) {
-  std::ranges::sort(votes, {}, &TargetShare::first);
-  for (std::size_t i = 1; i < votes.size(); ++i) votes[i].second += votes[i - 1].second;
-  for (std::size_t i = 0; i < levels.size(); ++i) {
-    const auto found =
-        std::ranges::lower_bound(votes, levels[i] - kVoteTolerance, {}, &TargetShare::second);
-    out[i] = found == votes.end() || levels[i] == 1 ? votes.back().first : found->first;
-  }
+  // No row ranks after this one and is still among the weightiest.
+  RowShare last{0, -HUGE_VAL, 0};
+  const auto trim = [&] {
+    if (!std::ranges::is_sorted(shares, {}, rank)) std::ranges::sort(shares, {}, rank);
+    if (shares.size() < most) return;
+    shares.resize(most);
+    last = shares.back();
+  };
+  std::size_t next_trim = most;
+  weigher.for_each_voter(query, near, [&](std::size_t i, double of_voter) {
+    // Most voters are too light for any of their rows to count, which are then never fetched.
+    if (rank({0, std::max(of_voter, 0.0), near.distances[i]}) > rank(last)) return;
+    weigher.for_each_row(query, near, i, of_voter, most, [&](const VoterRow& row, double share) {
+      const RowShare each{row.row, share, near.distances[i]};
+      if (rank(each) < rank(last)) shares.push_back(each);
+    });
+    if (shares.size() < next_trim) return;
+    trim();
+    next_trim = 2 * most;
+  });
+  trim();
 }
 
 }  // namespace
@@ -85,14 +112,10 @@ std::vector<std::vector<RowShare>> share_votes(const NeighborhoodSource& source,
     return [&, weigher = RowWeigher(source, rule, class_weights), shares = std::vector<RowShare>()](
                std::size_t query, const Neighborhood& near) mutable {
       shares.clear();
-      weigher.for_each_row(query, near, most > 0 ? most : kAllRows,
-                           [&](std::size_t i, const VoterRow& row, double share) {
-                             shares.push_back({row.row, share, most > 0 ? near.distances[i] : 0});
-                           });
       if (most > 0) {
-        keep_weightiest(shares, most);
+        list_weightiest_rows(weigher, query, near, most, shares);
       } else {
-        std::ranges::sort(shares, {}, &RowShare::row);
+        list_all_rows(weigher, query, near, shares);
       }
       by_query[query] = shares;
     };
@@ -111,17 +134,27 @@ void predict_quantiles(const NeighborhoodSource& source, const Rule& rule,
           "The output must hold one value per query, target and level.");
   Request request = rule.request_for(source);
   request.rows = true;
+  const SortedPiles* piles = source.sorted_piles();
+  const double* outcomes = source.outcomes().targets.data();
   source.visit(request, [&]() -> Consumer {
-    return [&, weigher = RowWeigher(source, rule, {}), votes = std::vector<TargetShare>()](
+    return [&, weigher = RowWeigher(source, rule, {}), votes = Distribution(levels)](
                std::size_t query, const Neighborhood& near) mutable {
       for (std::size_t j = 0; j < targets; ++j) {
         votes.clear();
-        weigher.for_each_row(query, near, kAllRows,
-                             [&](std::size_t, const VoterRow& row, double share) {
-                               votes.emplace_back(row.targets[j], share);
-                             });
-        require(!votes.empty(), "A query has no neighbour with any weight.");
-        write_quantiles(votes, levels, quantiles.subspan((query * targets + j) * levels.size()));
+        weigher.for_each_voter(query, near, [&](std::size_t i, double of_voter) {
+          const std::uint32_t voter = near.voters[i];
+          if (!piles || !piles->covers(voter)) {
+            weigher.for_each_row(
+                query, near, i, of_voter, kAllRows,
+                [&](const VoterRow& row, double share) { votes.add(row.targets[j], share); });
+          } else if (const auto steps = piles->steps(voter, j); !steps.empty()) {
+            votes.add(steps, of_voter);
+          } else {
+            votes.add(outcomes[voter * targets + j], of_voter);
+          }
+        });
+        require(!votes.is_empty(), "A query has no neighbour with any weight.");
+        votes.write_quantiles(quantiles.subspan((query * targets + j) * levels.size()));
       }
     };
   });

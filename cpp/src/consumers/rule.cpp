@@ -1,11 +1,63 @@
 #include "nearvote/rule.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 
 #include "support/compensated_sum.hpp"
 #include "support/require.hpp"
 
 namespace nearvote {
+namespace {
+
+// Several partial sums, so that no addition waits for the one before.
+double sum_of(std::span<const double> values) {
+  std::array<double, 4> sums{};
+  std::size_t i = 0;
+  for (; i + sums.size() <= values.size(); i += sums.size()) {
+    for (std::size_t j = 0; j < sums.size(); ++j) sums[j] += values[i + j];
+  }
+  for (; i < values.size(); ++i) sums[0] += values[i];
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// distance_factor() for a power of 2^kSquarings and no exact match, in a loop that vectorises.
+template <int kSquarings>
+void multiply_by_factors(std::span<const double> weights, const double* distances, double* out) {
+  const double nearest = distances[0];
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    double factor = nearest / distances[i];
+    for (int squaring = 0; squaring < kSquarings; ++squaring) factor *= factor;
+    out[i] = weights[i] * factor;
+  }
+}
+
+// Writes the weights times their distance factors, scaled to sum to 1. `out` may be `weights`.
+void weigh_by_distance(std::span<const double> weights, const double* distances, double power,
+                       std::span<double> out) {
+  constexpr std::array kByPower{multiply_by_factors<0>, multiply_by_factors<1>,
+                                multiply_by_factors<2>, multiply_by_factors<3>,
+                                multiply_by_factors<4>};
+  std::size_t squarings = 0;
+  while (squarings < kByPower.size() && power != 1 << squarings) ++squarings;
+  const bool is_usual = distances[0] > 0 && distances[0] < HUGE_VAL;
+  if (is_usual && squarings < kByPower.size()) {
+    kByPower[squarings](weights, distances, out.data());
+  } else {
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      out[i] = weights[i] * distance_factor(distances[i], distances[0], power);
+    }
+  }
+  // Division is slower, but leaves an exact match with exactly 1, and cannot overflow.
+  const double total = sum_of(out);
+  if (is_usual && std::isnormal(total)) {
+    for (double& weight : out) weight *= 1 / total;
+  } else if (total > 0) {
+    for (double& weight : out) weight /= total;
+  }
+}
+
+}  // namespace
 
 Rule::Rule(std::span<const double> weights, double distance_power, std::size_t ranks)
     : ranks_(ranks > 0 ? ranks : weights.size()),
@@ -25,13 +77,13 @@ Rule::Rule(std::span<const double> weights, double distance_power, std::size_t r
             "A distance power needs weights that start positive and are never negative.");
     CompensatedSum sum;
     double absolute_sum = 0;
-    cumulative_.push_back(0);
     for (double& weight : row) {
       weight /= total;
+      table_.push_back({weight, sum.value()});
       sum += weight;
       absolute_sum += std::abs(weight);
-      cumulative_.push_back(sum.value());
     }
+    table_.push_back({0, sum.value()});
     require(absolute_sum < 1e9, "The weights cancel too closely to be used.");
     absolute_total_ = std::max(absolute_total_, absolute_sum);
   }
@@ -43,47 +95,60 @@ Request Rule::request_for(const NeighborhoodSource& source) const {
   return {ranks_, distance_power_ != 0};
 }
 
-// The weight per unit of mass between `before` and `before + mass`. Partly covered ranks are taken
-// from the weights themselves, so that a tiny mass keeps its relative precision.
-double Rule::mean_weight(std::size_t query, double before, double mass) const {
-  const auto ranks = static_cast<double>(ranks_);
-  if (before >= ranks) return 0;
-  const std::span<const double> row = weights(query);
-  const auto first = static_cast<std::size_t>(before);
-  const auto first_end = static_cast<double>(first + 1);
-  if (before + mass <= first_end) return row[first];
+// A walk goes along a rule's ranks, and gives each mass in turn the weight of those that it covers.
+class Rule::Walk {
+ public:
+  Walk(const Rule& rule, std::size_t query)
+      : table_(&rule.table_[rule.row_of(query) * (rule.ranks_ + 1)]),
+        end_(static_cast<double>(rule.ranks_)) {}
 
-  const double end = std::min(before + mass, ranks);
-  const auto last = static_cast<std::size_t>(end);
-  const double* cumulative = &cumulative_[row_of(query) * (ranks_ + 1)];
-  double weight = row[first] * (first_end - before) + (cumulative[last] - cumulative[first + 1]);
-  if (last < ranks_) weight += row[last] * (end - static_cast<double>(last));
-  return weight / mass;
-}
+  // Partly covered ranks are taken from the weights themselves, so that a tiny mass keeps its
+  // relative precision. There is no branch, as masses are hard to predict.
+  double take(double mass) {
+    const std::int64_t first = rank_;
+    const double first_end = rank_start_ + 1;
+    const double of_first = std::min(mass, first_end - place_);
+    covered_ += mass;
+    place_ = std::min(covered_, end_);
+    rank_ = static_cast<std::int64_t>(place_);
+    rank_start_ = static_cast<double>(rank_);
+    const double of_last = place_ - std::min(std::max(rank_start_, first_end), place_);
+    const double between = table_[rank_].before - table_[std::min(first + 1, rank_)].before;
+    return table_[first].weight * of_first + between + table_[rank_].weight * of_last;
+  }
+
+ private:
+  const Rank* table_;
+  double end_;
+  double covered_ = 0;
+  double place_ = 0;  // the mass covered, up to the end of the ranks
+  std::int64_t rank_ = 0;
+  double rank_start_ = 0;
+};
 
 std::span<const double> Rule::weigh_groups(std::size_t query, const Neighborhood& near,
                                            Buffer<double>& scratch) const {
   const std::size_t size = near.voters.size();
-  scratch.resize(size);
-  if (!near.masses && !near.tied && size <= ranks_) {
-    std::copy_n(weights(query).begin(), size, scratch.begin());
-  } else {
-    near.for_each_group([&](std::size_t begin, std::size_t end, double before, double mass) {
-      const double weight = mean_weight(query, before, mass);
-      for (std::size_t i = begin; i < end; ++i) scratch[i] = weight * near.mass(i);
+  if (scratch.size() < size) scratch.resize(size);
+  const std::span out(scratch.data(), size);
+  std::span<const double> by_rank = out;
+  Walk walk(*this, query);
+  if (near.tied) {
+    near.for_each_group([&](std::size_t begin, std::size_t end, double, double mass) {
+      const double weight = walk.take(mass);
+      out[begin] = weight;
+      if (end - begin == 1) return;
+      const double per_mass = weight / mass;
+      for (std::size_t i = begin; i < end; ++i) out[i] = per_mass * near.mass(i);
     });
+  } else if (near.masses || size > ranks_) {
+    for (std::size_t i = 0; i < size; ++i) out[i] = walk.take(near.mass(i));
+  } else {
+    by_rank = weights(query).first(size);
   }
-  if (distance_power_ == 0) return scratch;
-
-  double total = 0;
-  for (std::size_t i = 0; i < size; ++i) {
-    scratch[i] *= distance_factor(near.distances[i], near.distances[0], distance_power_);
-    total += scratch[i];
-  }
-  if (total > 0) {
-    for (double& weight : scratch) weight /= total;
-  }
-  return scratch;
+  if (distance_power_ == 0 || size == 0) return by_rank;
+  weigh_by_distance(by_rank, near.distances, distance_power_, out);
+  return out;
 }
 
 void rank_distances(const NeighborhoodSource& source, std::size_t ranks, std::span<double> out) {

@@ -13,6 +13,7 @@ Demand feasible(Demand demand, std::size_t points, std::size_t queries) {
   require(demand.count > 0, "At least one neighbour must be asked for.");
   require(demand.masses.empty() || demand.masses.size() == points,
           "There must be one mass per point.");
+  require(demand.masses.empty() || demand.mass > 0, "A positive mass must be asked for.");
   require(demand.radii.size() <= 1 || demand.radii.size() == queries,
           "There must be one radius, or one per query.");
   require(std::ranges::all_of(demand.radii, [](double radius) { return radius >= 0; }),

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <atomic>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -9,34 +7,11 @@
 #include "search/axes.hpp"
 #include "search/frame.hpp"
 #include "search/partition.hpp"
+#include "support/made_on_demand.hpp"
 
 namespace nearvote {
 
 struct Kernels;
-
-// Holds a value that few indexes ever need, from the first time that one does. Threads that ask at
-// once each make it, and one result is kept: a lock could be left held in a forked child.
-template <class Value>
-class MadeOnDemand {
- public:
-  MadeOnDemand() = default;
-  MadeOnDemand(const MadeOnDemand&) = delete;
-  MadeOnDemand& operator=(const MadeOnDemand&) = delete;
-  ~MadeOnDemand() { delete value_.load(); }
-
-  const Value* find() const { return value_.load(); }
-
-  template <class Make>
-  const Value& get(Make make) const {
-    const Value* kept = value_.load();
-    if (kept) return *kept;
-    auto made = std::make_unique<const Value>(make());
-    return value_.compare_exchange_strong(kept, made.get()) ? *made.release() : *kept;
-  }
-
- private:
-  mutable std::atomic<const Value*> value_ = nullptr;
-};
 
 // The plain distance beyond which none is reported as `radius` or less.
 inline double plain_radius(double radius, DistanceForm form) {

@@ -5,10 +5,13 @@
 #include <numeric>
 #include <utility>
 
+#include "search/stalled.hpp"
+#include "support/made_on_demand.hpp"
 #include "support/moments.hpp"
 #include "support/parallel.hpp"
 #include "support/require.hpp"
 #include "voters/blocs.hpp"
+#include "voters/sorted_piles.hpp"
 
 namespace nearvote {
 namespace {
@@ -55,7 +58,8 @@ Buffer<T> by_point(const PointIndex& index, std::span<const T> by_row, const Exe
 Electorate::Electorate(const PointIndex& index, const RowFacts& facts, const Execution& execution)
     : index_(&index),
       outcomes_{facts.class_count > 0 ? Task::of_classes(facts.class_count)
-                                      : Task::of_targets(facts.target_count)} {
+                                      : Task::of_targets(facts.target_count)},
+      sorted_piles_(std::make_shared<MadeOnDemand<SortedPiles>>()) {
   require_valid(facts, index.row_count());
   if (index.has_duplicates()) {
     add_voters_of_piles(facts, execution);
@@ -65,7 +69,10 @@ Electorate::Electorate(const PointIndex& index, const RowFacts& facts, const Exe
     masses_ = by_point(index, facts.masses, execution);
     priorities_ = by_point(index, facts.priorities, execution);
   }
-  if (!is_plain()) weigh_points();
+  if (!masses_.empty()) {
+    weigh_points();
+    note_turnouts();
+  }
   if (index.has_remainders()) blocs_ = std::make_shared<BlocTree>(*this, outcomes_);
 }
 
@@ -76,17 +83,23 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
     if (!merges) return facts.priorities[row];
     return facts.labels.empty() ? 0 : facts.labels[row];
   };
+  const std::size_t points = index_->point_count();
   voter_of_row_.resize(index_->row_count());
   rows_by_voter_.reserve(index_->row_count());
-  first_voter_.reserve(index_->point_count() + 1);
-  first_row_.reserve(index_->point_count() + 1);
-  masses_.reserve(index_->point_count());
+  first_further_.reserve(points + 1);
+  first_row_.reserve(points + 1);
+  masses_.reserve(points);
   std::vector<std::uint32_t> rows;
+  std::vector<std::uint32_t> further_rows;
+  std::vector<std::uint32_t> further_starts{0};
+  const auto next_further = [&] {
+    return static_cast<std::uint32_t>(points + further_starts.size() - 1);
+  };
   const auto add_pile = [&](std::size_t point) {
-    first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
+    first_further_.push_back(next_further());
     const auto pile = index_->rows_of(point);
     if (pile.size() == 1) {
-      add_lone_voter(pile[0], facts);
+      add_lone_voter(point, facts);
       return;
     }
     rows.assign(pile.begin(), pile.end());
@@ -94,15 +107,29 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
     for (std::size_t begin = 0, end = 0; begin < rows.size(); begin = end) {
       ++end;
       while (merges && end < rows.size() && key(rows[end]) == key(rows[begin])) ++end;
-      add_voter(std::span(rows).subspan(begin, end - begin), facts);
+      const auto of_voter = std::span(rows).subspan(begin, end - begin);
+      if (begin == 0) {
+        add_voter(of_voter, facts);
+      } else {
+        further_rows.insert(further_rows.end(), of_voter.begin(), of_voter.end());
+        further_starts.push_back(static_cast<std::uint32_t>(further_rows.size()));
+      }
     }
   };
-  const std::size_t points = index_->point_count();
-  serial_ranges(points, index_->row_count() / points, execution,
-                [&](std::size_t begin, std::size_t end) {
-                  for (std::size_t point = begin; point < end; ++point) add_pile(point);
-                });
-  first_voter_.push_back(static_cast<std::uint32_t>(masses_.size()));
+  const auto add_further = [&](std::size_t i) {
+    const std::size_t size = further_starts[i + 1] - further_starts[i];
+    add_voter(std::span(further_rows).subspan(further_starts[i], size), facts);
+  };
+  const auto for_each = [&](std::size_t count, std::size_t rows_in_all, auto add) {
+    serial_ranges(count, rows_in_all / (count + 1), execution,
+                  [&](std::size_t begin, std::size_t end) {
+                    for (std::size_t i = begin; i < end; ++i) add(i);
+                  });
+  };
+  for_each(points, index_->row_count(), add_pile);
+  for_each(further_starts.size() - 1, further_rows.size(), add_further);
+  first_further_.push_back(next_further());
+  if (further_rows.empty()) first_further_ = Buffer<std::uint32_t>();
   first_row_.push_back(static_cast<std::uint32_t>(rows_by_voter_.size()));
   if (merges) {
     row_masses_.assign(facts.masses.begin(), facts.masses.end());
@@ -110,11 +137,12 @@ void Electorate::add_voters_of_piles(const RowFacts& facts, const Execution& exe
   }
 }
 
-void Electorate::add_lone_voter(std::uint32_t row, const RowFacts& facts) {
+void Electorate::add_lone_voter(std::size_t point, const RowFacts& facts) {
   constexpr std::size_t kPrefetchAhead = 32;
   const std::span<const std::uint32_t> rows = index_->row_table().rows;
-  const std::size_t coming =
-      rows[std::min(rows_by_voter_.size() + kPrefetchAhead, rows.size() - 1)];
+  const std::size_t place = index_->row_table().starts[point];
+  const std::uint32_t row = rows[place];
+  const std::size_t coming = rows[std::min(place + kPrefetchAhead, rows.size() - 1)];
   __builtin_prefetch(&voter_of_row_[coming]);
   if (!facts.masses.empty()) __builtin_prefetch(&facts.masses[coming]);
   if (!facts.labels.empty()) __builtin_prefetch(&facts.labels[coming]);
@@ -159,22 +187,41 @@ void Electorate::add_voter(std::span<std::uint32_t> rows, const RowFacts& facts)
 }
 
 void Electorate::weigh_points() {
-  point_masses_.resize(index_->point_count());
+  point_masses_.assign(first_further_.empty() ? 0 : index_->point_count(), 0.0);
   for (std::uint32_t point = 0; point < point_masses_.size(); ++point) {
-    point_masses_[point] = std::accumulate(masses_.data() + first_voter(point),
-                                           masses_.data() + first_voter(point + 1), 0.0);
+    for_each_voter(point, [&](std::uint32_t voter) { point_masses_[point] += masses_[voter]; });
   }
-  lightest_point_ = std::ranges::min(point_masses_);
-  mean_point_mass_ = std::accumulate(point_masses_.begin(), point_masses_.end(), 0.0) /
-                     static_cast<double>(point_masses_.size());
+  const Buffer<double>& masses = point_masses_.empty() ? masses_ : point_masses_;
+  lightest_point_ = std::ranges::min(masses);
+  mean_point_mass_ =
+      std::accumulate(masses.begin(), masses.end(), 0.0) / static_cast<double>(masses.size());
   require(mean_point_mass_ > 0, "At least one row must have a positive mass.");
 }
 
-// Counting points is much faster than adding up their masses, so a search counts enough of the
-// lightest kind unless that would take it several times too far.
+void Electorate::note_turnouts() {
+  // Where a greater share of the points has the greatest turnout, few rankings are without one.
+  constexpr std::size_t kRare = 16;
+  turnouts_.resize(index_->point_count());
+  for (std::uint32_t point = 0; point < turnouts_.size(); ++point) {
+    const std::size_t voters = 1 + first_further(point + 1) - first_further(point);
+    most_voters_of_a_point_ = std::max(most_voters_of_a_point_, voters);
+    const Turnout of_one = mass(point) == 1 ? Turnout::one_row : Turnout::one_voter;
+    turnouts_[point] = voters == 1 && mass(point) > 0 ? of_one : Turnout::any;
+  }
+  greatest_turnout_ = std::ranges::max(turnouts_);
+  const auto greatest = std::ranges::count(turnouts_, greatest_turnout_);
+  if (std::cmp_greater(greatest, turnouts_.size() / kRare)) turnouts_ = Buffer<Turnout>();
+}
+
+const SortedPiles& Electorate::sorted_piles(const Execution& execution) const {
+  return sorted_piles_->get([&] { return SortedPiles(*this, stalled_at(0, 1, execution)); });
+}
+
+// Counting points is faster than adding up their masses, so a search counts enough of the lightest
+// kind unless that would take it much too far.
 Demand Electorate::demand_for(const Request& request, std::size_t absent_points,
                               double absent_mass) const {
-  constexpr double kWorthwhileExcess = 4;
+  constexpr std::size_t kWorthwhileExcess = 4;  // points, beside a quarter more
   // Rounding in a sum of masses must not leave a search short.
   constexpr double kMassSlack = 1 + 1e-9;
   const auto ranks = static_cast<double>(request.ranks);
@@ -182,11 +229,12 @@ Demand Electorate::demand_for(const Request& request, std::size_t absent_points,
     return static_cast<std::size_t>(std::min<double>(std::ceil(ranks / mass_of_each), kMaxRows));
   };
   Demand demand{.distances = request.distances, .takes_remainder = blocs_ && !request.rows};
-  if (mean_point_mass_ <= kWorthwhileExcess * lightest_point_) {
+  const std::size_t expected = points_for(mean_point_mass_);
+  if (points_for(lightest_point_) <= expected + expected / 4 + kWorthwhileExcess) {
     demand.count = points_for(lightest_point_) + absent_points;
   } else {
-    demand.count = points_for(mean_point_mass_) + absent_points;
-    demand.masses = point_masses_;
+    demand.count = expected + absent_points;
+    demand.masses = point_masses_.empty() ? masses_ : point_masses_;
     demand.mass = (ranks + absent_mass) * kMassSlack;
   }
   return demand;

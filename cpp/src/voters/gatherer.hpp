@@ -20,49 +20,77 @@ class Gatherer {
       : electorate_(&electorate), ranks_(static_cast<double>(ranks)) {}
 
   // The absences are ordered by voter.
-  Neighborhood gather(const Ranking& ranking, std::span<const Absence> absences = {}) {
-    if (electorate_->is_plain() && !ranking.remainder &&
-        (!ranking.tied || electorate_->shares_ties())) {
-      if (absences.empty()) return {ranking.points, nullptr, ranking.tied, ranking.distances};
-      const bool lacks_only_first = absences.size() == 1 && absences[0].remaining_mass <= 0 &&
-                                    absences[0].voter == ranking.points[0];
-      if (lacks_only_first && !ranking.tied) {
-        const double* distances = ranking.distances ? ranking.distances + 1 : nullptr;
-        return {ranking.points.subspan(1), nullptr, nullptr, distances};
+  Neighborhood gather(Ranking ranking, std::span<const Absence> absences = {}) {
+    if (!ranking.remainder && (!ranking.tied || electorate_->shares_ties())) {
+      const Turnout turnout = electorate_->turnout_of(ranking.points);
+      if (turnout != Turnout::any && (absences.empty() || drop_absent_first(ranking, absences))) {
+        return turnout == Turnout::one_row ? of_single_rows(ranking) : with_masses(ranking);
       }
     }
     absences_ = absences;
-    return gather_groups(ranking);
-  }
-
- private:
-  Neighborhood gather_groups(const Ranking& ranking) {
     size_ = 0;
     covered_ = 0;
-    const std::size_t points = ranking.points.size();
-    for (std::size_t begin = 0, end = 0; begin < points && covered_ < ranks_; begin = end) {
-      end = ranking.end_of_tie(begin);
-      const auto group = ranking.points.subspan(begin, end - begin);
-      distance_ = ranking.distances ? ranking.distances[begin] : 0;
-      if (electorate_->shares_ties()) {
-        add_sharing(group);
-      } else {
-        add_by_priority(group);
-      }
+    if (!electorate_->shares_ties()) {
+      add_by_priority(ranking);
+    } else if (absences.empty()) {
+      add_sharing(ranking, [&](std::uint32_t voter) { return untouched(voter); });
+    } else {
+      add_sharing(ranking, [&](std::uint32_t voter) { return state_of(voter); });
     }
     if (ranking.remainder && covered_ < ranks_) add_remainder(*ranking.remainder);
     return {std::span(voters_).first(size_), masses_.data(), tied_.data(),
             ranking.distances || ranking.remainder ? distances_.data() : nullptr};
   }
 
+ private:
+  // Deals with the usual absence, that of the nearest point alone, and says whether it was that.
+  static bool drop_absent_first(Ranking& ranking, std::span<const Absence> absences) {
+    if (absences.size() > 1 || absences[0].remaining_mass > 0 ||
+        absences[0].voter != ranking.points[0] || ranking.end_of_tie(0) > 1) {
+      return false;
+    }
+    ranking = {ranking.points.subspan(1), ranking.tied ? ranking.tied + 1 : nullptr,
+               ranking.distances ? ranking.distances + 1 : nullptr};
+    return true;
+  }
+
+  Neighborhood of_single_rows(const Ranking& ranking) const {
+    const auto ranks = static_cast<std::size_t>(ranks_);
+    const std::size_t size = ranking.points.size();
+    const auto points = ranking.points.first(size > ranks ? ranking.end_of_tie(ranks - 1) : size);
+    return {points, nullptr, ranking.tied, ranking.distances};
+  }
+
+  // For points with one voter each.
+  Neighborhood with_masses(const Ranking& ranking) {
+    const std::span<const std::uint32_t> points = ranking.points;
+    reserve(points.size());
+    std::size_t size = 0;
+    for (double covered = 0; size < points.size(); ++size) {
+      if (covered >= ranks_ && !ranking.is_tied(size)) break;
+      masses_[size] = electorate_->mass(points[size]);
+      covered += masses_[size];
+    }
+    return {points.first(size), masses_.data(), ranking.tied, ranking.distances};
+  }
+
+  Absence untouched(std::uint32_t voter) const { return {voter, voter, electorate_->mass(voter)}; }
+
   Absence state_of(std::uint32_t voter) const {
     const auto found = std::ranges::lower_bound(absences_, voter, {}, &Absence::voter);
-    if (found != absences_.end() && found->voter == voter) return *found;
-    return {voter, voter, electorate_->mass(voter)};
+    return found != absences_.end() && found->voter == voter ? *found : untouched(voter);
+  }
+
+  void reserve(std::size_t size) {
+    if (size <= voters_.size()) return;
+    voters_.resize(2 * size);
+    masses_.resize(2 * size);
+    distances_.resize(2 * size);
+    tied_.resize(2 * size);
   }
 
   void add(std::uint32_t voter, double mass, bool tied) {
-    if (size_ == voters_.size()) grow();
+    reserve(size_ + 1);
     voters_[size_] = voter;
     masses_[size_] = mass;
     distances_[size_] = distance_;
@@ -70,41 +98,63 @@ class Gatherer {
     covered_ += mass;
   }
 
-  void grow() {
-    const std::size_t capacity = 2 * size_ + 64;
-    voters_.resize(capacity);
-    masses_.resize(capacity);
-    distances_.resize(capacity);
-    tied_.resize(capacity);
+  // This does the work of add() in local variables, since a store of a tie mark could alias any
+  // member and would have them all read again.
+  template <class StateOf>
+  void add_sharing(const Ranking ranking, StateOf state_of_voter) {
+    reserve(electorate_->most_voters_at(ranking.points.size()));
+    std::uint32_t* voters = voters_.data();
+    double* masses = masses_.data();
+    double* distances = distances_.data();
+    std::uint8_t* tied = tied_.data();
+    std::size_t size = 0;
+    double covered = 0;
+    for (std::size_t i = 0, group_start = 0; i < ranking.points.size(); ++i) {
+      if (!ranking.is_tied(i)) {
+        if (covered >= ranks_) break;
+        group_start = size;
+      }
+      const double distance = ranking.distances ? ranking.distances[i] : 0;
+      electorate_->for_each_voter(ranking.points[i], [&](std::uint32_t voter) {
+        const Absence state = state_of_voter(voter);
+        voters[size] = state.stand_in;
+        masses[size] = state.remaining_mass;
+        distances[size] = distance;
+        tied[size] = size > group_start ? 1 : 0;
+        covered += state.remaining_mass;
+        size += state.remaining_mass > 0 ? 1 : 0;
+      });
+    }
+    size_ = size;
+    covered_ = covered;
   }
 
-  void add_sharing(std::span<const std::uint32_t> points) {
-    const std::size_t group_start = size_;
-    for (const std::uint32_t point : points) {
-      const std::uint32_t end = electorate_->first_voter(point + 1);
-      for (std::uint32_t voter = electorate_->first_voter(point); voter < end; ++voter) {
-        const Absence state = state_of(voter);
-        if (state.remaining_mass > 0)
-          add(state.stand_in, state.remaining_mass, size_ > group_start);
+  void add_by_priority(const Ranking& ranking) {
+    const std::span<const std::uint32_t> points = ranking.points;
+    for (std::size_t begin = 0, end = 0; begin < points.size() && covered_ < ranks_; begin = end) {
+      end = ranking.end_of_tie(begin);
+      distance_ = ranking.distances ? ranking.distances[begin] : 0;
+      queue_.clear();
+      for (std::size_t i = begin; i < end; ++i) queue_voters(points[i]);
+      if (end - begin > 1) std::ranges::sort(queue_);
+      for (const auto& [priority, voter] : queue_) {
+        if (covered_ < ranks_) add(voter, state_of(voter).remaining_mass, false);
       }
     }
   }
 
-  void add_by_priority(std::span<const std::uint32_t> points) {
-    queue_.clear();
-    for (const std::uint32_t point : points) {
-      const std::uint32_t end = electorate_->first_voter(point + 1);
-      double covered = covered_;  // a pile's later rows cannot rank once its first ones suffice
-      for (auto voter = electorate_->first_voter(point); voter < end && covered < ranks_; ++voter) {
-        const double mass = state_of(voter).remaining_mass;
-        if (mass <= 0) continue;
-        queue_.emplace_back(electorate_->priority(voter), voter);
-        covered += mass;
-      }
-    }
-    if (points.size() > 1) std::ranges::sort(queue_);
-    for (const auto& [priority, voter] : queue_) {
-      if (covered_ < ranks_) add(voter, state_of(voter).remaining_mass, false);
+  // A pile's later rows cannot rank once its first ones suffice.
+  void queue_voters(std::uint32_t point) {
+    double covered = covered_;
+    const auto queue = [&](std::uint32_t voter) {
+      const double mass = state_of(voter).remaining_mass;
+      if (mass > 0) queue_.emplace_back(electorate_->priority(voter), voter);
+      covered += mass;
+    };
+    queue(point);
+    const std::uint32_t end = electorate_->first_further(point + 1);
+    for (auto voter = electorate_->first_further(point); voter < end && covered < ranks_; ++voter) {
+      queue(voter);
     }
   }
 
@@ -112,10 +162,9 @@ class Gatherer {
     distance_ = remainder.distance;
     excluded_.clear();
     for (const std::uint32_t point : remainder.outside) {
-      const std::uint32_t end = electorate_->first_voter(point + 1);
-      for (auto voter = electorate_->first_voter(point); voter < end; ++voter)
-        excluded_.push_back(voter);
+      electorate_->for_each_voter(point, [&](std::uint32_t voter) { excluded_.push_back(voter); });
     }
+    std::ranges::sort(excluded_);
     electorate_->shares_ties() ? add_blocs() : add_first_by_priority();
   }
 
@@ -148,10 +197,10 @@ class Gatherer {
   std::size_t size_ = 0;
   double covered_ = 0;
   double distance_ = 0;
-  std::vector<std::uint32_t> voters_;
-  std::vector<double> masses_;
-  std::vector<double> distances_;
-  std::vector<std::uint8_t> tied_;
+  Buffer<std::uint32_t> voters_;
+  Buffer<double> masses_;
+  Buffer<double> distances_;
+  Buffer<std::uint8_t> tied_;
   std::vector<std::pair<double, std::uint32_t>> queue_;
   std::vector<std::uint32_t> excluded_;
   std::vector<Bloc> blocs_;

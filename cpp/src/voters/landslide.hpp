@@ -23,14 +23,14 @@ class LandslideScreen {
   static constexpr std::int32_t kNoWinner = -1;
 
   std::int32_t winner(std::span<const std::uint32_t> points) const {
-    std::int32_t label = first_label(points[0]);
+    std::int32_t label = labels_[points[0]];
     Split split = split_over(label, points);
     if (split.dissent > tolerated_) {
       if (split.assent > tolerated_) return kNoWinner;
       const auto other = std::ranges::find_if(
-          points, [&](std::uint32_t point) { return first_label(point) != label; });
+          points, [&](std::uint32_t point) { return labels_[point] != label; });
       if (other == points.end()) return kNoWinner;
-      label = first_label(*other);
+      label = labels_[*other];
       const bool is_binary = electorate_->outcomes().task.width() == 2;
       split = is_binary ? Split{split.dissent, split.assent} : split_over(label, points);
     }
@@ -45,25 +45,20 @@ class LandslideScreen {
     double dissent = 0;
   };
 
-  std::int32_t first_label(std::uint32_t point) const {
-    return labels_[electorate_->first_voter(point)];
-  }
-
   Split split_over(std::int32_t label, std::span<const std::uint32_t> points) const {
-    if (electorate_->is_plain()) {
+    if (electorate_->turnout_of(points) == Turnout::one_row) {
       std::uint32_t others = 0;
       for (const std::uint32_t point : points) others += labels_[point] != label ? 1 : 0;
       return {static_cast<double>(points.size() - others), static_cast<double>(others)};
     }
     Split split;
     for (const std::uint32_t point : points) {
-      const std::uint32_t end = electorate_->first_voter(point + 1);
-      for (std::uint32_t voter = electorate_->first_voter(point); voter < end; ++voter) {
+      electorate_->for_each_voter(point, [&](std::uint32_t voter) {
         const double mass = electorate_->mass(voter);
         const double against = mass * static_cast<double>(labels_[voter] != label);
         split.dissent += against;
         split.assent += mass - against;
-      }
+      });
     }
     return split;
   }

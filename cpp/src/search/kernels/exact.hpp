@@ -79,6 +79,40 @@ class ExactDistance {
     // The search read a copy of the rows, so these are seldom in the cache. Their loads overlap
     // only if they are all asked for first.
     for (const std::uint32_t point : points) __builtin_prefetch(rows + point * columns);
+    std::size_t done = 0;
+    // Short rows fill no vector, so each lane takes one of them.
+    for (; columns < kPartialSums && done + kDoubleLanes <= points.size(); done += kDoubleLanes) {
+      const Doubles sums = short_sums<kSquares>(rows, query, &points[done]);
+      const Doubles outside = max(kLeastSafeSum - sums, sums - kGreatestSafeSum);
+      if (lanes_at_most(outside, 0) == (1U << kDoubleLanes) - 1) [[likely]] {
+        store(out + done, kSquares ? sqrt(sums) : sums);
+      } else {
+        measure_each<kSquares>(rows, query, points.subspan(done, kDoubleLanes), out + done);
+      }
+    }
+    measure_each<kSquares>(rows, query, points.subspan(done), out + done);
+  }
+
+  // NumPy adds fewer than kPartialSums terms one after the other.
+  template <bool kSquares, class T>
+  NEARVOTE_INLINE Doubles short_sums(const T* rows, const double* query,
+                                     const std::uint32_t* points) const {
+    Doubles sums{};
+    for (std::size_t j = 0; j < columns_; ++j) {
+      Doubles values{};
+      repeat<kDoubleLanes>([&](std::size_t lane) NEARVOTE_INLINE_LAMBDA {
+        values[lane] = rows[points[lane] * columns_ + j];
+      });
+      const Doubles gaps = values - query[j];
+      sums += kSquares ? gaps * gaps : abs(gaps);
+    }
+    return sums;
+  }
+
+  template <bool kSquares, class T>
+  [[gnu::noinline]] void measure_each(const T* rows, const double* query,
+                                      std::span<const std::uint32_t> points, double* out) {
+    const std::size_t columns = columns_;
     for (const std::uint32_t point : points) {
       const SimpleTerms<T, kSquares, false> terms{rows + point * columns, query, nullptr};
       const double sum = pairwise_sum(terms, columns);

@@ -11,6 +11,9 @@ inline constexpr float kUnbounded = std::numeric_limits<float>::max();
 // reserve before they append.
 class KeyList {
  public:
+  // A bisection takes keys that differ by less than this share for a group of ties.
+  static constexpr float kTieWidth = 0x1p-10F;
+
   std::size_t size() const { return size_; }
   float* keys() { return keys_.data(); }
   std::uint32_t* points() { return points_.data(); }
@@ -97,6 +100,15 @@ class KeyList {
     return static_cast<std::size_t>(-fold<Fold::sum>(negated)[0]);
   }
 
+  // The sum of the `values` whose keys are at most `limit`. They must have room for a vector more.
+  NEARVOTE_INLINE float sum_at_most(float limit, const float* values) const {
+    Floats sums{};
+    for (std::size_t i = 0; i < size_; i += kLanes) {
+      sums += padded(i) <= limit ? load(values + i) : Floats{};
+    }
+    return fold<Fold::sum>(sums)[0];
+  }
+
   // The least and the greatest key of a list that is not empty.
   NEARVOTE_INLINE std::pair<float, float> range() const {
     const std::size_t last = (size_ - 1) / kLanes * kLanes;
@@ -112,19 +124,26 @@ class KeyList {
   // A value with `count` keys at or below it, and not many more. Bisection on vector counts has
   // none of a heap's unpredictable branches; bench/harness compares the two.
   NEARVOTE_INLINE float loose_kth(std::size_t count) const {
+    if (count == 1) return range().first;
+    return bisect(count, count + count / 8 + 1, size_,
+                  [&](float limit) NEARVOTE_INLINE_LAMBDA { return count_at_most(limit); });
+  }
+
+  // The same for any `amount_at_most(limit)` that rises with the limit to `total`.
+  template <class Amount, class AmountAtMost>
+  NEARVOTE_INLINE float bisect(Amount wanted, Amount tolerated, Amount total,
+                               AmountAtMost amount_at_most) const {
     constexpr int kMaxSteps = 40;
     auto [low, high] = range();
-    if (count == 1) return low;
-    const std::size_t tolerated = count + count / 8 + 1;
-    std::size_t within_high = size_;
+    Amount within_high = total;
     for (int step = 0; within_high > tolerated && step < kMaxSteps; ++step) {
       const float middle = (low + high) / 2;
-      const std::size_t within = count_at_most(middle);
-      const bool suffices = within >= count;
+      const Amount within = amount_at_most(middle);
+      const bool suffices = within >= wanted;
       within_high = suffices ? within : within_high;
       high = suffices ? middle : high;
       low = suffices ? low : middle;
-      if (high - low <= std::abs(high) * 0x1p-10F) break;  // a group of ties
+      if (high - low <= std::abs(high) * kTieWidth) break;
     }
     return high;
   }

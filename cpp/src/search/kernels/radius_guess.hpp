@@ -20,14 +20,14 @@ class RadiusGuess {
 
   // After a search that found this many points within `key`.
   NEARVOTE_INLINE void follow(float key, std::size_t found) {
-    const Floats doublings = rough_log2(splat(aim_ / as_float(found)));
+    const Floats doublings = rough_log2(splat(aim_ / as_float(std::max<std::size_t>(found, 1))));
     key_ = std::min(key, kGreatestKey) * rough_exp2(doublings * log_growth_)[0];
   }
 
-  // After a ranking, whose keys at ranks k/2 and k also show how fast keys grow.
-  NEARVOTE_INLINE void follow(const float* sorted_keys) {
-    const float kth = sorted_keys[count_ - 1];
-    const float halfway = std::max(sorted_keys[count_ / 2], 0x1p-120F);
+  // After a ranking whose demand these keys met. They also show how fast keys grow.
+  NEARVOTE_INLINE void follow(std::span<const float> sorted_keys) {
+    const float kth = sorted_keys.back();
+    const float halfway = std::max(sorted_keys[sorted_keys.size() / 2], 0x1p-120F);
     const float log_growth = rough_log2(splat(std::clamp(kth / halfway, 1.02F, 4.0F)))[0];
     rankings_seen_ = std::min(rankings_seen_ + 1, kRankingsEnough);
     log_growth_ += (log_growth - log_growth_) / as_float(rankings_seen_);

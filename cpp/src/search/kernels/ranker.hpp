@@ -12,8 +12,8 @@ class Ranker {
  public:
   Ranker(const PointSet& set, const SearchJob& job) : set_(&set), job_(&job), exact_(set) {}
 
-  // The sorted keys of the last deliver().
-  const float* keys() const { return sorter_.keys(); }
+  // The sorted keys that met the demand in the last deliver().
+  std::span<const float> needed_keys() const { return {sorter_.keys(), needed_}; }
 
   // Whether the demand's screen dealt with the query, which then needs no ranking.
   NEARVOTE_INLINE bool screens_out(const Query& query, Selector& selector) {
@@ -33,7 +33,10 @@ class Ranker {
     sorter_.sort(candidates);
     if (size > distances_.size()) [[unlikely]]
       grow(size);
-    std::size_t end = selector.counts_points() ? std::min(selector.count(), size) : size;
+    needed_ = selector.counts_points()    ? std::min(selector.count(), size)
+              : job_->demand.has_radius() ? size
+                                          : count_to_meet_mass(query, size);
+    std::size_t end = needed_;
 
     any_tied_ = has_tie_marks_ = false;
     const float* keys = sorter_.keys();
@@ -41,7 +44,13 @@ class Ranker {
       const LaneMask close =
           lanes_at_most(load(keys + i + 1), query.margin().widen(load(keys + i)));
       const std::size_t first = i + static_cast<std::size_t>(std::countr_zero(close));
-      i = close == 0 || first >= end ? i + kLanes : order_close_keys(query, first, size);
+      if (close == 0 || first >= end) {
+        i += kLanes;
+        continue;
+      }
+      i = order_close_keys(query, first, size);
+      // In its true order, a run may meet a demand for mass anywhere.
+      if (!selector.counts_points()) end = std::max(end, i);
     }
     while (any_tied_ && end < size && tied_[end] != 0) ++end;
     if (job_->demand.has_radius()) end = count_within_radius(query, end);
@@ -59,6 +68,17 @@ class Ranker {
     const double reach = (margin.squares_keys ? std::sqrt(key) : key) / set_->frame.unit;
     is_watched_ = (*watch)(query.number(), key < kUnbounded ? reach : HUGE_VAL);
     return is_watched_;
+  }
+
+  // How many of the sorted candidates that takes, or all of them.
+  [[gnu::noinline]] std::size_t count_to_meet_mass(const Query& query, std::size_t size) {
+    const Demand& demand = job_->demand;
+    const std::uint32_t* points = sorter_.points();
+    std::size_t count = 0;
+    for (double mass = 0; count < size && mass < demand.mass; ++count) {
+      if (points[count] != query.own_point()) mass += demand.masses[points[count]];
+    }
+    return count;
   }
 
   // Only the margin has let in points beyond the radius, so they are few, and the last in order.
@@ -150,6 +170,7 @@ class Ranker {
   KeySorter sorter_;
   Buffer<double> distances_;
   Buffer<std::uint8_t> tied_;
+  std::size_t needed_ = 0;
   bool has_tie_marks_ = false;
   bool any_tied_ = false;
   std::size_t last_shown_ = SIZE_MAX;  // to the watch, which answered `is_watched_`

@@ -28,6 +28,19 @@ class Selector {
   float bound() const { return bound_; }
   KeyList& candidates() { return candidates_; }
 
+  // How many points the candidates with keys up to `limit` count for. If that is count() or more,
+  // they meet the demand.
+  NEARVOTE_INLINE std::size_t worth_at_most(float limit) {
+    if (counts_points_) return candidates_.count_at_most(limit);
+    weigh_candidates();
+    const double share = candidates_.sum_at_most(limit, shares_.data());
+    return static_cast<std::size_t>(share * static_cast<double>(count_));
+  }
+
+  NEARVOTE_INLINE std::size_t worth() {
+    return counts_points_ ? candidates_.size() : worth_at_most(kUnbounded);
+  }
+
   NEARVOTE_INLINE void start(const Query& query) {
     if (demand_->has_radius()) {
       start_within_radius(query);
@@ -80,7 +93,9 @@ class Selector {
       const float kth = counts_points_ ? candidates_.loose_kth(count_) : key_that_meets_mass();
       bound_ = std::min(bound_, query_->margin().widen(kth));
       candidates_.keep_at_most(bound_);
-      if (!counts_points_) tolerated += 2 * heap_.size();
+      // Light points may be many, and are no crowd as long as they are clearly nearer.
+      if (!counts_points_ && candidates_.size() > tolerated)
+        tolerated += 2 * candidates_.count_at_most(kth * (1 - 2 * KeyList::kTieWidth));
     }
     if (candidates_.size() > tolerated || --tightenings_left_ == 0) [[unlikely]] {
       bound_ = -1;
@@ -133,13 +148,32 @@ class Selector {
     candidates_.reserve(size + kLeafSize);
   }
 
-  [[gnu::noinline]] float key_that_meets_mass() {
-    heap_.reset(demand_->mass);
-    for (std::size_t i = 0; i < candidates_.size(); ++i) {
-      const std::uint32_t point = candidates_.points()[i];
-      if (point != query_->own_point()) heap_.offer(candidates_.keys()[i], demand_->masses[point]);
+  // Notes each candidate's share of the mass demanded. The shares are lowered by more than a
+  // float32 sum of them can gain by rounding, so those that add up to 1 truly meet the demand.
+  [[gnu::noinline]] void weigh_candidates() {
+    const std::size_t size = candidates_.size();
+    if (shares_.size() < size + kLanes) shares_.resize(2 * size + kLanes);
+    const std::size_t roundings = size / kLanes + 16;
+    const double lowering = std::max(1 - static_cast<double>(roundings) * kRoundoff<float>, 0.0);
+    const double per_mass = lowering / demand_->mass;
+    const double* masses = demand_->masses.data();
+    const std::uint32_t* points = candidates_.points();
+    const std::size_t own_point = query_->own_point();
+    for (std::size_t i = 0; i < size; ++i) {
+      const double share = std::min(masses[points[i]] * per_mass, 2.0);
+      shares_[i] = points[i] == own_point ? 0 : static_cast<float>(share);
     }
-    return heap_.full() ? heap_.bound() : kUnbounded;
+  }
+
+  [[gnu::noinline]] float key_that_meets_mass() {
+    weigh_candidates();
+    const auto share_at_most = [&](float limit) NEARVOTE_INLINE_LAMBDA {
+      return candidates_.sum_at_most(limit, shares_.data());
+    };
+    const float total = share_at_most(kUnbounded);
+    if (total < 1) return kUnbounded;
+    const float tolerated = 1.125F + 1 / static_cast<float>(count_);
+    return candidates_.bisect(1.0F, std::min(tolerated, 1.5F), total, share_at_most);
   }
 
   alignas(64) std::array<float, kLanes> least_by_lane_{};
@@ -155,7 +189,7 @@ class Selector {
   float bound_ = kUnbounded;
   std::size_t trigger_ = 0;
   KeyList candidates_;
-  NearestHeap<float> heap_;
+  Buffer<float> shares_;  // by candidate, in a search by mass
 };
 
 NEARVOTE_KERNEL_END

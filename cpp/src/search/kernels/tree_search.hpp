@@ -23,7 +23,7 @@ class TreeSearcher final : public Searcher {
         selector_(set, job_, kCrowd),
         ranker_(set, job_),
         exact_search_(set, job_),
-        guesses_(job.demand.ceilings.empty() && selector_.counts_points() &&
+        guesses_(job.demand.ceilings.empty() && !job.demand.has_radius() &&
                  selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
         guess_(selector_.count()) {}
@@ -69,10 +69,10 @@ class TreeSearcher final : public Searcher {
     selector_.finish();
     if (selector_.gave_up()) return false;
     if ((!guesses_ || guess_.knows_growth()) && ranker_.screens_out(query_, selector_)) {
-      if (guesses_) guess_.follow(selector_.bound(), selector_.candidates().size());
+      if (guesses_) guess_.follow(selector_.bound(), selector_.worth());
     } else {
       ranker_.deliver(query_, selector_);
-      if (guesses_) guess_.follow(ranker_.keys());
+      if (guesses_) guess_.follow(ranker_.needed_keys());
     }
     return true;
   }
@@ -82,7 +82,7 @@ class TreeSearcher final : public Searcher {
     for (int tries = 0; tries < kTries; ++tries) {
       selector_.start(query_, guess_.key());
       collect(boxes_->level_count() - 1, 0);
-      const std::size_t found = selector_.candidates().count_at_most(guess_.key());
+      const std::size_t found = selector_.worth_at_most(guess_.key());
       if (found >= selector_.count()) return true;
       if (4 * found < selector_.count()) break;
       guess_.follow(guess_.key(), found);
