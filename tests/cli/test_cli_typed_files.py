@@ -133,3 +133,14 @@ def test_a_long_text_in_every_row_is_never_spelled_out_at_once(write):
     assert sum(map(len, coded)) == count
     assert sum(block.columns[1].nbytes for block in coded) < 10**7
     assert next(blocks_of("long")).columns[1].nbytes < 10**8
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_quoted_line_end_may_fall_between_the_parsers_threads(threads, monkeypatch):
+    """Either half of the cell would pass for a row."""
+    Path("halves").write_text("x,note\n" + "0,n\n" * 5 + '1,"a\n2,b"\n' + "3,n\n" * 5)
+    for size in range(12, 40):
+        monkeypatch.setattr("nearvote.cli.tables.delimited._THREAD_BYTES", size)
+        assert (
+            kept(f"halves --threads {threads}", "note") == [["n"]] * 5 + [["a\n2,b"]] + [["n"]] * 5
+        )

@@ -5,11 +5,17 @@ import io
 from collections.abc import Iterator
 from typing import IO
 
+import numpy as np
 import webencodings
 
 from nearvote.cli.limits import MAX_LINE_LENGTH
 
 PIECE_BYTES = 2**22
+
+
+def line_count(content: bytes) -> int:
+    """Several times quicker than ``content.count``."""
+    return int(np.count_nonzero(np.frombuffer(content, np.uint8) == ord("\n")))
 
 
 def text_pieces(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[str]:
@@ -28,7 +34,7 @@ def text_pieces(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[
         for text in map(newlines.decode, pieces):
             if not lines and "\0" in text[:2]:
                 raise UnicodeError
-            lines += text.count("\n")
+            lines += line_count(text.encode())
             # Fixed-width exports pad with NUL, DOS ends a file with Ctrl-Z, and joined files
             # repeat the byte-order mark.
             yield text.replace("\0", " ").replace("\x1a", " ").replace("\ufeff", "")

@@ -12,6 +12,7 @@ import pyarrow.csv
 from nearvote._base.types import Indices, Mask
 from nearvote.cli.limits import MAX_LINE_LENGTH
 from nearvote.cli.messages import counted, tell
+from nearvote.cli.tables.decoding import line_count
 from nearvote.cli.tables.layout import Expectation, find_layout, split_rows
 from nearvote.cli.tables.table import Block, Table
 
@@ -87,11 +88,12 @@ class DelimitedTable(Table):
     ) -> _Parsed | None:
         """The quick way, for text in which each line is a row of the table's width.
 
-        An empty row is appended, which a quote that is still open would swallow.
+        A line end within quotes shows as a row too few. So that a quote that is still open does
+        too, an empty row is appended.
         """
-        if not text.endswith("\n") or _has_spaced_quotes(text, self.separator):
+        has_quotes, mark, content = '"' in text, self.decimal_mark, text.encode()
+        if not text.endswith("\n") or (has_quotes and _has_spaced_quotes(content, self.separator)):
             return None
-        has_quotes, mark = '"' in text, self.decimal_mark
         floats = numbers if mark and self._has_plain_numbers else ()
         types = {str(place): pa.string() for place in range(len(self.header))}
         types |= {str(place): _CODED_TEXT for place in coded if place not in numbers}
@@ -99,17 +101,13 @@ class DelimitedTable(Table):
         appended = self.separator * (len(types) - 1) + "\n" if has_quotes else ""
         try:
             rows = pa.csv.read_csv(
-                pa.BufferReader((text + appended).encode()),
+                pa.BufferReader(content + appended.encode()),
                 pa.csv.ReadOptions(
                     use_threads=len(text) > _THREAD_BYTES,
                     block_size=_THREAD_BYTES,
                     column_names=list(types),
                 ),
-                pa.csv.ParseOptions(
-                    delimiter=self.separator,
-                    newlines_in_values=has_quotes,
-                    ignore_empty_lines=False,
-                ),
+                pa.csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False),
                 pa.csv.ConvertOptions(
                     check_utf8=False, column_types=types, null_values=[""], decimal_point=mark
                 ),
@@ -117,7 +115,7 @@ class DelimitedTable(Table):
         except pa.ArrowInvalid:
             self._has_plain_numbers &= not floats
             return None
-        if has_quotes and len(rows) != text.count("\n") + 1:
+        if has_quotes and len(rows) != line_count(content) + 1:
             return None
         return (rows[:-1] if has_quotes else rows), {}, ""
 
@@ -248,13 +246,17 @@ def _require_short_lines(text: str, name: str, first_row: int) -> None:
         start = end + 1
 
 
-def _has_spaced_quotes(text: str, separator: str) -> bool:
+def _has_spaced_quotes(content: bytes, separator: str) -> bool:
     """pyarrow takes a quote for part of the cell if a space comes before it."""
-    return '"' in text and f'{separator} "' in text and separator != " "
+    if separator == " " or b" " not in content:
+        return False
+    codes = np.frombuffer(content, np.uint8)  # several times quicker than a search for three bytes
+    found = (codes[1:-1] == ord(" ")) & (codes[2:] == ord('"'))
+    return bool(found.any() and (codes[:-2][found] == separator.encode()[-1]).any())
 
 
 def _close_up_quotes(text: str, separator: str) -> str:
-    if not _has_spaced_quotes(text, separator):
+    if not _has_spaced_quotes(text.encode(), separator):
         return text
     return re.sub(_quoted_cell(separator), r"\1", text)
 

@@ -28,6 +28,8 @@ _BY_SUFFIX = {
 _GZIP_LEVEL = 2
 # A lone sign is no formula.
 _FORMULA = r"(?s)^\s*([=@]|[-+].)|^[\t\r]"
+# All three separators, since a spreadsheet may split at any, and start a cell with "=".
+_SPECIAL = r'[",;\t\r\n]'
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ def open_writer(file: Any, form: Format, schema: pa.Schema) -> Iterator[Write]:
         if form.is_compressed:
             file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
         if form.name == "parquet":
-            writer = stack.enter_context(pq.ParquetWriter(file, schema))
+            # Floats seldom repeat, and trying a dictionary on them takes most of the time.
+            coded = [each.name for each in schema if not pa.types.is_floating(each.type)]
+            writer = stack.enter_context(pq.ParquetWriter(file, schema, use_dictionary=coded))
             yield lambda columns: writer.write_table(pa.table(columns, schema.names).cast(schema))
         else:
             text = _TextWriter(file, "," if form.name == "csv" else "\t", schema.names)
@@ -85,8 +89,7 @@ class _TextWriter:
         else:
             lines = pc.binary_join_element_wise(*cells, self._separator, null_handling="replace")
         self.write_header()
-        everything = pa.ListArray.from_arrays([0, len(lines)], lines)
-        self._file.write(pc.binary_join(everything, "\n")[0].as_buffer())
+        self._file.write(_joined(lines, "\n")[0].as_buffer())
         self._file.write(b"\n")
 
     def _cells(self, column: Any, name: str) -> pa.Array:
@@ -105,13 +108,21 @@ class _TextWriter:
 
     def _escaped(self, texts: pa.Array) -> pa.Array:
         """A spreadsheet takes what follows an apostrophe as text."""
+        # Most columns need nothing, and one search of all their text shows it soonest.
+        whole = _joined(texts.fill_null(""), "\0")
+        if not pc.match_substring_regex(whole, rf"{_SPECIAL}|(^|\x00)\s*[-+=@]").true_count:
+            return texts
         risky = pc.match_substring_regex(texts, _FORMULA)
         if risky.true_count:
             is_formula = pc.and_(risky, pa.array(np.logical_not(is_number(texts))))
             texts = pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
-        # All three separators, since a spreadsheet may split at any, and start a cell with "=".
-        special = pc.match_substring_regex(texts, r'[",;\t\r\n]')
+        special = pc.match_substring_regex(texts, _SPECIAL)
         if special.true_count:
             inner = pc.replace_substring(texts, '"', '""')
             texts = pc.if_else(special, pc.binary_join_element_wise('"', inner, '"', ""), texts)
         return texts
+
+
+def _joined(texts: pa.Array, between: str) -> pa.Array:
+    """An array of one text."""
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), between)
