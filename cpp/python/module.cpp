@@ -6,6 +6,7 @@
 #include "nearvote/arithmetic.hpp"
 #include "nearvote/simd_level.hpp"
 #include "query_argument.hpp"
+#include "register_cells.hpp"
 #include "register_shards.hpp"
 
 namespace {
@@ -45,4 +46,5 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   nearvote::python::register_voting(module);
   nearvote::python::register_learning(module);
   nearvote::python::register_shards(module);
+  nearvote::python::register_cells(module);
 }
