@@ -77,7 +77,12 @@ std::vector<double> shares(std::span<const double> distances, const Ballot& ball
     const double priority = ballot.priorities.empty() ? 0 : ballot.priorities[row];
     if (ballot.masses[row] > 0) groups[{distances[row], priority}].push_back(row);
   }
-  const bool has_exact_match = groups.begin()->first.first == 0;
+  double nearest = groups.begin()->first.first;
+  const auto next = groups.upper_bound({nearest, HUGE_VAL});
+  if (ballot.tempers_matches && next != groups.end() && next->first.first > 16 * nearest) {
+    nearest = next->first.first;
+  }
+  const bool has_exact_match = nearest == 0;
   std::vector<double> result(distances.size(), 0.0);
   double start = 0;
   for (const auto& [key, rows] : groups) {
@@ -87,7 +92,7 @@ std::vector<double> shares(std::span<const double> distances, const Ballot& ball
     double weight = weight_between(ballot.rank_weights, start, start + mass);
     if (ballot.distance_power > 0) {
       weight *= has_exact_match ? static_cast<double>(key.first == 0)
-                                : std::pow(key.first, -ballot.distance_power);
+                                : std::pow(std::max(key.first, nearest), -ballot.distance_power);
     }
     for (const std::size_t row : rows) result[row] = weight * (ballot.masses[row] / mass);
     start += mass;

@@ -23,6 +23,7 @@ struct Ballot {
   std::vector<double> masses;
   std::vector<double> priorities = {};  // empty: equally distant rows share their ranks
   double distance_power = 0;
+  bool tempers_matches = false;
 };
 
 // Each row's part in one vote: the weight of its group's ranks, shared by mass.

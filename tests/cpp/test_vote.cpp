@@ -32,11 +32,17 @@ struct Election {
   std::vector<std::size_t> left_out = {};  // if not empty, these rows are the queries
   std::vector<double> removed_masses = {};
   std::vector<std::uint64_t> groups = {};  // if not empty, a query's whole group is left out
+  bool asks_from_afar = false;  // the left-out rows are searched from the sample's queries
   std::vector<std::vector<double>> shares = {};
 
-  Rule rule() const { return Rule(ballot.rank_weights, ballot.distance_power); }
+  Rule rule() const {
+    return Rule(ballot.rank_weights, ballot.distance_power, 0, ballot.tempers_matches);
+  }
   std::vector<double> scores(std::size_t query) const {
     return oracle::class_scores(shares[query], labels, kClasses);
+  }
+  std::span<const double> place_of(std::size_t query) const {
+    return asks_from_afar ? sample.queries.row(query) : sample.rows.row(left_out[query]);
   }
   double mean(std::size_t query) const {
     return std::inner_product(targets.begin(), targets.end(), shares[query].begin(), 0.0);
@@ -83,7 +89,8 @@ void leave_rows_out(Election& election) {
     election.left_out.push_back(row);
     election.removed_masses.push_back(rest.masses[row] * (query % 2 == 0 ? 0.5 : 1));
     rest.masses[row] -= election.removed_masses.back();
-    election.shares.push_back(oracle::shares(oracle::distances(rows, rows.row(row)), rest));
+    election.shares.push_back(
+        oracle::shares(oracle::distances(rows, election.place_of(query)), rest));
   }
 }
 
@@ -98,8 +105,15 @@ void leave_groups_out(Election& election) {
     for (std::size_t row = 0; row < kRows; ++row) {
       if (election.groups[row] == election.groups[own]) rest.masses[row] = 0;
     }
-    election.shares.push_back(oracle::shares(oracle::distances(rows, rows.row(own)), rest));
+    election.shares.push_back(
+        oracle::shares(oracle::distances(rows, election.place_of(query)), rest));
   }
+}
+
+template <void (*kPose)(Election&)>
+void from_afar(Election& election) {
+  election.asks_from_afar = true;
+  kPose(election);
 }
 
 using Check = std::function<void(const Election&, const NeighborhoodSource&)>;
@@ -113,12 +127,15 @@ void check_on_every_engine(const Election& election, bool classifies, const Chec
     const Context context(election.sample.name + ", " + describe(options));
     const Index index(election.sample.rows.matrix(), options);
     const Electorate voters(index, facts);
+    const auto queries =
+        election.asks_from_afar ? std::optional(election.sample.queries.matrix()) : std::nullopt;
     if (election.left_out.empty()) {
       verify(election, QueryBatch(voters, election.sample.queries.matrix()));
     } else if (!election.groups.empty()) {
-      verify(election, LeaveGroupsOut(voters, election.left_out, election.groups));
+      verify(election, LeaveGroupsOut(voters, election.left_out, election.groups, {}, queries));
     } else {
-      verify(election, LeaveOneOut(voters, election.left_out, election.removed_masses));
+      verify(election,
+             LeaveOneOut(voters, election.left_out, election.removed_masses, {}, queries));
     }
   }
 }
@@ -127,11 +144,12 @@ void check_every_election(void (*pose_queries)(Election&), bool classifies, cons
   for (const Shape shape : {Shape::continuous, Shape::lattice, Shape::piles}) {
     for (const Masses masses : {Masses::unit, Masses::whole, Masses::uneven}) {
       for (const bool by_priority : {false, true}) {
-        for (const double power : {0.0, 1.0}) {
+        for (const double power : {0.0, 1.0, 2.0}) {
           const Context context("masses " + std::to_string(static_cast<int>(masses)) +
                                 (by_priority ? ", priorities" : ", shared ties") + ", power " +
                                 std::to_string(power));
           Election election = make_election(shape, masses, by_priority, power);
+          election.ballot.tempers_matches = power == 2;
           pose_queries(election);
           check_on_every_engine(election, classifies, verify);
         }
@@ -219,6 +237,10 @@ TEST(votes_and_means_without_a_group_match_the_oracle) {
   check_every_election(leave_groups_out, true, verify_classes);
   check_every_election(leave_groups_out, false, verify_means);
 }
+TEST(rows_left_out_of_a_search_from_elsewhere_match_the_oracle) {
+  check_every_election(from_afar<leave_rows_out>, true, verify_classes);
+  check_every_election(from_afar<leave_groups_out>, false, verify_means);
+}
 TEST(votes_match_the_oracle) { check_every_election(add_queries, true, verify_classes); }
 TEST(means_match_the_oracle) { check_every_election(add_queries, false, verify_means); }
 TEST(left_out_votes_match_the_oracle) {
@@ -242,6 +264,36 @@ TEST(a_tied_vote_follows_the_options) {
   CHECK(winner({.class_weights = std::array{9.0, 1.0, 1.5}}) == 2);
 }
 
+TEST(long_rules_score_heavy_piles_as_they_predict) {
+  constexpr std::size_t kMany = 20'000;
+  Random random(5);
+  std::vector<double> places;
+  std::vector<double> targets;
+  for (std::size_t row = 0; row < kMany; ++row) {
+    places.push_back(row % 4 == 0 ? 9 * random.uniform() : random.whole_below(9));
+    targets.push_back(random.uniform());
+  }
+  const Table rows(places, 1);
+  const Index index(rows.matrix());
+  const Electorate voters(index, {.target_count = 1, .targets = targets});
+  const Table queries({0.1, 2, 3.5, 4.7, 8, 20}, 1);
+  const QueryBatch source(voters, queries.matrix());
+  const std::vector<double> zeros(kQueries, 0.0);
+  std::vector<double> weights(9000);
+  std::iota(weights.rbegin(), weights.rend(), 1.0);
+  const Rule rule(weights);
+  std::vector<double> means(kQueries);
+  predict_means(source, rule, means);
+  const auto losses = score_alone(source, rule, {.targets = zeros}, Loss::absolute_error);
+  for (std::size_t query = 0; query < kQueries; ++query) {
+    const auto distances = oracle::distances(rows, queries.row(query));
+    const auto shares = oracle::shares(distances, {weights, std::vector<double>(kMany, 1.0)});
+    const double mean = std::inner_product(targets.begin(), targets.end(), shares.begin(), 0.0);
+    CHECK_NEAR(means[query], mean, kTolerance);
+    CHECK_NEAR(losses[query], mean, kTolerance);
+  }
+}
+
 TEST(rules_scored_together_on_threads_match_their_own_predictions) {
   const Election election = make_election(Shape::continuous, Masses::unit, false, 0);
   const Index index(election.sample.rows.matrix());
@@ -254,7 +306,8 @@ TEST(rules_scored_together_on_threads_match_their_own_predictions) {
   const Rule nearest(std::array{1.0});
   const Rule falling(falling_weights());
   const Rule by_distance(std::vector<double>(9, 1.0), 2);
-  const std::array rules{&nearest, &falling, &by_distance};
+  const Rule tempered(std::vector<double>(9, 1.0), 2, 0, true);
+  const std::array rules{&nearest, &falling, &by_distance, &tempered};
   const auto losses = score_rules(source, rules, {.targets = election.targets, .weights = ones},
                                   Loss::squared_error);
   for (std::size_t i = 0; i < rules.size(); ++i) {

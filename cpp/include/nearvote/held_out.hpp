@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Absence {
 
 // A held-out source has training rows as its queries. It borrows the electorate. Queries that hold
 // out the same rows form a party, which has one list of absences.
+//
+// A query is searched from its row's own point, or from its row of `queries` if those are given.
+// They are borrowed too.
 class HeldOut : public NeighborhoodSource {
  public:
   std::size_t size() const override { return rows_.size(); }
@@ -38,7 +42,7 @@ class HeldOut : public NeighborhoodSource {
   // Give `removed_masses`, one per query, or `groups`, one per training row.
   HeldOut(const Electorate& electorate, std::vector<std::size_t> rows,
           std::vector<double> removed_masses, std::vector<std::uint64_t> groups,
-          Execution execution);
+          Execution execution, std::optional<Matrix> queries);
 
  private:
   void list_absent_rows(std::span<const std::size_t> point_of_row);
@@ -60,6 +64,7 @@ class HeldOut : public NeighborhoodSource {
 
   const Electorate* electorate_;
   Execution execution_;
+  std::optional<Matrix> queries_;
   std::vector<std::size_t> rows_;    // by query
   std::vector<std::size_t> points_;  // by query
   std::vector<double> removed_masses_;
@@ -76,7 +81,8 @@ class HeldOut : public NeighborhoodSource {
 class LeaveOneOut final : public HeldOut {
  public:
   LeaveOneOut(const Electorate& electorate, std::vector<std::size_t> rows,
-              std::vector<double> removed_masses, Execution execution = {});
+              std::vector<double> removed_masses, Execution execution = {},
+              std::optional<Matrix> queries = {});
 };
 
 // Query i is the row rows[i], with every row of its group taken away. `groups` has a key for each
@@ -84,7 +90,8 @@ class LeaveOneOut final : public HeldOut {
 class LeaveGroupsOut final : public HeldOut {
  public:
   LeaveGroupsOut(const Electorate& electorate, std::vector<std::size_t> rows,
-                 std::vector<std::uint64_t> groups, Execution execution = {});
+                 std::vector<std::uint64_t> groups, Execution execution = {},
+                 std::optional<Matrix> queries = {});
 };
 
 }  // namespace nearvote

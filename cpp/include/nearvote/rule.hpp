@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -14,10 +16,12 @@ namespace nearvote {
 class Rule {
  public:
   // `weights` is one row for all queries or, with `ranks` given, a row of that length per query.
-  explicit Rule(std::span<const double> weights, double distance_power = 0, std::size_t ranks = 0);
+  explicit Rule(std::span<const double> weights, double distance_power = 0, std::size_t ranks = 0,
+                bool tempers_matches = false);
 
   std::size_t ranks() const { return ranks_; }
   double distance_power() const { return distance_power_; }
+  bool tempers_matches() const { return tempers_matches_; }
   bool is_signed() const { return is_signed_; }
   // No neighbourhood's weights add up to more in absolute value.
   double absolute_total() const { return absolute_total_; }
@@ -27,6 +31,37 @@ class Rule {
   }
   // The weight on ranks 1 to `ranks`.
   double weight_up_to(std::size_t ranks) const { return table_[ranks].before; }
+
+  // The weight on a mass that has `before` ahead of it. Partly covered ranks are taken from the
+  // weights themselves, so that a tiny mass keeps its relative precision.
+  double weight_on(double before, double mass, std::size_t query = 0) const {
+    const Rank* table = &table_[row_of(query) * (ranks_ + 1)];
+    const auto last_end = static_cast<double>(static_cast<std::int64_t>(ranks_));
+    const double begin = std::min(before, last_end);
+    const auto first = static_cast<std::int64_t>(begin);
+    if (mass == 1 && begin == static_cast<double>(first)) return table[first].weight;
+    // Where other masses end is hard to predict, so there is no further branch.
+    const double end = std::min(before + mass, last_end);
+    const auto last = static_cast<std::int64_t>(end);
+    const double first_end = static_cast<double>(first) + 1;
+    const double of_first = std::min(mass, first_end - begin);
+    const double of_last = end - std::min(std::max(static_cast<double>(last), first_end), end);
+    const double between = table[last].before - table[std::min(first + 1, last)].before;
+    return table[first].weight * of_first + between + table[last].weight * of_last;
+  }
+
+  // The distance that distance_factor() takes as the nearest. A rule that tempers matches takes
+  // voters that are far nearer than all others as evidence and not as the answer: they count as
+  // being as far as the next ones. There must be a voter.
+  double nearest_distance(const Neighborhood& near) const {
+    constexpr double kMatchRatio = 16;
+    const double nearest = near.distances[0];
+    for (std::size_t i = 1; tempers_matches_ && i < near.voters.size(); ++i) {
+      const double next = near.distances[i];
+      if (next != nearest) return next > kMatchRatio * nearest ? next : nearest;
+    }
+    return nearest;
+  }
 
   // Throws unless the rule has a row for each query of `source`.
   Request request_for(const NeighborhoodSource& source) const;
@@ -46,7 +81,6 @@ class Rule {
     double weight;
     double before;
   };
-  class Walk;
 
   std::size_t row_of(std::size_t query) const { return is_shared() ? 0 : query; }
   std::span<const double> weigh_groups(std::size_t query, const Neighborhood& near,
@@ -58,12 +92,13 @@ class Rule {
   std::vector<Rank> table_;  // each row ends in one more rank, of weight 0
   double absolute_total_ = 1;
   bool is_signed_ = false;
+  bool tempers_matches_;
 };
 
 // distance^-power relative to the nearest voter's, so that it cannot overflow. Where that voter is
 // an exact match, the exact matches take all the weight.
 inline double distance_factor(double distance, double nearest, double power) {
-  if (power == 0 || distance == nearest) return 1;
+  if (power == 0 || distance <= nearest) return 1;
   const double ratio = nearest / distance;
   double squared = ratio;
   for (int exponent = 1; exponent <= 16; exponent *= 2, squared *= squared) {

@@ -9,7 +9,7 @@
 
 namespace nearvote {
 
-// A rule table holds rules with one distance power, side by side and longest first. A rank's row
+// A rule table holds rules that use distances alike, side by side and longest first. A rank's row
 // holds a weight for each rule that reaches it, so one vectorised loop casts a voter's vote under
 // all of them.
 class RuleTable {
@@ -19,20 +19,20 @@ class RuleTable {
       : members_(std::move(members)) {
     std::ranges::stable_sort(members_, std::greater(),
                              [&](std::size_t member) { return rules[member]->ranks(); });
-    longest_ = rules[members_[0]];
+    for (const std::size_t member : members_) rules_.push_back(rules[member]);
     row_starts_.push_back(0);
-    for (std::size_t rank = 0; rank < longest_->ranks(); ++rank) {
-      for (const std::size_t member : members_) {
-        if (rank >= rules[member]->ranks()) break;
-        weights_.push_back(rules[member]->weights()[rank]);
+    for (std::size_t rank = 0; rank < std::min(longest().ranks(), kMostRows); ++rank) {
+      for (const Rule* rule : rules_) {
+        if (rank >= rule->ranks()) break;
+        weights_.push_back(rule->weights()[rank]);
       }
       row_starts_.push_back(weights_.size());
     }
   }
 
   std::span<const std::size_t> members() const { return members_; }
-  const Rule& longest() const { return *longest_; }
-  std::size_t ranks() const { return row_starts_.size() - 1; }
+  const Rule& longest() const { return *rules_[0]; }
+  std::size_t row_count() const { return row_starts_.size() - 1; }
   std::span<const double> row(std::size_t rank) const {
     return {&weights_[row_starts_[rank]], row_starts_[rank + 1] - row_starts_[rank]};
   }
@@ -41,13 +41,23 @@ class RuleTable {
   // reach so far. The result lives in the table or in `scratch`.
   std::span<const double> mean_weights(double before, double mass,
                                        std::vector<double>& scratch) const {
-    const auto reach = static_cast<double>(ranks());
+    constexpr double kMostRowsAdded = 4;
+    const auto reach = static_cast<double>(longest().ranks());
     if (before >= reach) return {};
+    const double end = std::min(before + mass, reach);
     const auto first = static_cast<std::size_t>(before);
+    if (first >= row_count() || end > static_cast<double>(row_count()) ||
+        end - before > kMostRowsAdded) {
+      scratch.clear();
+      for (const Rule* rule : rules_) {
+        if (first >= rule->ranks()) break;
+        scratch.push_back(rule->weight_on(before, mass) / mass);
+      }
+      return scratch;
+    }
     if (before + mass <= static_cast<double>(first + 1)) return row(first);
 
     scratch.assign(row(first).size(), 0.0);
-    const double end = std::min(before + mass, reach);
     for (std::size_t rank = first; static_cast<double>(rank) < end; ++rank) {
       const auto start = static_cast<double>(rank);
       const double share = (std::min(end, start + 1) - std::max(before, start)) / mass;
@@ -58,8 +68,11 @@ class RuleTable {
   }
 
  private:
+  // Longer rules serve heavy piles, each of which covers many ranks at once.
+  static constexpr std::size_t kMostRows = 4096;
+
   std::vector<std::size_t> members_;
-  const Rule* longest_ = nullptr;
+  std::vector<const Rule*> rules_;  // by member
   std::vector<double> weights_;
   std::vector<std::size_t> row_starts_;
 };

@@ -140,11 +140,14 @@ class RuleVotes {
       }
       return;
     }
-    const auto factor_of = [&near, power = table.longest().distance_power()](std::size_t i) {
-      return power == 0 ? 1 : distance_factor(near.distances[i], near.distances[0], power);
+    const double power = table.longest().distance_power();
+    const double nearest =
+        power == 0 || near.voters.empty() ? 0 : table.longest().nearest_distance(near);
+    const auto factor_of = [&near, power, nearest](std::size_t i) {
+      return power == 0 ? 1 : distance_factor(near.distances[i], nearest, power);
     };
-    if (!near.masses && !near.tied) {
-      const std::size_t ranks = std::min(near.voters.size(), table.ranks());
+    if (const std::size_t ranks = std::min(near.voters.size(), table.longest().ranks());
+        !near.masses && !near.tied && ranks <= table.row_count()) {
       for (std::size_t i = 0; i < ranks; ++i) add(near.voters[i], table.row(i), factor_of(i));
       return;
     }

@@ -14,17 +14,17 @@
 namespace nearvote {
 namespace {
 
-// Candidates are rules sorted into tables by their distance power, with the one search that serves
-// them all.
+// Candidates are rules sorted into tables by their use of distances, with the one search that
+// serves them all.
 struct Candidates {
   Candidates(const NeighborhoodSource& source, std::span<const Rule* const> rules)
       : count(rules.size()) {
-    std::map<double, std::vector<std::size_t>> members_by_power;
+    std::map<std::pair<double, bool>, std::vector<std::size_t>> members_by_power;
     for (std::size_t i = 0; i < rules.size(); ++i) {
       require(rules[i] != nullptr, "A rule is missing.");
       require(rules[i]->is_shared() || rules.size() == 1, "A rule by query must be scored alone.");
       const Request own = rules[i]->request_for(source);
-      members_by_power[rules[i]->distance_power()].push_back(i);
+      members_by_power[{rules[i]->distance_power(), rules[i]->tempers_matches()}].push_back(i);
       request.ranks = std::max(request.ranks, own.ranks);
       request.distances = request.distances || own.distances;
     }

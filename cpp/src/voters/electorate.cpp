@@ -221,7 +221,8 @@ const SortedPiles& Electorate::sorted_piles(const Execution& execution) const {
 // kind unless that would take it much too far.
 Demand Electorate::demand_for(const Request& request, std::size_t absent_points,
                               double absent_mass) const {
-  constexpr std::size_t kWorthwhileExcess = 4;  // points, beside a quarter more
+  // Beside a quarter more, this many points are worthwhile, unless they are heavy piles.
+  const std::size_t spare_points = mean_point_mass_ < 4 ? 4 : 0;
   // Rounding in a sum of masses must not leave a search short.
   constexpr double kMassSlack = 1 + 1e-9;
   const auto ranks = static_cast<double>(request.ranks);
@@ -230,7 +231,7 @@ Demand Electorate::demand_for(const Request& request, std::size_t absent_points,
   };
   Demand demand{.distances = request.distances, .takes_remainder = blocs_ && !request.rows};
   const std::size_t expected = points_for(mean_point_mass_);
-  if (points_for(lightest_point_) <= expected + expected / 4 + kWorthwhileExcess) {
+  if (points_for(lightest_point_) <= expected + expected / 4 + spare_points) {
     demand.count = points_for(lightest_point_) + absent_points;
   } else {
     demand.count = expected + absent_points;

@@ -1,7 +1,6 @@
 #include "nearvote/held_out.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
 #include <numeric>
@@ -26,18 +25,22 @@ double unless_rounding(double remaining, double removed) {
 }  // namespace
 
 LeaveOneOut::LeaveOneOut(const Electorate& electorate, std::vector<std::size_t> rows,
-                         std::vector<double> removed_masses, Execution execution)
-    : HeldOut(electorate, std::move(rows), std::move(removed_masses), {}, std::move(execution)) {}
+                         std::vector<double> removed_masses, Execution execution,
+                         std::optional<Matrix> queries)
+    : HeldOut(electorate, std::move(rows), std::move(removed_masses), {}, std::move(execution),
+              queries) {}
 
 LeaveGroupsOut::LeaveGroupsOut(const Electorate& electorate, std::vector<std::size_t> rows,
-                               std::vector<std::uint64_t> groups, Execution execution)
-    : HeldOut(electorate, std::move(rows), {}, std::move(groups), std::move(execution)) {}
+                               std::vector<std::uint64_t> groups, Execution execution,
+                               std::optional<Matrix> queries)
+    : HeldOut(electorate, std::move(rows), {}, std::move(groups), std::move(execution), queries) {}
 
 HeldOut::HeldOut(const Electorate& electorate, std::vector<std::size_t> rows,
                  std::vector<double> removed_masses, std::vector<std::uint64_t> groups,
-                 Execution execution)
+                 Execution execution, std::optional<Matrix> queries)
     : electorate_(&electorate),
       execution_(std::move(execution)),
+      queries_(queries),
       rows_(std::move(rows)),
       removed_masses_(std::move(removed_masses)),
       groups_(std::move(groups)),
@@ -46,6 +49,8 @@ HeldOut::HeldOut(const Electorate& electorate, std::vector<std::size_t> rows,
   require(
       has_groups() ? groups_.size() == point_of_row.size() : removed_masses_.size() == rows_.size(),
       "There must be one removed mass per query, or one group per training row.");
+  require(!queries_ || queries_->rows() == rows_.size(),
+          "There must be one query per held-out row.");
   points_.reserve(rows_.size());
   serial_ranges(rows_.size(), 1, execution_, [&](std::size_t begin, std::size_t end) {
     for (std::size_t query = begin; query < end; ++query) {
@@ -183,7 +188,7 @@ void HeldOut::visit(const Request& request, const ConsumerFactory& make_consumer
     std::iota(all.begin(), all.end(), 0);
   }
   const std::span<const std::size_t> queries = request.only.value_or(all);
-  if (!has_groups()) {
+  if (!has_groups() && !queries_) {
     visit_some(queries, electorate_->demand_for(request), request.ranks, make_consumer);
     return;
   }
@@ -199,11 +204,13 @@ void HeldOut::visit(const Request& request, const ConsumerFactory& make_consumer
     std::size_t points = 0;
     double mass = 0;
     for (const Absence& absence : absences_of(party_of(query))) {
-      if (electorate_->is_at(absence.voter, points_[query])) continue;
+      // A search from a point does not count that point anyway.
+      if (!queries_ && electorate_->is_at(absence.voter, points_[query])) continue;
       ++points;
-      mass += electorate_->mass(absence.voter);
+      mass += std::max(electorate_->mass(absence.voter) - absence.remaining_mass, 0.0);
     }
-    Search& search = searches[static_cast<int>(std::bit_width(points / request.ranks))];
+    const double size = std::max(static_cast<double>(points), queries_ ? mass : 0);
+    Search& search = searches[std::ilogb(1 + size / static_cast<double>(request.ranks))];
     search.queries.push_back(query);
     search.absent_points = std::max(search.absent_points, points);
     search.absent_mass = std::max(search.absent_mass, mass);
@@ -217,8 +224,6 @@ void HeldOut::visit(const Request& request, const ConsumerFactory& make_consumer
 
 void HeldOut::visit_some(std::span<const std::size_t> queries, const Demand& demand,
                          std::size_t ranks, const ConsumerFactory& make_consumer) const {
-  std::vector<std::size_t> points(queries.size());
-  std::ranges::transform(queries, points.begin(), [&](std::size_t i) { return points_[i]; });
   const auto make_sink = [&]() -> RankingSink {
     return [&, gatherer = Gatherer(*electorate_, ranks), consume = make_consumer()](
                std::size_t place, const Ranking& ranking) mutable {
@@ -226,6 +231,12 @@ void HeldOut::visit_some(std::span<const std::size_t> queries, const Demand& dem
       consume(query, gatherer.gather(ranking, absences_of(party_of(query))));
     };
   };
+  if (queries_) {
+    electorate_->index().search(*queries_, queries, demand, make_sink, execution_);
+    return;
+  }
+  std::vector<std::size_t> points(queries.size());
+  std::ranges::transform(queries, points.begin(), [&](std::size_t i) { return points_[i]; });
   electorate_->index().search_own(points, demand, make_sink, execution_);
 }
 
