@@ -8,6 +8,7 @@
 #include "query_argument.hpp"
 #include "register_cells.hpp"
 #include "register_shards.hpp"
+#include "register_text.hpp"
 
 namespace {
 
@@ -46,5 +47,6 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   nearvote::python::register_voting(module);
   nearvote::python::register_learning(module);
   nearvote::python::register_shards(module);
+  nearvote::python::register_text(module);
   nearvote::python::register_cells(module);
 }

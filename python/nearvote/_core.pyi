@@ -263,6 +263,52 @@ class Trainer:
 
 def principal_axes(points: _Singles, count: int) -> _Singles: ...
 
+MAX_TEXT_BYTES: int
+TEXT_FOLDS: int
+CYCLES_PER_DATE: int
+_Tokens = NDArray[np.uint32]
+_Texts = tuple[NDArray[np.uint8], Indices]
+_TokenTable = tuple[_Tokens, NDArray[np.int8], _Singles]
+
+def hash_texts(texts: _Texts, hashes: NDArray[np.uint64], threads: int) -> NDArray[np.uint64]: ...
+def gather_texts(texts: _Texts, rows: Indices, bytes: int) -> NDArray[np.uint8]: ...
+def find_tokens(known: _Tokens, tokens: _Tokens) -> _Places: ...
+def fit_token_weights(
+    starts: Indices,
+    places: _Places,
+    row_factors: Floats,
+    token_factors: Floats,
+    masses: Floats,
+    folds: NDArray[np.uint8],
+    targets: Floats,
+    is_hinged: bool,
+    penalties: _Singles,
+    threads: int,
+) -> tuple[_Singles, _Singles]: ...
+
+class TokenSource:
+    def __init__(
+        self, columns: Sequence[tuple[int, bool]], terms: Sequence[tuple[int, int]]
+    ) -> None: ...
+    def read(
+        self, cells: Rows, texts: _Texts | None, rows: Indices
+    ) -> tuple[_Tokens, Indices, _Tokens]: ...
+
+class Scorer:
+    def __init__(
+        self,
+        source: TokenSource,
+        text_column: int | None,
+        weights: _TokenTable,
+        known_rows: _TokenTable,
+    ) -> None: ...
+
+class DerivedColumns:
+    def __init__(
+        self, dates: Sequence[int], date_pairs: Sequence[Sequence[int]], scorers: Sequence[Scorer]
+    ) -> None: ...
+    def derive(self, cells: Rows, texts: dict[int, _Texts], threads: int) -> Floats: ...
+
 class ArrowColumn:
     name: str
     format: str

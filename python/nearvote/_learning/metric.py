@@ -2,29 +2,78 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nearvote import _core
 from nearvote._base.progress import Progress
-from nearvote._base.types import Floats, Rows
-from nearvote._learning.dates import DateColumns
+from nearvote._base.types import Floats, Indices, Rows
+from nearvote._learning.category_scores import learn_category_scorer
+from nearvote._learning.dates import dates_among, find_date_pairs
 from nearvote._learning.learned import Curve, LearnedSpace, Singles
 from nearvote._learning.learner import Split, TrainingSet, learn_spaces
+from nearvote._learning.scorer import Scorer
+from nearvote._learning.text_scores import learn_text_scorer
+from nearvote._learning.texts import TextRows, numbers_of
+
+
+@dataclass(frozen=True, eq=False)
+class DerivedColumns:
+    """Derived columns are the cycles of dates, the time between some of them, and some scores."""
+
+    kinds: tuple[str, ...]
+    #: A row of two columns for each pair.
+    date_pairs: Indices
+    scorers: tuple[Scorer, ...]
+
+    def __post_init__(self) -> None:
+        pairs = self.date_pairs
+        if not (isinstance(pairs, np.ndarray) and pairs.dtype.kind == "i" and pairs.ndim == 2):
+            raise ValueError("The learned metric's pairs of dates are malformed.")
+        self._derivation  # noqa: B018 (the core checks the rest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DerivedColumns, (self.kinds, self.date_pairs, self.scorers)
+
+    @cached_property
+    def sources(self) -> list[Indices]:
+        """For each derived column, the table's columns from which it comes."""
+        cycles = dates_among(self.kinds).repeat(_core.CYCLES_PER_DATE)
+        scores = [own.source.scored_columns for own in self.scorers for _ in range(own.width)]
+        return [*cycles[:, None], *self.date_pairs, *scores]
+
+    def appended_to(self, cells: Rows | TextRows, threads: int) -> Rows:
+        numbers: Rows = numbers_of(cells)
+        if not self.sources:
+            return numbers
+        texts = cells.texts if isinstance(cells, TextRows) else {}
+        derived = self._derivation.derive(numbers, {j: texts[j].arrays for j in texts}, threads)
+        return np.concatenate([numbers, derived], axis=1)
+
+    @cached_property
+    def _derivation(self) -> _core.DerivedColumns:
+        scorers = [scorer.for_core(self.kinds) for scorer in self.scorers]
+        dates = dates_among(self.kinds).tolist()
+        return _core.DerivedColumns(dates, self.date_pairs.tolist(), scorers)
 
 
 @dataclass(frozen=True, eq=False)
 class LearnedMetric:
     """A learned metric maps cells to coordinates, between which distance is Euclidean."""
 
-    #: For each column "number", "date", "category", "text" or "ignored".
-    kinds: tuple[str, ...]
-    dates: DateColumns
+    derived: DerivedColumns
     space: LearnedSpace
 
     def __post_init__(self) -> None:
-        if len(self.space.importances) != len(self.kinds) + len(self.dates.sources):
+        if len(self.space.importances) != len(self.kinds) + len(self.derived.sources):
             raise ValueError("The learned metric does not match the table's columns.")
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """For each column "number", "date", "category", "text" or "ignored"."""
+        return self.derived.kinds
 
     @property
     def dimensions(self) -> int:
@@ -34,28 +83,33 @@ class LearnedMetric:
     def importances(self) -> Floats:
         """A derived column's importance is shared by the columns from which it comes."""
         own, derived = np.split(self.space.importances.astype(float), [len(self.kinds)])
-        for columns, importance in zip(self.dates.sources, derived, strict=True):
+        for columns, importance in zip(self.derived.sources, derived, strict=True):
             np.add.at(own, columns, importance / len(columns))
         return own
 
-    def embed(self, cells: Rows, threads: int, axes: int | None = None) -> Singles:
+    def embed(self, cells: Rows | TextRows, threads: int, axes: int | None = None) -> Singles:
         """The rows' coordinates, or their first ``axes``. A row's depend on its cells alone."""
-        return self.space.embed(_with_derived(cells, self.dates), threads, axes)
+        return self.space.embed(self.derived.appended_to(cells, threads), threads, axes)
 
     def curve(self, column: int) -> Curve:
         return self.space.curve(column)
 
     def entries(self) -> dict[str, Any]:
         """What a model file keeps of it, beside the kinds."""
-        networks = {each.name: getattr(self.space, each.name) for each in fields(self.space)}
-        return networks | ({"date_pairs": self.dates.pairs} if len(self.dates.pairs) else {})
+        entries = {each.name: getattr(self.space, each.name) for each in fields(self.space)}
+        if len(self.derived.date_pairs):
+            entries["date_pairs"] = self.derived.date_pairs
+        if self.derived.scorers:
+            entries["scorers"] = [scorer.entries() for scorer in self.derived.scorers]
+        return entries
 
     @classmethod
     def of_entries(cls, kinds: tuple[str, ...], entries: Mapping[str, Any]) -> "LearnedMetric":
         """Entries of format 2 are those of the networks alone."""
         networks = dict(entries)
-        dates = DateColumns(kinds, networks.pop("date_pairs", np.empty((0, 2), np.int64)))
-        return cls(kinds, dates, LearnedSpace(**networks))
+        pairs = networks.pop("date_pairs", np.empty((0, 2), np.int64))
+        scorers = tuple(Scorer.of_entries(kinds, own) for own in networks.pop("scorers", ()))
+        return cls(DerivedColumns(kinds, pairs, scorers), LearnedSpace(**networks))
 
 
 def learn_metrics(
@@ -63,18 +117,24 @@ def learn_metrics(
 ) -> tuple[LearnedMetric, list[LearnedMetric]]:
     """The final metric, and for each split one that its validation rows have not taught.
 
-    With a single split, those two are one and the same.
+    With a single split, those two are one and the same. Several splits share their scores, which
+    are out of fold for every row.
     """
     kinds = tuple(data.kinds)
-    dates = DateColumns.of_table(data.cells, kinds, data.rows)
-    cells = _with_derived(data.cells, dates)
-    inputs = (*kinds, *["number"] * (cells.shape[1] - len(kinds)))
+    places = np.sort(splits[0][0]) if len(splits) == 1 else np.arange(len(data.rows))
+    pairs = find_date_pairs(numbers_of(data.cells), kinds, data.rows)
+    derived = DerivedColumns(kinds, pairs, _learn_scorers(data, places, threads))
+    cells = derived.appended_to(data.cells, threads)
+    inputs = (*kinds, *["number"] * len(derived.sources))
     final, by_split = learn_spaces(
         replace(data, cells=cells, kinds=inputs), splits, threads, progress
     )
-    metrics = {space: LearnedMetric(kinds, dates, space) for space in (final, *by_split)}
+    metrics = {space: LearnedMetric(derived, space) for space in (final, *by_split)}
     return metrics[final], [metrics[space] for space in by_split]
 
 
-def _with_derived(cells: Rows, dates: DateColumns) -> Rows:
-    return np.hstack([cells, dates.derive(cells)]) if "date" in dates.kinds else cells
+def _learn_scorers(data: TrainingSet, places: Indices, threads: int) -> tuple[Scorer, ...]:
+    cells: Rows | TextRows = data.cells
+    texts = cells.texts if isinstance(cells, TextRows) else {}
+    found = [learn_text_scorer(data, places, j, texts[j], threads) for j in sorted(texts)]
+    return tuple(filter(None, [*found, learn_category_scorer(data, places)]))

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from nearvote import _core
 from nearvote._base.types import Hashes, Indices, Rows
 
 
@@ -23,10 +23,16 @@ class Texts:
         if isinstance(places, slice):
             first, end, _ = places.indices(len(self.starts) - 1)
             return Texts(self.utf8, self.starts[first : end + 1])
-        lengths = np.diff(self.starts)[places]
-        starts = np.r_[0, lengths.cumsum()]
-        shifts = np.repeat(self.starts[:-1][places] - starts[:-1], lengths)
-        return Texts(self.utf8[np.arange(starts[-1]) + shifts], starts)
+        places = np.flatnonzero(places) if places.dtype == bool else places
+        firsts, ends = self.starts[:-1][places], self.starts[1:][places]
+        starts = np.r_[0, np.cumsum(ends - firsts)]
+        rows = np.where(places < 0, places + len(self.starts) - 1, places)
+        return Texts(_core.gather_texts(self.arrays, rows, starts[-1]), starts)
+
+    @property
+    def arrays(self) -> tuple[NDArray[np.uint8], Indices]:
+        """The texts as the core takes them."""
+        return self.utf8, self.starts
 
     def copy(self) -> "Texts":
         """It holds no byte of any other text."""
@@ -69,12 +75,9 @@ class TextRows:
 
     def text_hashes(self, threads: int) -> Hashes:
         """Rows with equal texts get equal hashes, on every machine."""
-        from zlib import crc32
-
         hashes = np.zeros(len(self), np.uint64)
-        for own in self.texts.values():
-            found = [crc32(own.utf8[a:b].data) for a, b in pairwise(own.starts.tolist())]
-            hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + np.array(found, np.uint64)
+        for _, own in sorted(self.texts.items()):
+            hashes = _core.hash_texts(own.arrays, hashes, threads)
         return hashes
 
 
