@@ -41,6 +41,7 @@ class _ColumnarTable(Table):
         self._form = form
         self._schema = schema
         self._rows_read = 0
+        self.categorical = _dictionaries(schema)
 
     def type_of(self, place: int) -> pa.DataType:
         stored = self._schema.field(place).type
@@ -119,10 +120,11 @@ class ParquetFolder(_ColumnarTable):
                     f"has {listing(sorted(differing))}."
                 )
         with _naming_damage(name, "one table"):
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            schema = pa.unify_schemas([*map(_decoded, schemas)], promote_options="permissive")
         keys = dict.fromkeys(key for _, keys in self._parts for key in keys)
         added = [pa.field(key, self._key_type(key)) for key in keys if key not in schema.names]
         super().__init__(name, "Parquet", pa.schema([*schema, *added]))
+        self.categorical = _dictionaries(schemas[0])  # the first part gives the columns their order
         self._ends = list(accumulate(counts))
 
     def share_read(self) -> float | None:
@@ -290,13 +292,20 @@ def _batch_rows(rows: int, size: int) -> int:
 
 
 def _outline(path: str) -> tuple[pa.Schema, int]:
-    """A part's schema, with dictionaries as their values, and its number of rows."""
+    """A part's schema and its number of rows."""
     with _naming_damage(path, "Parquet"), _parquet_file(path) as file:
-        fields = [
-            (field.name, field.type.value_type) if pa.types.is_dictionary(field.type) else field
-            for field in file.schema_arrow
-        ]
-        return pa.schema(fields, file.schema_arrow.metadata), file.metadata.num_rows
+        return file.schema_arrow, file.metadata.num_rows
+
+
+def _dictionaries(schema: pa.Schema) -> dict[int, bool]:
+    """By the place of each column that is stored as categories, whether they are ordered."""
+    return {i: kind.ordered for i, kind in enumerate(schema.types) if pa.types.is_dictionary(kind)}
+
+
+def _decoded(schema: pa.Schema) -> pa.Schema:
+    for place in _dictionaries(schema):
+        schema = schema.set(place, schema[place].with_type(schema[place].type.value_type))
+    return schema
 
 
 def _without_partial_index(schemas: Sequence[pa.Schema]) -> tuple[pa.Schema, ...]:
