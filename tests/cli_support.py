@@ -114,4 +114,4 @@ def enter_project(folder, monkeypatch):
     monkeypatch.chdir(folder)
     save("train.csv", TRAIN)
     save("test.csv", TEST)
-    succeeds("fit train.csv --target label -k 5 --weights optimal -o model.nv")
+    succeeds("fit train.csv --target label --metric euclidean -k 5 --weights optimal -o model.nv")

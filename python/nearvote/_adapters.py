@@ -22,4 +22,4 @@ def input_of_last_step(holder: Any, X: Any) -> Any:
     """X as the model inside ``holder`` takes it."""
     if isinstance(holder, Pipeline):
         return input_of_last_step(holder[-1], holder[:-1].transform(X) if len(holder) > 1 else X)
-    return holder.table_of(X) if isinstance(holder, TableModel) else X
+    return X

@@ -35,6 +35,9 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         The Minkowski exponent, above 0 and up to ``numpy.inf``.
     metric_params : dict, default=None
         ``{"w": feature_weights}``, or for Mahalanobis ``{"V": covariance}`` or ``{"VI": inverse}``.
+    column_kinds : dict, default=None
+        "number", "date", "category", "text" or "ignored" for some columns, by name or position.
+        The kinds of the others are inferred.
     voter_bins : int, "auto" or None, default="auto"
         Under a learned metric, rows may vote from the centres of their bins, which predicts faster.
         "auto" leaves it to tuning, a number is the most bins, and None keeps each row in its place.
@@ -58,6 +61,8 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+    columns_ : dict of columns
+        How each column is read.
     metric_ : str
         "learned", or the name of the fixed metric in use.
     feature_importances_ : ndarray of shape (n_features,)
@@ -212,13 +217,13 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         """The label of each training row, by its number. It is masked where a row has no vote."""
         return self.fitted_model().training_outcomes()
 
-    def _optional_attributes(self, model: Model) -> dict[str, Any]:
+    def _attributes(self, model: Model) -> dict[str, Any]:
         columns = label_columns(model.task)
         classes, weights = (
             [each.classes for each in columns],
             [each.class_weights for each in columns],
         )
-        return super()._optional_attributes(model) | {
+        return super()._attributes(model) | {
             "classes_": classes if len(columns) > 1 else classes[0],
             "class_weight_": weights if len(columns) > 1 else weights[0],
         }

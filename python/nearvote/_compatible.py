@@ -9,22 +9,25 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.neighbors import BallTree, KDTree
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array
 
 from nearvote._base.run import Run
 from nearvote._base.validation import is_sparse
+from nearvote._holder import ModelHolder
+from nearvote._index import NeighborIndex
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
 from nearvote._search.index import Within, by_query
-from nearvote._space.table import Table, bits_of, column_names, read_table
-from nearvote._storage.document import document_of, model_of
+from nearvote._space.table import Table, bits_of, read_table
 
+#: So many rows and neighbours show whether a tree has the same metric.
+_CHECKED_NEIGHBORS = 16
 _TREES = ("kd_tree", "ball_tree")
 _NAMES_OF_EXPONENTS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
-class Adapter:
+class Adapter(ModelHolder):
     """An adapter goes before one of scikit-learn's classes, and takes over its fit and searches.
 
     The parameters, their checks, the tags and the graph methods stay scikit-learn's own.
@@ -39,13 +42,6 @@ class Adapter:
     n_neighbors: Any
     p: Any
     radius: Any
-    _model: Model
-
-    def fitted_model(self) -> Model:
-        """The model behind the estimator. For use inside nearvote."""
-        if "_model" not in vars(self):
-            check_is_fitted(self, "_model")
-        return self._model
 
     def _fit_rows(self, X: Any, y: Any = None, *, has_outcomes: bool = False) -> Model:
         """The fitted model, which the estimator has not yet adopted."""
@@ -53,7 +49,7 @@ class Adapter:
         if isinstance(X, Adapter):
             X = X.fitted_model().neighbors.index.rows()
         elif isinstance(X, BallTree | KDTree):
-            X = np.asarray(X.data)
+            X = self._rows_in(X)
         table = self._table_of(X)
         # As in scikit-learn, a k beyond the rows is refused only by a search.
         k = min(getattr(self, "n_neighbors", None) or 1, table.shape[0])
@@ -68,6 +64,19 @@ class Adapter:
             n_jobs=self.n_jobs,
         )
         return fit_model(settings, table, y if has_outcomes else np.zeros(table.shape[0]))
+
+    def _rows_in(self, tree: Any) -> NDArray[Any]:
+        """scikit-learn would search a tree under the tree's metric, whatever the estimator's is."""
+        rows, k = np.asarray(tree.data), min(_CHECKED_NEIGHBORS, len(tree.data))
+        own = {"metric": self.metric, "p": self.p or 2, "metric_params": self.metric_params}
+        queries = rows[:: len(rows) // _CHECKED_NEIGHBORS + 1]
+        if not np.allclose(
+            NeighborIndex(rows, **own).query(queries, k)[0], tree.query(queries, k)[0]
+        ):
+            raise ValueError(
+                f"The tree's metric is not the estimator's, {self.metric!r}. Give both the same."
+            )
+        return rows
 
     def _exponent(self) -> Any:
         p = (self.metric_params or {}).get("p", self.p)
@@ -93,49 +102,28 @@ class Adapter:
         checked = check_array(
             X, accept_sparse=True, ensure_all_finite=finite, estimator=self, input_name="X"
         )
-        return replace(read_table(checked), names=column_names(X))
+        return replace(
+            read_table(checked), names=read_table(X).names if hasattr(X, "columns") else None
+        )
 
     def _attributes(self, model: Model) -> dict[str, Any]:
-        """The fitted attributes. One that is None does not apply, and is not set."""
-        metric, names = model.space.geometry.metric, model.space.names
+        metric = model.space.geometry.metric
         name, parameters = metric.name, dict(metric.parameters or {})
         if name == "minkowski":
             if "w" in parameters or metric.p not in _NAMES_OF_EXPONENTS:
                 parameters = {"p": metric.p, "w": None} | parameters
             else:
                 name = _NAMES_OF_EXPONENTS[metric.p]
-        return {
-            "effective_metric_": name,
-            "effective_metric_params_": parameters,
-            "n_features_in_": model.space.width,
-            "feature_names_in_": names and np.array(names, object),
-            "n_samples_fit_": model.row_count,
-        }
-
-    def _adopt(self, model: Model, **more: Any) -> None:
-        fitted = self._attributes(model) | more | {"_model": model}
-        state = {name: value for name, value in vars(self).items() if name not in fitted}
-        self.__dict__ = state | {name: value for name, value in fitted.items() if value is not None}
+        effective = {"effective_metric_": name, "effective_metric_params_": parameters}
+        return super()._attributes(model) | effective
 
     def _ready(self, X: Any) -> tuple[Model, Table | None, Run]:
         model = self.fitted_model()
         if X is None or isinstance(X, Table):
             return model, X, Run(self.n_jobs)
         if type(X) is not np.ndarray or model.space.names:
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        table = self._table_of(X)
-        model.space.require_width(table, type(self).__name__)
-        return model, table, Run(self.n_jobs)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())  # type: ignore[call-overload]
-        return state | {"_model": document_of(self._model)} if "_model" in state else state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_model" in state:
-            state = state | {"_model": model_of(state["_model"])}
-            state["_model"].neighbors.built()
-        super().__setstate__(state)  # type: ignore[misc]
+            self._check_names(X)
+        return model, self._arranged(model, self._table_of(X)), Run(self.n_jobs)
 
 
 class NearestAdapter(Adapter):

@@ -12,20 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_choice
+from nearvote._holder import ModelHolder
 from nearvote._model import evidence
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
 from nearvote._model.update import with_classes, with_rows, without_rows
 from nearvote._search.index import by_query
-from nearvote._space.space import text_names
-from nearvote._space.table import read_table
-from nearvote._storage.document import document_of, model_of
+from nearvote._space.columns import CategoryColumn
+from nearvote._space.table import Table, read_table
 from nearvote._storage.file import save
 from nearvote._storage.migration import document_of_old_pickle
 from nearvote._tuning.calibration import Estimate
@@ -33,28 +32,28 @@ from nearvote._tuning.calibration import Estimate
 _Self = TypeVar("_Self", bound="NeighborsEstimator")
 
 #: These parameters take effect without a new fit. The last two bear only on how a call runs.
-_LIVE = ("n_neighbors", "weights", "vote_ties", "n_jobs", "verbose")
+LIVE_PARAMETERS = ("n_neighbors", "weights", "vote_ties", "n_jobs", "verbose")
 _UPDATING = Lock()
 
 
-class NeighborsEstimator(BaseEstimator):
+class NeighborsEstimator(ModelHolder, BaseEstimator):
     """Fitting, searching, explaining and pickling. Subclasses say what is predicted."""
 
     _TASK: ClassVar[str]
+    _MAY_BE_NONE = ("rank_weights_", "n_bins_", "class_weight_")
 
     n_neighbors: Any
     weights: Any
     metric: Any
     n_jobs: int | None
     verbose: bool | int
-    _model: Model
 
     @classmethod
     def around(cls: type[_Self], model: Model) -> _Self:
         """The fitted estimator that stands for a model. For use inside nearvote."""
-        estimator = cls(**model.settings.parameters())
-        estimator._adopt(model)
-        return estimator
+        self = cls(**model.settings.parameters())
+        self._adopt(model)
+        return self
 
     def settings(self) -> Settings:
         """The parameters as a model takes them. For use inside nearvote."""
@@ -67,14 +66,13 @@ class NeighborsEstimator(BaseEstimator):
         As in scikit-learn, a k or weights set after ``fit`` take effect at once. If another
         parameter has changed too, a new fit is on its way, and all of them wait for it.
         """
-        if "_model" not in vars(self):
-            check_is_fitted(self, "_model")
-        model, fitted = self._model, self._model.settings
+        model = super().fitted_model()
+        fitted = model.settings
         is_unchanged = self.n_neighbors is fitted.n_neighbors and self.weights is fitted.weights
         if is_unchanged and getattr(self, "vote_ties", "first") == fitted.vote_ties:
             return model
         now, then = self.settings().parameters(), fitted.parameters()
-        if all(_is_same(now[name], then[name]) for name in now if name not in _LIVE):
+        if all(_is_same(now[name], then[name]) for name in now if name not in LIVE_PARAMETERS):
             self._adopt(model.with_vote(self.settings()))
         return self._model
 
@@ -91,43 +89,61 @@ class NeighborsEstimator(BaseEstimator):
         self._adopt(fit_model(self.settings(), X, y, sample_weight, groups=groups, time=time))
 
     def _attributes(self, model: Model) -> dict[str, Any]:
-        """The fitted attributes. One that is None here does not apply, and is not set."""
-        space, weighting = model.space, model.weighting
-        return {
-            "n_features_in_": space.width,
-            "feature_names_in_": space.names and np.array(space.names, object),
-            "n_samples_fit_": model.row_count,
-            "metric_": space.geometry.name,
+        weighting = model.weighting
+        return super()._attributes(model) | {
+            "metric_": model.space.geometry.name,
             "feature_importances_": model.importances,
             "algorithm_": model.algorithm,
             "dimension_": model.dimension,
             "n_neighbors_": weighting.k,
+            "n_bins_": model.bin_count,
             "weights_": weighting.weights,
+            "rank_weights_": weighting.rank_weights,
             "weight_unit_": model.weight_unit,
             "cv_results_": model.tuning,
         }
 
-    def _optional_attributes(self, model: Model) -> dict[str, Any]:
-        """Those that are set even where they are None."""
-        return {"rank_weights_": model.weighting.rank_weights, "n_bins_": model.bin_count}
-
-    def _adopt(self, model: Model) -> None:
-        """In one step, so that another thread sees the old model or the new one."""
-        fitted = self._attributes(model)
-        state = {name: value for name, value in vars(self).items() if name not in fitted}
-        state |= {name: value for name, value in fitted.items() if value is not None}
-        self.__dict__ = state | self._optional_attributes(model) | {"_model": model}
-
     def _ready(self, X: Any) -> tuple[Model, Any, Run]:
-        """The model, the checked queries, and how to run."""
+        """The model, its columns of the queries, and how to run."""
         model = self.fitted_model()
-        table = None if X is None else read_table(X)
-        if table is not None:
-            # scikit-learn words the complaint about names. Asking it costs more than a prediction.
-            if (table.names or model.space.names) and text_names(table) != model.space.names:
-                validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-            model.space.require_width(table, type(self).__name__)
+        table, space = None if X is None else read_table(X), model.space
+        if table is not None and (table.names != space.header or table.shape[1] != space.width):
+            table = self._matched(model, table, X)
         return model, table, Run(self.n_jobs, self.verbose)
+
+    def _matched(self, model: Model, table: Table, X: Any) -> Table:
+        """Columns are matched by name, but for what scikit-learn's conventions want refused."""
+        space, names = model.space, table.names
+        if model.origin or isinstance(X, dict | Table) or (names and isinstance(X, list)):
+            return self._arranged(model, table)
+        is_reordered = names and {*names} == {*(space.names or ())} and not space.columns
+        if is_reordered or (not (names and space.names) and table.shape[1] > 1):
+            self._check_names(X)
+        try:
+            return self._arranged(model, table)
+        except ValueError as error:
+            refusal = error
+        self._check_names(X)
+        raise refusal
+
+    @property
+    def columns_(self) -> dict[str, NDArray[Any]]:
+        """How each column is read, as columns that ``pandas.DataFrame`` takes.
+
+        They are ``name``, ``kind``, the share that was ``missing`` in training, the number of
+        ``categories`` and a ``note``.
+        """
+        space = self.fitted_model().space
+        columns, gaps = space.described_columns(), space.usual_gaps
+        unknown = np.full(space.width, np.nan if space.takes_missing_cells else 0.0)
+        counts = [len(each.known) if isinstance(each, CategoryColumn) else 0 for each in columns]
+        return {
+            "name": np.array([each.name for each in columns], object),
+            "kind": np.array([each.kind for each in columns], object),
+            "missing": unknown if gaps is None else gaps[0].copy(),
+            "categories": np.array(counts),
+            "note": np.array([each.remark for each in columns], object),
+        }
 
     @property
     def estimate_(self) -> Estimate:
@@ -283,12 +299,12 @@ class NeighborsEstimator(BaseEstimator):
 
         With ``rows=False``, a binned model is written without its training rows.
         """
-        model = self.fitted_model()
+        model = replace(self.fitted_model(), settings=self.settings())
         if NeighborsEstimator not in type(self).__bases__:
             raise ValueError(
                 f"A model file holds no code, so it cannot hold the subclass {type(self).__name__}."
             )
-        save(replace(model, settings=self.settings()), path, rows)
+        save(model, path, rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -301,25 +317,22 @@ class NeighborsEstimator(BaseEstimator):
             )
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The parameters and the model file's document. The index is built again on loading."""
-        if "_model" not in vars(self):
-            return dict(super().__getstate__())
+    def _model_to_store(self) -> Model:
         with suppress(ValueError):  # a k that is too large may be meant for the next fit
             self.fitted_model()
-        model = self._model
-        derived = {"_model", *self._attributes(model), *self._optional_attributes(model)}
-        state = {name: kept for name, kept in super().__getstate__().items() if name not in derived}
-        return state | {"_document": document_of(replace(model, settings=self.settings()))}
+        return self._restored(self._model)
+
+    def _restored(self, model: Model) -> Model:
+        return replace(model, settings=self.settings())
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
-        saved = ("_document", "_data", "_tie_rule")
-        super().__setstate__({name: kept for name, kept in state.items() if name not in saved})
-        document = state.get("_document")
+        """A parameter that an earlier release lacked has its default."""
+        own = {name: kept for name, kept in state.items() if name not in ("_data", "_tie_rule")}
+        own = Settings(self._TASK).parameters() | own
         if "_data" in state:
-            document = document_of_old_pickle(self._TASK, self.settings().parameters(), state)
-        if document:
-            self._adopt(replace(model_of(document), settings=self.settings()).ready())
+            parameters = {name: own[name] for name in Settings(self._TASK).parameters()}
+            own["_document"] = document_of_old_pickle(self._TASK, parameters, state)
+        super().__setstate__(own)
 
 
 def _is_same(one: Any, other: Any) -> bool:

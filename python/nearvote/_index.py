@@ -9,8 +9,9 @@ from nearvote._base.runtime import thread_count
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._search.index import SearchIndex, SearchOptions, by_query
 from nearvote._space.geometry import Metric, make_geometry
-from nearvote._space.space import numeric_rows, require_true_zeros
-from nearvote._space.table import read_table, read_training_table
+from nearvote._space.space import require_true_zeros
+from nearvote._space.table import flattened, read_table, read_training_table
+from nearvote._space.training import numeric_rows
 
 
 class NeighborIndex:
@@ -87,7 +88,7 @@ class NeighborIndex:
     def _rows_of(self, queries: ArrayLike | None) -> Rows | None:
         if queries is None:
             return None
-        table = read_table(queries)
+        table = flattened(read_table(queries))
         if self._names and table.names and table.names != self._names:
             raise ValueError(
                 f"The queries have the columns {table.names}, but X had {self._names}."

@@ -63,17 +63,21 @@ class _Classifier(Adapter):
     def fit(self, X: Any, y: Any) -> Any:
         """Copies and indexes the rows of X, with one label or several for each."""
         model = self._fit_rows(X, y, has_outcomes=True)
-        classes = [column.classes for column in label_columns(model.task)]
-        if len(classes) == 1 and np.asarray(y).ndim == 2:
+        if len(label_columns(model.task)) == 1 and np.asarray(y).ndim == 2:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Please change the "
                 "shape of y to (n_samples,), for example using ravel().",
                 DataConversionWarning,
                 stacklevel=2,
             )
-        is_2d = len(classes) > 1
-        self._adopt(model, classes_=classes if is_2d else classes[0], outputs_2d_=is_2d)
+        self._adopt(model)
         return self
+
+    def _attributes(self, model: Model) -> dict[str, Any]:
+        classes = [column.classes for column in label_columns(model.task)]
+        is_2d = len(classes) > 1
+        own = {"classes_": classes if is_2d else classes[0], "outputs_2d_": is_2d}
+        return super()._attributes(model) | own
 
 
 class _NearestVote(NearestAdapter):
@@ -184,6 +188,9 @@ class RadiusNeighborsClassifier(
 ):
     """Classification by a vote of the rows within a radius."""
 
+    _MAY_BE_NONE = ("outlier_label_",)
+    outlier_label_: Any
+
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row of X. It is ``outlier_label`` where no row is within the radius."""
         model, votes, is_alone = self._votes(X)
@@ -226,10 +233,8 @@ class RadiusNeighborsClassifier(
             votes.append(own)
         return model, votes, is_alone
 
-    def _adopt(self, model: Model, **more: Any) -> None:
-        labels = self._outlier_labels(model)
-        super()._adopt(model, **more)
-        self.outlier_label_: Any = labels
+    def _attributes(self, model: Model) -> dict[str, Any]:
+        return super()._attributes(model) | {"outlier_label_": self._outlier_labels(model)}
 
     def _outlier_labels(self, model: Model) -> list[Any] | None:
         """One for each label column."""

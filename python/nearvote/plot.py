@@ -16,7 +16,7 @@ from nearvote._base.validation import is_sparse, require_count
 from nearvote._learning.metric import LearnedMetric
 from nearvote._model.evidence import explain
 from nearvote._model.model import Model
-from nearvote._space.columns import DateColumn, TextColumn
+from nearvote._space.columns import CategoryColumn, DateColumn
 from nearvote._space.geometry import LearnedGeometry
 from nearvote._space.table import read_table
 from nearvote._vote.task import Classes, Targets
@@ -138,11 +138,11 @@ def learned_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> A
         raise ValueError(f"The model has no column {column!r}.")
     described, (values, heights) = columns[places[0]], space.curve(places[0])
     ax = _axes(ax)
-    if isinstance(described, TextColumn):
+    if isinstance(described, CategoryColumn):
         order = np.arange(len(values)) if described.is_ordered else np.argsort(heights)
         order = np.delete(order, slice(_SHOWN_CATEGORIES // 2, -_SHOWN_CATEGORIES // 2))
         # A column without any category still has one knot.
-        names = [_literal((*described.categories, "")[int(code)]) for code in values[order]]
+        names = [_literal((*described.categories, "")[int(code)] or "") for code in values[order]]
         ax.plot(range(len(order)), heights[order], "o-" if described.is_ordered else "o")
         ax.set_xticks(range(len(order)), names, rotation=90)
     else:

@@ -62,7 +62,7 @@ def test_fit_predict_evaluate_and_info():
 
 def test_tables_and_models_pass_through_pipes():
     table = gzip.compress(Path("train.csv").read_bytes())
-    fitted = installed("fit - --target label -k 5 --weights optimal -o -", table)
+    fitted = installed("fit - --target label --metric euclidean -k 5 --weights optimal -o -", table)
     assert fitted.data == Path("model.nv").read_bytes()
     assert "estimated error" in fitted.messages
 

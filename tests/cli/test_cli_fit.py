@@ -86,7 +86,7 @@ def test_flags_select_and_drop_columns():
     ],
 )
 def test_columns_that_are_no_features_are_left_out_aloud(name, cells):
-    facts = fitted(with_column(TRAIN, name, cells), "-k 3")
+    facts = fitted(with_column(TRAIN, name, cells), "--metric euclidean -k 3")
     assert facts["features"] == FEATURES
     assert f"column '{name}' is not used" in facts["messages"]
 
@@ -95,14 +95,20 @@ def test_columns_that_are_no_features_are_left_out_aloud(name, cells):
     ("cells", "cause"),
     [
         (np.sort(RNG.choice(10**6, 90, replace=False)), "may be an ID"),
-        ([f"{i % 40} kg" for i in range(90)], "'0 kg' are not plain numbers"),
-        (["red", "Red", "blue"] * 30, "may be one category"),
+        (["3 lb", *(f"{i}.5 kg" for i in range(89))], "'3 lb' is not a number in kg"),
+        ([f"1/{i % 12 + 1}/2024" for i in range(90)], "'1/2/2024' may have the day or the month"),
     ],
 )
 def test_doubtful_columns_are_asked_about(cells, cause):
     rows = with_column(TRAIN, "extra", cells)
     assert cause in refusal(fit_line(rows, ""))
     assert fitted(rows, "--drop extra")["features"] == FEATURES
+
+
+def test_categories_that_look_alike_stay_apart_aloud():
+    facts = fitted(with_column(TRAIN, "hue", ["red", "Red", "blue"] * 30), "--metric euclidean")
+    assert facts["categories"]["hue"] == ["blue", "Red", "red"]
+    assert "'Red' and 'red' look alike" in facts["messages"]
 
 
 def test_whole_measurements_are_features():

@@ -87,7 +87,7 @@ def test_a_format_changes_nothing(suffix, monkeypatch):
     monkeypatch.setattr(columnar, "_BATCH_ROWS", 13)
     WRITERS[suffix](TRAIN, f"old.{suffix}")
     WRITERS[suffix](TEST, f"new.{suffix}")
-    succeeds(f"fit old.{suffix} --target label -k 5 --weights optimal -o new.nv")
+    succeeds(f"fit old.{suffix} --target label --metric euclidean -k 5 --weights optimal -o new.nv")
     expected = succeeds("predict model.nv test.csv --proba --keep id").text
     assert succeeds(f"predict new.nv new.{suffix} --proba --keep id").text == expected
 

@@ -26,7 +26,7 @@ from cli_support import (
     with_column,
 )
 
-FIT = "fit table --target label -k 3 -o new.nv --json"
+FIT = "fit table --target label --metric euclidean -k 3 -o new.nv --json"
 FEATURES = ["Größe", "income", "city"]
 
 
@@ -98,11 +98,11 @@ def test_a_blank_line_is_a_row_only_in_a_table_of_one_column():
     assert "skipped 1 blank line. The first is table, row 2." in outcome.messages
 
 
-@pytest.mark.parametrize(("known", "other"), [("1.1", "1.10"), ("7", "007"), ("1.5", "1,5")])
-def test_categories_are_not_compared_as_numbers(known, other):
-    fitted(with_column(TRAIN, "version", [known, "9"] * 45), "--text version")
-    save("table", with_column(TEST, "version", [other] * 30))
-    assert f"{other!r} is not one of the model's categories" in refusal("predict new.nv table")
+@pytest.mark.parametrize(("one", "other", "third"), [("1.1", "1.10", "1.100"), ("7", "007", "07")])
+def test_spellings_that_training_told_apart_are_not_compared_as_numbers(one, other, third):
+    fitted(with_column(TRAIN, "version", [one, other] * 45), "--text version")
+    save("table", with_column(TEST, "version", [third] * 30))
+    assert f"{third!r} is not one of the model's categories" in refusal("predict new.nv table")
 
 
 def test_a_typed_number_finds_its_category():
@@ -163,7 +163,7 @@ def test_parquet_checksums_are_checked(name):
         pa.array([bytes([255, i]) for i in range(90)]),
         pa.array([{"a": i} for i in range(90)]),
         pa.array([list(range(i % 4 + 1)) for i in range(90)]),
-        pa.array([f"{i % 3} " * 500 for i in range(90)]),
+        pa.array([f"{i} words of prose " * 50 for i in range(90)]),
         pa.nulls(90),
     ],
     ids=lambda cells: str(cells.type),

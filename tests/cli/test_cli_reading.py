@@ -25,7 +25,7 @@ from cli_support import (
 from nearvote.cli import limits
 from nearvote.cli.tables import decoding
 
-FIT = "fit saved.csv --target label -k 5 --weights optimal -o saved.nv"
+FIT = "fit saved.csv --target label --metric euclidean -k 5 --weights optimal -o saved.nv"
 PREDICT = "predict model.nv saved.csv --proba"
 
 

@@ -53,7 +53,7 @@ def test_saving_or_pickling_it_loses_nothing(model):
     ("change", "cause"),
     [
         ({"city": "Oslo"}, "Row 0, column 'city' of X is Oslo, not one of"),
-        ({"income": np.nan}, "Row 0, column 'income' of X is nan"),
+        ({"income": np.nan}, "NaN at row 0, column 1 .'income'."),
         ({"income": "much"}, "'income' of X must hold numbers"),
     ],
 )

@@ -34,7 +34,7 @@ def customers(count=120):
             + pd.to_timedelta(rng.integers(900, size=count), "D"),
         }
     )
-    labels = np.where(frame["spent"] + rng.normal(0, 10, count) > 50, "stay", "leave")
+    labels = np.where(frame["spent"] + 60 * (frame["plan"] == "plus") > 80, "stay", "leave")
     return frame.mask(rng.random(frame.shape) < 0.2), labels
 
 
@@ -101,9 +101,16 @@ def test_a_row_of_missing_cells_is_answered():
 
 def test_a_fixed_metric_names_the_way_out():
     write(FRAME)
-    assert "--metric learned" in refusal(f"{FIT} -k 5")
-    assert fitted("-k 5 --metric learned")["rows"] == 120
-    assert fitted("-k 5 --allow-bad-rows")["rows"] == len(FRAME.drop(columns="joined").dropna())
+    assert "--metric learned" in refusal(f"{FIT} --metric l2")
+    whole = FRAME.drop(columns="joined").dropna()
+    assert fitted("--metric l2 --allow-bad-rows")["rows"] == len(whole)
+
+
+def test_naming_k_and_the_weights_fixes_the_metric_only_for_numbers():
+    write(FRAME)
+    assert fitted("-k 5 --weights uniform")["metric"] == "learned"
+    write(FRAME[["spent"]].fillna(50))
+    assert fitted("-k 5 --weights uniform")["metric"] == "euclidean"
 
 
 def test_a_new_category_is_answered_aloud(estimator):
@@ -160,9 +167,9 @@ def test_time_is_the_estimators(start):
     frame, labels, _ = visits()
     steps = np.random.default_rng(2).permutation(200)
     times = start + (steps if start == 0.5 else pd.to_timedelta(steps, "h"))
-    write(frame.assign(seen=times), labels)
+    write(frame := frame.assign(seen=times), labels)
     facts, expected = fitted("--time seen"), Classifier().fit(frame, labels, time=times).estimate_
-    assert facts["features"] == [*"abc"]
+    assert [*nearvote.load("new.nv").feature_names_in_] == [*"abc", "seen"]
     assert (facts["estimate"]["held_out"], facts["estimate"]["error"]) == ("time", expected.error)
 
 
@@ -198,7 +205,7 @@ def test_vectors_mix_with_other_columns_and_may_be_missing():
     vectors = np.random.default_rng(3).normal(size=(120, 3)).tolist()
     vectors[4] = None
     FRAME.assign(vector=vectors, label=LABELS).to_parquet("table")
-    facts = fitted()
+    facts = fitted("--metric learned")
     assert (facts["rows"], facts["feature_count"]) == (120, 7)
     assert set(facts["importances"]) == {*FRAME, "vector"}
     assert shares() == pytest.approx(

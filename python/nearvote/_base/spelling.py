@@ -3,13 +3,23 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from datetime import timezone
+from decimal import Decimal
+from functools import cached_property, lru_cache
 from itertools import groupby
 from numbers import Real
+from typing import Any
 
-_POINT_AT_END = re.compile(r"^(-?\d+)\.0$|^(.+)\.$")
+import numpy as np
+
+from nearvote._base.notation import CLOCK, FLAGS, PLAIN_NUMBER, DoubtError, date_in, number_in
+
+#: From here on, different whole numbers are the same float.
+EXACT_IN_FLOAT = 2**53
+#: No number or date is written with more characters.
+_LONGEST_VALUE = 100
 _ELEMENT = re.compile(r"(?s)(.+)\[\d+\]")
 # Only after a letter: x1_1 is not x11.
 _WORD_GAP = re.compile(r"(?<=[^\W\d_])[ _.](?=[^\W_])")
@@ -25,53 +35,90 @@ def column_key(text: str) -> str:
     return _WORD_GAP.sub("", _folded(text))
 
 
-def value_key(text: str) -> str:
-    """A data frame writes 1 as 1.0 beside a missing cell. But 007 is not 7, nor is 1.10 1.1."""
-    return _POINT_AT_END.sub(r"\1\2", _folded(text))
-
-
 def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
+
+
+def text_of(value: Any) -> str:
+    """A value's usual spelling. That of a whole number has no point, even if it is a float."""
+    if isinstance(value, str):
+        return tidy(str.__str__(value))
+    if isinstance(value, bytes):
+        return tidy(value.decode(errors="backslashreplace"))
+    if isinstance(value, int | np.bool_):
+        return str(value)
+    is_whole = isinstance(value, Real | Decimal) and float(value).is_integer()
+    return str(int(value)) if is_whole and value == int(value) else str(value)  # type: ignore[arg-type]
+
+
+@lru_cache(2**16)
+def value_key(text: str) -> float | str:
+    """What the spellings of a value share: 7, 007 and 7.0; True and 1; Köln and KÖLN."""
+    folded = _folded(text).removesuffix(".") or text
+    if len(folded) > _LONGEST_VALUE:
+        return folded
+    if PLAIN_NUMBER.fullmatch(folded):
+        number = float(folded)
+        if number.is_integer():
+            return int(Decimal(folded))
+        # A float32 that has been widened stands for its shortest digits.
+        is_narrow = abs(number) < 2**24 and float(np.float32(number)) == number
+        return float(str(np.float32(number))) if is_narrow else number
+    if not any(map(str.isdigit, folded)):
+        return FLAGS.get(folded, folded)
+    with suppress(DoubtError, OverflowError):
+        if date := date_in(folded, None):
+            return (date.astimezone(timezone.utc) if date.tzinfo else date).isoformat()
+        if ":" in folded and (clock := number_in(folded, ".")) and clock[1] == CLOCK:
+            return clock[0]
+    return folded
+
+
+def in_order(texts: Sequence[str]) -> list[str]:
+    """Sorted by value, so that the spelling has no bearing. Numbers come first."""
+
+    def merged(items: list[Any]) -> list[Any]:
+        # Ctrl-C cannot stop a sort, but it can come between the halves of one.
+        half = len(items) // 2
+        return sorted(items if half < 2**15 else merged(items[:half]) + merged(items[half:]))
+
+    keys = zip(map(value_key, texts), texts, strict=True)
+    return [text for *_, text in merged([(isinstance(key, str), key, text) for key, text in keys])]
 
 
 class Vocabulary:
     """Known texts. One that is spelled the same always wins over one that is only alike."""
 
-    def __init__(self, texts: Iterable[str], key: Callable[[str], str] = value_key) -> None:
+    def __init__(self, texts: Iterable[str], key: Callable[[str], Hashable] = value_key) -> None:
         self.texts = list(texts)
         self._key = key
-        self._same: dict[str, list[int]] = defaultdict(list)
-        self._alike: dict[str, list[int]] = defaultdict(list)
-        for place, text in enumerate(self.texts):
-            self._same[tidy(text)].append(place)
-            self._alike[key(text)].append(place)
 
     def matches(self, cell: object) -> list[int]:
-        """A number has lost its spelling, so it matches each text that has its value."""
-        text = str(cell)
-        found = self._same.get(tidy(text)) or self._alike.get(self._key(text), [])
-        return (
-            self._by_value.get(float(cell), []) if not found and isinstance(cell, Real) else found
-        )
+        text = text_of(cell)
+        return self._same.get(text) or self._alike.get(self._key(text), [])
 
     def place(self, cell: object) -> int:
         """The place of the only match, or -1."""
         found = self.matches(cell)
         return found[0] if len(found) == 1 else -1
 
-    @cached_property
-    def _by_value(self) -> dict[float, list[int]]:
-        places = defaultdict(list)
-        for place, text in enumerate(self.texts):
-            with suppress(ValueError):
-                # Beyond 2**53, different whole numbers are the same float.
-                if abs(value := float(text)) < 2**53:
-                    places[value].append(place)
-        return places
-
     def look_alikes(self) -> list[list[str]]:
         groups = (places for places in self._alike.values() if len(places) > 1)
         return [[self.texts[place] for place in places] for places in groups]
+
+    @cached_property
+    def _same(self) -> dict[Hashable, list[int]]:
+        return self._places_by(tidy)
+
+    @cached_property
+    def _alike(self) -> dict[Hashable, list[int]]:
+        return self._places_by(self._key)
+
+    def _places_by(self, key: Callable[[str], Hashable]) -> dict[Hashable, list[int]]:
+        places = defaultdict(list)
+        for place, text in enumerate(self.texts):
+            places[key(text)].append(place)
+        return places
 
 
 def find_columns(wanted: Sequence[str], header: Iterable[str]) -> list[int]:

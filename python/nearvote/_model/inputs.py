@@ -6,10 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearvote._base.missing import is_null
+from nearvote._base.spelling import in_order, text_of
 from nearvote._base.types import Floats, Indices, Labels
 from nearvote._base.validation import is_sparse, refuse_masked
-from nearvote._space.columns import as_categories, as_dates, category_text
-from nearvote._space.frames import Cells, Numbers, read_column
+from nearvote._space.cells import Cells, Coded, Dates, Numbers, as_coded
+from nearvote._space.columns import BadCellsError, DateColumn, NumberColumn
+from nearvote._space.frames import as_arrow, read_column
+from nearvote._space.inference import infer_columns
+from nearvote._space.table import table_of
 from nearvote._vote.task import Classes, LabelColumns
 
 # Ctrl-C cannot stop NumPy in the middle of a sort, so long ones are taken in steps.
@@ -50,6 +55,9 @@ def as_outcome_array(y: Any, row_count: int) -> NDArray[Any]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     refuse_masked("y", y)
+    if (source := as_arrow(y)) is not None:  # NumPy would take a dictionary's null for a label
+        for nulls in (column.nulls() for column in source.fields() or [source]):
+            _refuse_missing("y", np.empty(0) if nulls is None else nulls, None)
     values = y.toarray() if is_sparse(y) else np.asarray(y)
     if values.dtype.kind == "U" and isinstance(y, list | tuple):  # NumPy turns a NaN into "nan"
         given = np.array(y, object)
@@ -147,15 +155,15 @@ def as_groups(groups: Any, row_count: int, kept: Indices | None) -> Labels | Non
     """Numbers for the groups of the kept rows, which do not depend on the order of the rows."""
     if groups is None:
         return None
-    cells = as_categories(_column_beside("groups", groups, row_count))
+    cells = as_coded(_column_beside("groups", groups, row_count))
     codes = cells.codes if kept is None else cells.codes[kept]
-    _refuse_missing("groups", codes < 0, kept)
-    used, places = np.unique(codes, return_inverse=True)
-    texts = [category_text(cells.values[code]) for code in used]
-    ranks = {text: rank for rank, text in enumerate(sorted(set(texts)))}
+    _refuse_missing("groups", np.array([*map(is_null, cells.values), True])[codes], kept)
+    texts = [*map(text_of, cells.values)]
+    used = dict.fromkeys(texts[code] for code in np.flatnonzero(np.bincount(codes)).tolist())
+    ranks = {text: rank for rank, text in enumerate(in_order([*used]))}
     if len(ranks) < 2:
         raise ValueError("groups must hold at least 2 different values, to hold one out.")
-    return np.array([ranks[text] for text in texts], np.int32)[places]
+    return np.array([ranks.get(text, -1) for text in texts], np.int32)[codes]
 
 
 def as_times(time: Any, row_count: int, kept: Indices | None) -> Floats | None:
@@ -163,15 +171,20 @@ def as_times(time: Any, row_count: int, kept: Indices | None) -> Floats | None:
     if time is None:
         return None
     cells = _column_beside("time", time, row_count)
-    if isinstance(cells, Numbers):
+    if isinstance(cells, Numbers | Dates):
         times = cells.values.astype(float)
-    elif cells.is_ordered:
+    elif (cells := as_coded(cells)).is_ordered:
         times = np.where(cells.codes < 0, np.nan, cells.codes)
     else:
+        (column,) = infer_columns(table_of([Coded(cells.codes, cells.values)]))
+        # Digits in text may be a date in any order, so they are no number here.
+        is_typed = isinstance(column, NumberColumn) and column.unit is None
         try:
-            times = as_dates(cells)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"time must hold numbers or dates: {error}.") from None
+            times = (column if is_typed or column.kind == "date" else DateColumn("")).encode(cells)
+        except BadCellsError as error:
+            raise ValueError(
+                f"time must hold numbers or dates, but at row {error.first}, {error}."
+            ) from None
     times = times if kept is None else times[kept]
     _refuse_missing("time", ~np.isfinite(times), kept)
     if times.min() == times.max():
@@ -182,11 +195,10 @@ def as_times(time: Any, row_count: int, kept: Indices | None) -> Floats | None:
 def _column_beside(name: str, values: Any, row_count: int) -> Cells:
     if isinstance(values, str):
         raise ValueError(f"{name} takes a value for each row, such as X[{values!r}], not a name.")
-    if (shape := np.shape(values)) != (row_count,):
+    shape = np.shape(values) if as_arrow(values) is None else (len(values),)
+    if shape != (row_count,):
         raise ValueError(f"{name} has shape {shape}, but X has {row_count} rows.")
-    # A list is otherwise read as floats, which would merge long IDs.
-    is_list = isinstance(values, list | tuple) and all(type(value) is int for value in values)
-    return read_column(np.array(values) if is_list else values)
+    return read_column(values)
 
 
 def _refuse_missing(name: str, is_missing: NDArray[Any], kept: Indices | None) -> None:

@@ -1,186 +1,197 @@
-"""One column of pandas, polars, pyarrow or NumPy, read as numbers or as categories.
+"""Taking the cells of a column from NumPy, from Python's objects, or through Arrow's interface.
 
-None of the three libraries is imported: a column is asked for what it holds.
+No table library is imported. pandas is asked only for the arrays that it holds its columns in.
 """
 
-import datetime
-from dataclasses import dataclass
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-_EPOCH = np.datetime64(0, "s")
-_SECOND = np.timedelta64(1, "s")
-_NUMBER_TYPES = (Real, Decimal, np.bool_)
-_DATE_TYPES = (datetime.date, np.datetime64)
-_DURATION_TYPES = (datetime.timedelta, np.timedelta64, datetime.time)
+from nearvote import _core
+from nearvote._base.missing import is_null
+from nearvote._base.spelling import EXACT_IN_FLOAT
+from nearvote._space.cells import (
+    Cells,
+    Coded,
+    Dates,
+    Numbers,
+    Strings,
+    Vectors,
+    as_coded,
+    seconds_in,
+    with_nulls,
+)
 
-
-@dataclass(frozen=True)
-class Categories:
-    """A column of categories: each cell's place among ``values``, or -1 if it is missing."""
-
-    codes: NDArray[Any]
-    values: list[Any]
-    is_ordered: bool = False
-    #: False for plain text, which may yet be numbers or dates.
-    is_declared: bool = True
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-
-@dataclass(frozen=True)
-class Numbers:
-    """A column of numbers, with NaN for a missing cell.
-
-    ``unit`` is "date" for seconds since 1970 in UTC, "duration" for seconds, and otherwise None.
-    """
-
-    values: NDArray[Any]
-    unit: str | None = None
-    #: The text that the numbers were read from, for a model that knows the column as text.
-    spelled: Categories | None = None
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-
-Cells = Numbers | Categories
-
-
-def library_of(data: Any) -> str:
-    """The package that defines the type of ``data``, or the type that it derives from."""
-    homes = (kind.__module__.partition(".")[0] for kind in type(data).__mro__)
-    return next((home for home in homes if home in _READERS), "")
+_ARROW_TEXTS = ("u", "U", "vu", "z", "Z", "vz")
+_ARROW_TIME_UNITS = {"D": "D", "s": "s", "m": "ms", "u": "us", "n": "ns"}
+#: By the id of an object that cannot change, its items, for as long as it lives.
+_LISTS: dict[int, list[Any]] = {}
 
 
 def read_column(column: Any) -> Cells:
+    if type(column) is np.ndarray:
+        return _from_numpy(column)
     if isinstance(column, Cells):
         return column
-    if reader := _READERS.get(library_of(column)):
-        return reader(column)
-    return from_numpy(np.array(column, object) if isinstance(column, list | tuple) else column)
+    if isinstance(column, list | tuple):
+        return _from_objects(column)
+    if is_pandas(column):
+        return _from_pandas(getattr(column, "array", column))
+    if (source := as_arrow(column)) is not None:
+        return _from_arrow(source)
+    cells = _from_numpy(np.asarray(column))
+    if isinstance(column, np.ma.MaskedArray) and isinstance(cells, Numbers | Dates | Coded):
+        return with_nulls(cells, np.ma.getmaskarray(column))
+    return cells
 
 
-def from_numpy(column: Any) -> Cells:
-    values = np.asarray(column)
+def is_pandas(data: Any) -> bool:
+    return any(kind.__module__.startswith("pandas") for kind in type(data).__mro__)
+
+
+def as_arrow(data: Any) -> _core.ArrowColumn | None:
+    """A table or a column that offers Arrow's interface, as the core takes it."""
+    if isinstance(data, _core.ArrowColumn):
+        return data
+    if is_pandas(data):  # it would copy every column that Arrow does not hold already
+        array = getattr(data, "array", data)
+        is_held = hasattr(getattr(array, "dtype", None), "pyarrow_dtype")
+        data = array.__arrow_array__() if is_held else None
+    offers = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
+    return _core.ArrowColumn(data) if offers else None
+
+
+def _from_numpy(values: np.ndarray) -> Cells:
+    kind = values.dtype.kind
+    if values.ndim == 2 and kind in "biuf":
+        return Vectors(np.full(len(values), values.shape[1]), values.ravel())
     if values.ndim != 1:
         raise ValueError("The columns of X must be 1-D and of one length.")
-    if isinstance(column, np.ma.MaskedArray) and column.mask.any():
-        values = np.array(column.tolist(), object)
-    kind = values.dtype.kind
     if kind in "biuf":
         return Numbers(values)
-    if kind == "M":
-        return Numbers((values - _EPOCH) / _SECOND, "date")
-    if kind == "m":
-        return Numbers(values / _SECOND, "duration")
+    if kind in "Mm":
+        return (Dates if kind == "M" else Numbers)(seconds_in(values))
     if kind == "c":
         raise ValueError("Complex data not supported.")
-    return from_objects(values.tolist())
+    return as_coded(Numbers(values)) if kind in "USV" else _from_objects(values.tolist())
 
 
-def from_objects(cells: list[Any]) -> Cells:
-    """The types of the cells that are present decide what the column is."""
-    places: dict[Any, int] = {}
+def _from_objects(cells: Sequence[Any]) -> Cells:
+    if all(type(cell) is float for cell in cells):
+        return Numbers(np.array(cells, float))
     try:
-        codes = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int64)
+        return Coded(*_core.distinct_objects(tuple(cells)))
     except TypeError as error:
+        with suppress(TypeError, ValueError):
+            lists = [
+                np.asarray(c if hasattr(c, "__len__") or not is_null(c) else []) for c in cells
+            ]
+            elements = np.concatenate([each for each in lists if len(each)] or [[]])
+            elements = elements.astype(float) if elements.dtype == object else elements
+            if elements.ndim == 1 and elements.dtype.kind in "biuf":
+                return Vectors(np.array([*map(len, lists)]), elements)
         raise TypeError(
             f"A cell's argument must be a string, a date or a number: {error}"
         ) from None
-    is_present = np.array([not _is_missing(value) for value in places], bool)
-    values = [value for value, present in zip(places, is_present, strict=True) if present]
-    return _by_type(np.where(is_present, is_present.cumsum() - 1, -1)[codes], values)
 
 
-def _by_type(codes: NDArray[Any], values: list[Any], is_declared: bool = False) -> Cells:
-    for types, unit in [
-        (_DURATION_TYPES, "duration"),
-        (_NUMBER_TYPES, None),
-        (_DATE_TYPES, "date"),
-    ]:
-        if values and all(isinstance(value, types) for value in values):
-            convert = float if unit is None else _seconds
-            return Numbers(np.array([*map(convert, values), np.nan])[codes], unit)
-    return (
-        Categories(codes, values, False, is_declared)
-        if values
-        else Numbers(np.full(len(codes), np.nan))
-    )
+def _from_arrow(source: _core.ArrowColumn) -> Cells:
+    kind = source.format
+    if kind in _ARROW_TEXTS:
+        return Strings(source)
+    if source.is_coded:
+        if not source.is_ordered and (texts := source.distinct_texts()):
+            return Coded(*texts, is_declared=True)
+        found = source.dictionary()
+        assert found is not None
+        entries = as_coded(_from_arrow(found[1]))
+        codes = np.append(entries.codes, -1)[found[0]]
+        return Coded(codes, entries.values, True, source.is_ordered)
+    if kind == "n":
+        return Numbers(np.full(len(source), np.nan, np.float32))
+    nulls = source.nulls()
+    if (values := source.values()) is not None:
+        return with_nulls(_typed(values, kind), nulls)
+    if (lists := source.lists()) and isinstance(elements := _from_arrow(lists[1]), Numbers):
+        if nulls is None:
+            return Vectors(lists[0], elements.values)
+        return Vectors(lists[0] * ~nulls, elements.values[~nulls.repeat(lists[0])])
+    raise TypeError("Its cells are neither numbers, dates, text nor lists of numbers.")
 
 
-def _is_missing(value: Any) -> bool:
-    """None, NaN, NaT or pandas' NA, which cannot say whether it equals itself."""
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+def _typed(values: np.ndarray, kind: str) -> Numbers | Dates | Coded:
+    """``kind`` is Arrow's format, such as "tsu:UTC" for a time in microseconds with a zone."""
+    if kind[0] == "t":
+        is_date = kind[1] in "ds"
+        unit = f"{'M' if is_date else 'm'}8[{_ARROW_TIME_UNITS[kind[2]]}]"
+        seconds = seconds_in(values.astype(np.int64, copy=False).view(unit))
+        return Dates(seconds, has_zone=len(kind) > 4) if is_date else Numbers(seconds)
+    if values.dtype.kind != "V":
+        return Numbers(values)
+    if kind[0] != "d":
+        return as_coded(Numbers(values))
+    scale = int(kind.split(",")[1])
+    if values.itemsize == 16 and 0 <= scale <= 22:  # a quotient of exact floats rounds correctly
+        low, high = values.view(np.int64).reshape(-1, 2).T
+        if (high == low >> 63).all() and (np.abs(low) < EXACT_IN_FLOAT).all():
+            return Numbers(low / 10.0**scale)
+    coded = as_coded(Numbers(values))
+    digits = (int.from_bytes(value, "little", signed=True) for value in coded.values)
+    return Coded(coded.codes, [Decimal(f"{each}e{-scale}") for each in digits])
 
 
-def _seconds(value: Any) -> float:
-    if isinstance(value, datetime.time):
-        return 3600 * value.hour + 60 * value.minute + value.second + value.microsecond / 1e6
-    if isinstance(value, _DURATION_TYPES):
-        return float(np.timedelta64(value) / _SECOND)
-    if getattr(value, "tzinfo", None):
-        return float(value.timestamp())
-    return float((np.datetime64(value) - _EPOCH) / _SECOND)
+def _from_pandas(array: Any) -> Cells:
+    dtype = array.dtype
+    if hasattr(array, "categories"):
+        return Coded(array.codes, _listed(array.categories), True, bool(array.ordered))
+    if hasattr(array, "to_timestamp"):  # a period counts as its start
+        return _from_pandas(array.to_timestamp())
+    if "pyarrow" in getattr(dtype, "storage", "") and (source := as_arrow(array.__arrow_array__())):
+        return _from_arrow(source)
+    if getattr(dtype, "tz", None):
+        return Dates(seconds_in(np.asarray(array.tz_convert(None))), has_zone=True)
+    if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
+        return with_nulls(Numbers(array.to_numpy(dtype.numpy_dtype, na_value=0)), array.isna())
+    return _from_numpy(np.asarray(array))
 
 
-def _from_pandas(column: Any) -> Cells:
-    dtype = column.dtype
-    if dtype.name == "category":
-        held = column.array if hasattr(column, "array") else column
-        return Categories(held.codes, held.categories.tolist(), bool(held.ordered))
-    if hasattr(dtype, "pyarrow_dtype"):
-        return _from_arrow(column.array.__arrow_array__())
-    if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return from_numpy(column.to_numpy())
-    if dtype.kind in "biuf":
-        return Numbers(column.to_numpy(float, na_value=np.nan))
-    if dtype.kind == "M":  # it has a time zone
-        return from_numpy(column.array.tz_convert(None).to_numpy())
-    if dtype.name.startswith("period"):
-        return from_numpy(column.array.to_timestamp().to_numpy())
+def _listed(items: Any) -> list[Any]:
+    """The same list at every call, so that a model need match a frame's categories only once."""
+    if (found := _LISTS.get(id(items))) is None:
+        found = _LISTS[id(items)] = items.tolist() if is_pandas(items) else items.to_pylist()
+        weakref.finalize(items, _LISTS.pop, id(items), None)
+    return found
+
+
+def pandas_names(frame: Any) -> list[Any]:
+    names = frame.columns.values
+    is_in_arrow = getattr(names.dtype, "storage", None) == "pyarrow"
+    return _listed(names.__arrow_array__()) if is_in_arrow else frame.columns.tolist()
+
+
+def pandas_arrays(frame: Any) -> Any:
+    """The array of each column of a data frame. Numbers in one block stay together, as a matrix."""
     try:
-        codes, values = column.factorize()
-    except TypeError:
-        return from_objects(column.tolist())  # which names the cause
-    return _by_type(codes, values.tolist())
+        # The public way makes a series of each column, which takes longer than a prediction does.
+        manager = frame._mgr
+        blocks = [block.values for block in manager.blocks]
+        places = zip(manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+    except AttributeError:
+        return [column.array for _, column in frame.items()]
+    if len(blocks) == 1 and type(blocks[0]) is np.ndarray and blocks[0].dtype.kind in "biuf":
+        return frame.to_numpy().T
+    return [blocks[at] if blocks[at].ndim == 1 else blocks[at][row] for at, row in places]
 
 
-def _from_polars(column: Any) -> Cells:
-    kind = str(column.dtype.base_type())
-    if kind == "Enum":
-        codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
-        return Categories(codes, column.dtype.categories.to_list(), is_ordered=True)
-    if kind in ("String", "Categorical"):
-        texts = column.cast(str)
-        values = texts.drop_nulls().unique().to_list()
-        codes = texts.replace_strict(values, range(len(values)), default=-1, return_dtype=int)
-        return _by_type(codes.to_numpy(), values, kind == "Categorical")
-    if kind in ("Boolean", "Decimal", "Null"):
-        column = column.cast(float)
-    return from_numpy(column.to_numpy())
-
-
-def _from_arrow(column: Any) -> Cells:
-    kind = str(column.type)
-    if is_text := kind.endswith(("string", "string_view")):
-        column = column.cast("large_string").dictionary_encode()
-    if not hasattr(column.type, "index_type"):
-        if kind == "bool" or kind.startswith("decimal"):
-            column = column.cast("float64")
-        return from_numpy(column.to_numpy(zero_copy_only=False))
-    if hasattr(column, "chunks"):
-        column = column.unify_dictionaries().combine_chunks()
-    values = column.dictionary.to_pylist()
-    codes = column.indices.cast("int32").fill_null(-1).to_numpy()
-    if None in values:
-        codes = np.where(codes == values.index(None), -1, codes)
-    return Categories(codes, values, column.type.ordered, not is_text)
-
-
-_READERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+def first_value(array: Any) -> Any:
+    """Of one of :func:`pandas_arrays`."""
+    if type(array) is np.ndarray:
+        return array.item(0)
+    if hasattr(array, "categories"):
+        code = array.codes.item(0)
+        return None if code < 0 else _listed(array.categories)[code]
+    return array[0]

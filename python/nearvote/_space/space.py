@@ -1,21 +1,31 @@
 """The one path from a table to the rows of a model, and on to their coordinates."""
 
-from collections.abc import Callable
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from numbers import Real
+from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from nearvote._base.spelling import find_columns, listing, source_columns
 from nearvote._base.types import Floats, Rows
 from nearvote._base.validation import MAX_MAGNITUDE, is_sparse
+from nearvote._learning.texts import numbers_of
 from nearvote._space import sparse
-from nearvote._space.columns import Column, NumberColumn, cells_of, encode, encoded_width
-from nearvote._space.frames import Numbers
+from nearvote._space.cells import as_coded
+from nearvote._space.columns import CategoryColumn, Column, NumberColumn, cells_of
 from nearvote._space.geometry import Geometry
-from nearvote._space.table import Table
+from nearvote._space.table import Table, flattened
 
-_USE_LEARNED = 'Pass metric="learned", which takes text, dates and missing cells.'
+USE_LEARNED = 'Pass metric="learned", which takes text, dates and missing cells.'
+#: A batch is judged on about so many of its rows, and a smaller one than this not at all.
+_JUDGED_ROWS, _FEWEST_JUDGED = 512, 10
+#: By how much a share of missing or unseen cells may exceed the usual one, beyond chance.
+_TOLERATED_EXCESS, _STANDARD_ERRORS = 0.2, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,80 +39,218 @@ class Space:
     columns: tuple[Column, ...] | None = None
     #: What stands in for a missing cell of each column, where ``metric="auto"`` kept the plain one.
     fills: Floats | None = None
-    #: How a learned metric takes each column: as a "number", a "date" or a "category".
+    #: How a learned metric takes each column. An ordered category is a "number" to it.
     kinds: tuple[str, ...] | None = None
+    #: Two rows: each column's share of missing cells in training, and that of unseen categories to
+    #: expect. None under a metric that takes no missing cell, and in a file that does not say.
+    usual_gaps: Floats | None = None
 
     @property
     def takes_missing_cells(self) -> bool:
         return self.geometry.takes_missing_cells or self.fills is not None
 
+    @cached_property
+    def header(self) -> list[str] | None:
+        """The names, as a table has them."""
+        return None if self.names is None else list(self.names)
+
     def described_columns(self) -> tuple[Column, ...]:
         return self.columns or tuple(map(NumberColumn, self.names or map(str, range(self.width))))
-
-    def require_width(self, table: Table, owner: str = "the model") -> None:
-        if table.shape[1] != self.width:
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {self.width} features "
-                "as input."
-            )
 
     def as_they_are(self, table: Table) -> Rows | None:
         """The table's matrix, if :meth:`rows` would have nothing to change or to check."""
         is_plain = self.columns is None and self.fills is None and self.kinds is None
         fits = table.shape[1] == self.width and table.names is None and not table.sparse_format
-        return table.matrix if is_plain and fits else None
+        has_matrix = is_plain and fits and table.matrix is not None
+        return np.ascontiguousarray(table.matrix) if has_matrix else None
+
+    def arranged(self, table: Table, owner: str = "the model") -> Table:
+        """The model's columns of a table: by name where both have names, and else by position."""
+        if table.names is not None and table.names != self.header:
+            if self.names and (found := self._found_among(tuple(table.names))):
+                places, widths = found
+                if not any(widths):
+                    return table.taken(places, self.header)
+                sources = table.taken(places, [table.names[place] for place in places])
+                return replace(flattened(sources, widths), names=self.header)
+            known, given = [each.name for each in self.columns or ()], [*map(str, table.names)]
+            if given != known and sorted(given) == sorted(known):
+                raise ValueError(f"X has the columns {given}, not {known}.")
+        if table.shape[1] != self.width and (table := flattened(table)).shape[1] != self.width:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {self.width} features "
+                "as input."
+            )
+        return table
+
+    def _found_among(self, names: tuple[Any, ...]) -> tuple[list[int], list[int]] | None:
+        """The places of the model's columns, and the length of each one's vectors or 0."""
+        last, found = self._last_found[0]
+        if names == last or not any(isinstance(name, str) for name in names):
+            return found if names == last else None
+        header = [*map(str, names)]
+        sources, columns = source_columns(self.names or (), header), self.described_columns()
+        starts = accumulate((width or 1 for _, width in sources), initial=0)
+        wanted = [
+            name
+            for (name, width), start in zip(sources, starts, strict=False)
+            if any(each.kind != "ignored" for each in columns[start : start + (width or 1)])
+        ]
+        try:
+            places = dict(zip(wanted, find_columns(wanted, header), strict=True))
+        except ValueError as error:
+            raise ValueError(f"In X, {error}") from None
+        # An ignored column is never read, so any column can stand in for it.
+        own, widths = [], []
+        for name, width in sources:
+            own += [places[name]] if name in places else [0] * (width or 1)
+            widths += [width] if name in places else [0] * (width or 1)
+        self._last_found[0] = names, (own, widths)
+        return own, widths
+
+    @cached_property
+    def _last_found(self) -> list[tuple[Any, Any]]:
+        return [(None, None)]
 
     def rows(self, table: Table) -> Rows:
         """What the geometry takes. The core checks that a fixed metric's rows are finite."""
-        self.require_width(table)
-        if table.names:
-            self._require_order(table, table.names)
-        if table.is_sparse and (self.columns or self.takes_missing_cells):
+        table = self.arranged(table)
+        if table.record is not None and self._cell_readers:
+            # Anything out of the ordinary is left to the longer way, which words the error.
+            with suppress(TypeError, ValueError):
+                values = [read(v) for read, v in zip(self._cell_readers, table.record, strict=True)]
+                cells = np.array([values], float)
+                if not math.hypot(*values) <= MAX_MAGNITUDE:
+                    require_valid_cells(cells, table, self.takes_missing_cells)
+                return self.encode(cells)
+        if table.sparse_format and (self.columns or self.takes_missing_cells):
             table = replace(table, matrix=table.matrix.toarray())  # type: ignore[union-attr]
         require_true_zeros(table, self.geometry)
-        cells = cells_of(table, self.columns)
+        cells = cells_of(table, self.columns, by_rows=not self.geometry.is_learned)
         if self.geometry.is_learned or self.columns:  # the embedding or encoding would hide them
             require_valid_cells(cells, table, self.takes_missing_cells)
+        if not table.is_read:
+            self._mind_gaps(numbers_of(cells), table)
         return self.encode(cells)
 
-    def _require_order(self, table: Table, names: list[Any]) -> None:
-        """Names that are not all text are checked only for being the same in another order."""
-        known, given = self.names or [each.name for each in self.columns or ()], [*map(str, names)]
-        is_checked = bool(self.names and text_names(table)) or sorted(given) == sorted(known)
-        if is_checked and given != [*known]:
-            raise ValueError(f"X has the columns {given}, not {[*known]}.")
+    @cached_property
+    def _cell_readers(self) -> list[Callable[[Any], float]] | None:
+        columns = self.described_columns()
+        is_quick = not self._is_one_hot and all(each.kind != "text" for each in columns)
+        return [each.cell for each in columns] if is_quick else None
+
+    @cached_property
+    def _category_places(self) -> list[int]:
+        return [place for place, each in enumerate(self.columns or ()) if each.kind == "category"]
+
+    @property
+    def _is_one_hot(self) -> bool:
+        return bool(self._category_places) and not self.geometry.is_learned
+
+    def _mind_gaps(self, cells: Rows, table: Table) -> None:
+        """A fixed metric refuses an unseen category. Any other warns of far too many gaps."""
+        places, columns = self._category_places, self.columns or ()
+        if self._is_one_hot and len(unseen := np.argwhere(cells[:, places] < 0)):
+            row, column = unseen[0, 0], columns[place := places[unseen[0, 1]]]
+            assert isinstance(column, CategoryColumn)
+            given = as_coded(table.column(place))
+            raise ValueError(
+                f"Row {row}, column {column.name!r} of X is {given.values[given.codes[row]]}, not "
+                f"one of {listing(column.known)}."
+            )
+        if self.usual_gaps is None or len(cells) < _FEWEST_JUDGED:
+            return
+        sample, usual = cells[:: len(cells) // _JUDGED_ROWS | 1], self.usual_gaps
+        shares = np.zeros_like(usual)
+        shares[0], shares[1, places] = np.isnan(sample).mean(0), (sample[:, places] < 0).mean(0)
+        chance = _STANDARD_ERRORS * np.sqrt(usual * (1 - usual) / len(sample))
+        allowed = usual + chance + max(_TOLERATED_EXCESS, _STANDARD_ERRORS / len(sample))
+        for kind, place in np.argwhere(shares > allowed).tolist():
+            what = ["are missing", "have a category that the model has not seen"][kind]
+            warnings.warn(
+                f"In column {table.title(place)} of X, {shares[kind, place]:.0%} of the "
+                f"cells {what}, where training would explain {usual[kind, place]:.0%}.",
+                stacklevel=2,
+            )
 
     def encode(self, cells: Rows) -> Rows:
+        """From the cells to what the geometry takes."""
         if self.geometry.is_learned:
             return cells
-        if self.fills is not None and cells.size and np.isnan(cells.max()):
-            cells = np.where(np.isnan(cells), self.fills, cells)
-        return encode(self.columns, cells) if self.columns else cells
+        cells = numbers_of(cells)
+        if self.fills is None:
+            return features_of(self.columns, cells) if self.columns else cells
+        if self.columns:
+            cells = np.where([each.kind == "ignored" for each in self.columns], 0, cells)
+        has_gaps = cells.size and np.isnan(cells.max())
+        return np.where(np.isnan(cells), self.fills, cells) if has_gaps else cells
 
     def name_bad_cell(self, table: Table) -> None:
         """After the core has refused some rows, raises the error in the terms of the table."""
-        require_valid_cells(cells_of(table, self.columns), table, self.takes_missing_cells)
+        table = self.arranged(table)
+        require_valid_cells(cells_of(table, self.columns, False), table, self.takes_missing_cells)
 
     def forgetting(self, remaining: Callable[[], Rows]) -> "Space":
-        """After a removal, the same space without any cell that the ``remaining`` rows lack."""
-        return self
+        """After a removal, the same space without any category that the ``remaining`` rows lack."""
+        if not self._category_places or not self.columns:
+            return self
+        rows, columns = numbers_of(remaining()), list(self.columns)
+        for place in self._category_places:
+            column = columns[place]
+            assert isinstance(column, CategoryColumn)
+            count = len(column.categories)
+            if self._is_one_hot:
+                stays = rows[:, feature_count(columns[:place]) :][:, :count].any(axis=0)
+            else:
+                codes = rows[:, place]
+                stays = np.bincount(codes[codes >= 0].astype(np.intp), minlength=count) > 0
+            if not stays.all():
+                pairs = zip(column.categories, stays.tolist(), strict=True)
+                columns[place] = replace(
+                    column, categories=(*(c if s else None for c, s in pairs),)
+                )
+        return replace(self, columns=tuple(columns))
 
     def of_rows(self) -> "Space":
         """The space that takes this one's rows as its input."""
-        fixed_columns = None if self.geometry.is_learned else self.columns
-        width = encoded_width(fixed_columns) if fixed_columns else self.width
-        return replace(self, width=width, names=None, columns=None)
+        keeps_width = self.geometry.is_learned or self.fills is not None or not self.columns
+        width = self.width if keeps_width else feature_count(self.columns or ())
+        return replace(self, width=width, names=None, columns=None, usual_gaps=None)
+
+
+def feature_count(columns: Sequence[Column]) -> int:
+    return sum(
+        len(each.categories) if isinstance(each, CategoryColumn) else each.kind == "number"
+        for each in columns
+    )
+
+
+def features_of(columns: Sequence[Column], cells: Rows) -> Rows:
+    """What a fixed metric sees: scaled numbers, and 0 or 1 for each category."""
+    if all(isinstance(column, NumberColumn) and not column.is_scaled for column in columns):
+        return cells
+    rows = np.empty((len(cells), feature_count(columns)))
+    start = 0
+    for column, values in zip(columns, cells.T, strict=True):
+        if isinstance(column, CategoryColumn):
+            count = len(column.categories)
+            rows[:, start : start + count] = values[:, None] == np.arange(count)
+            start += count
+        elif isinstance(column, NumberColumn):
+            rows[:, start] = (values.astype(float) - column.center) * column.factor
+            start += 1
+    return rows
 
 
 def require_valid_cells(cells: Rows, table: Table, takes_missing: bool) -> None:
     if is_sparse(cells):
         sparse.for_core(cells)  # the core names the cell
         return
-    if cells.size == 0:
+    if (cells := numbers_of(cells)).size == 0:
         return
     least, greatest = (np.fmin, np.fmax) if takes_missing else (np.minimum, np.maximum)
-    ends = np.array([least.reduce(cells, None), greatest.reduce(cells, None)], float)
-    if not _is_bad(ends, takes_missing).any():
+    low, high = float(least.reduce(cells, None)), float(greatest.reduce(cells, None))
+    if not (_is_bad(low, takes_missing) or _is_bad(high, takes_missing)):
         return
     row, place = np.argwhere(_is_bad(cells.astype(float, copy=False), takes_missing))[0]
     where = f"row {row}, column {place}" + (f" ({table.title(place)})" if table.names else "")
@@ -110,14 +258,14 @@ def require_valid_cells(cells: Rows, table: Table, takes_missing: bool) -> None:
         what = "NaN or a masked value" if table.is_masked else "NaN"
         raise ValueError(
             f"Input X contains {what} at {where}: a fixed metric cannot measure a missing cell. "
-            + _USE_LEARNED
+            + USE_LEARNED
         ) from None
     what = "infinity" if np.isinf(value) else "a value beyond the supported range of +-1e150"
     raise ValueError(f"Input X contains {what} at {where}.") from None
 
 
-def _is_bad(values: Floats, takes_missing: bool) -> np.ndarray:
-    return np.abs(values) > MAX_MAGNITUDE if takes_missing else ~(np.abs(values) <= MAX_MAGNITUDE)
+def _is_bad(values: Any, takes_missing: bool) -> Any:
+    return (abs(values) > MAX_MAGNITUDE) | ((values != values) & (not takes_missing))
 
 
 def require_true_zeros(table: Table, geometry: Geometry) -> None:
@@ -127,29 +275,3 @@ def require_true_zeros(table: Table, geometry: Geometry) -> None:
             f"Sparse matrix in {table.sparse_format!r} format is not supported due to its handling "
             "of explicit zeros. Pass precomputed distances as CSR."
         )
-
-
-def require_numbers(table: Table, takes_text: bool = False) -> None:
-    """Refuses the columns that a fixed metric cannot measure."""
-    for place, cells in enumerate(table.columns):
-        if isinstance(cells, Numbers):
-            what = cells.unit and f"{cells.unit}s"
-        else:
-            texts = [value for value in cells.values if not isinstance(value, Real)]
-            what = f"text, such as {texts[0]!r}" if texts and not takes_text else None
-        if what:
-            raise ValueError(
-                f"Column {table.title(place)} of X holds {what}, which a fixed metric could not "
-                f"convert to numbers. {_USE_LEARNED}"
-            )
-
-
-def text_names(table: Table) -> tuple[str, ...] | None:
-    """As in scikit-learn, columns count as named only if every name is text."""
-    names = table.names
-    return tuple(names) if names and all(isinstance(name, str) for name in names) else None
-
-
-def numeric_rows(table: Table) -> Rows:
-    require_numbers(table)
-    return cells_of(table, None)

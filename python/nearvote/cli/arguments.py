@@ -67,6 +67,8 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--target", required=True, metavar="COLUMN", help="the column to predict")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=["classification", "regression"], help="default: classification")
+    no_rows = "write a binned model without its training rows"
+    add("--no-rows", dest="rows", action="store_false", help=no_rows)
     _add_json(parser)
 
     columns = parser.add_argument_group("columns", "Repeat an option, or put commas between names.")
@@ -80,7 +82,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--time", help="judge by predicting later rows from earlier ones")
     add("--sample-weight", dest="weight", help="how much each row counts")
 
-    summary = "Held-out rows make those left open. -k, -p and --scale mean a fixed metric."
+    summary = "Held-out rows make those left open. -p and --scale mean a fixed metric."
     add = parser.add_argument_group("choices", summary).add_argument
     add("-k", "--neighbors", type=_counts, metavar="K", help="k, or candidates such as 1,5,25")
     add("--weights", choices=SCHEMES, help="the weight scheme")

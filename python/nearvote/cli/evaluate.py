@@ -1,5 +1,6 @@
 """``nearvote evaluate``."""
 
+import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from nearvote._base.run import Run
 from nearvote._base.spelling import Vocabulary, listing
 from nearvote._model.conformal import predict_interval, predict_set
 from nearvote._model.model import Model
+from nearvote._space.cells import as_coded
 from nearvote._space.table import Table
 from nearvote._vote.task import Classes, LabelColumns
 from nearvote.cli.answers import classes_and_shares
@@ -20,6 +22,7 @@ from nearvote.cli.messages import counted, show, show_json, tell
 from nearvote.cli.models import label_texts
 from nearvote.cli.queries import Batch, Queries, open_queries
 from nearvote.cli.streams import open_output
+from nearvote.cli.tables.cells import only, without
 from nearvote.cli.tallies import ClassTally, ErrorTally
 
 _USUAL_COVERAGE = 0.9
@@ -44,7 +47,7 @@ def _evaluated(model: Model, options: Namespace) -> tuple[ClassTally | ErrorTall
     if isinstance(task, LabelColumns):
         raise ValueError("evaluate takes a model with one label column, and this has several.")
     targets = options.target or ([model.origin.target] if model.origin else [])
-    if len(targets) != (count := model.facts.outcomes[0].size):
+    if len(targets) != (count := 1 if isinstance(task, Classes) else math.prod(task.shape)):
         needed = counted(count, "column")
         raise ValueError(f"this model predicts {needed}. Name the true values with --target.")
     coverage = options.coverage or _usual_coverage(model, run)
@@ -82,10 +85,8 @@ def _tally_errors(
     reader, places, coverage = queries.reader, queries.other_places, tally.coverage.asked
     for batch in batches:
         truth = np.column_stack([reader.numbers(batch.block, place) for place in places])
-        for place, values in zip(places, truth.T, strict=True):
-            reader.require(batch.block, place, values)
         if (good := reader.good_rows(batch.block)).any():
-            rows, truth = batch.queries(good), truth[good].astype(float)
+            rows, truth = batch.queries(good), truth[good]
             tally.add(truth, model.predict(rows, run).reshape(truth.shape))
             if coverage:
                 low, high = np.reshape(
@@ -100,12 +101,14 @@ def _tally_classes(
     reader, (target,), coverage = queries.reader, queries.other_places, tally.coverage.asked
     known = Vocabulary(tally.labels)
     for batch in batches:
-        labels = reader.without_markers(reader.categories(batch.block, target), known)
+        labels = reader.spelled(batch.block, target)
+        labels = without(labels, reader.missing_words, [*filter(known.matches, labels.values)])
         reader.require(batch.block, target, labels)
         good = reader.good_rows(batch.block)
-        labels, rows = labels.only(good), batch.queries(good)
-        places = zip(reader.places_in(known, labels, target), labels.values, strict=True)
-        truth = labels.mapped([p if p >= 0 else tally.place_of_unknown(text) for p, text in places])
+        labels, rows = as_coded(only(labels, good)), batch.queries(good)
+        places = {text: known.place(text) for text in sorted(labels.values)}
+        places = {text: p if p >= 0 else tally.place_of_unknown(text) for text, p in places.items()}
+        truth = np.array([places[text] for text in labels.values], int)[labels.codes]
         if len(tally.labels) > len(known.texts) + MAX_CLASSES:
             raise ValueError(
                 f"{reader.where(target)} has over {MAX_CLASSES:,} labels that the model does not "

@@ -9,15 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearvote._base.spelling import quoted
+from nearvote._base.spelling import in_order, quoted
 from nearvote._base.types import Floats, Indices
+from nearvote._space.cells import Coded, as_coded
+from nearvote._space.table import Table as ModelInput
 from nearvote.cli import roles
 from nearvote.cli.features import Features
 from nearvote.cli.labels import as_classes, read_labels
 from nearvote.cli.limits import MAX_ID_LENGTH
 from nearvote.cli.messages import tell
-from nearvote.cli.models import check_latitudes
-from nearvote.cli.tables.cells import CellReader, Texts, Values, only
+from nearvote.cli.tables.cells import CellReader, only, without
+from nearvote.cli.tables.kinds import holds_text
 from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.reading import open_table
 from nearvote.cli.tables.table import Block, Table, joined
@@ -33,7 +35,8 @@ class Examples:
     """The good rows of a training table."""
 
     target: str
-    features: dict[str, Values]
+    features: ModelInput
+    column_kinds: dict[str, str] | None
     outcomes: NDArray[Any]
     #: What names each row: its cell under ``--id``, or else its number in the file.
     ids: NDArray[Any]
@@ -44,7 +47,7 @@ class Examples:
     held_out_by: str | None
 
 
-def read_examples(options: Namespace, is_fixed: bool) -> Examples:
+def read_examples(options: Namespace) -> Examples:
     given = {role: getattr(options, role) for role in ("target", "id", "group", "time", "weight")}
     given = {role: name for role, name in given.items() if name is not None}
     named = [*given.values(), *options.features, *options.drop, *options.numeric, *options.text]
@@ -53,14 +56,12 @@ def read_examples(options: Namespace, is_fixed: bool) -> Examples:
         candidates, ids = _choose_columns(table, places, options)
         reader = CellReader(table, options, "are left out")
         blocks = []
-        for block in table.blocks([*places.values(), *candidates, *ids]):
+        for block in table.blocks([*places.values(), *candidates, *ids], coded=candidates):
             if block.empty_rows is not None:
                 block.flag(block.empty_rows, None, lambda _: "it is empty")
             blocks.append(block.only(reader.good_rows(block)))
     _require_rows(reader, sum(map(len, blocks)))
-    block = joined(blocks)
-    features = Features(reader, block, candidates, options, is_fixed)
-    return _examples(reader, block, features, places, ids, options)
+    return _examples(reader, joined(blocks), candidates, places, ids, options)
 
 
 def _choose_columns(
@@ -78,7 +79,7 @@ def _choose_columns(
         if role not in ("target", "id") and place == places["target"]:
             raise ValueError(f"the target {quoted(options.target)} cannot also be the --{role}.")
     insisted = {*chosen, *numeric, *text} - {places["target"]}
-    excluded = dropped | (set(places.values()) - insisted)
+    excluded = dropped | ({p for role, p in places.items() if role != "time"} - insisted)
     everything = range(len(table.header))
     candidates = [place for place in dict.fromkeys(chosen or everything) if place not in excluded]
     table.find([table.header[place] for place in candidates if table.header[place]])  # no twins
@@ -91,43 +92,33 @@ def _choose_columns(
 def _examples(
     reader: CellReader,
     block: Block,
-    features: Features,
+    candidates: list[int],
     places: dict[str, int],
     ids: list[int],
     options: Namespace,
 ) -> Examples:
     header, target, time = reader.table.header, places["target"], places.get("time")
-    numbers, dates = features.places_of("number"), features.places_of("date")
-    numbers += [target] * (options.task == "regression")
-    numbers += [places["weight"]] if "weight" in places else []
-    if time is not None:
-        is_dated = roles.kind_of(block.columns[time], reader.is_missing, False) == "date"
-        (dates if is_dated else numbers).append(time)
-    reader.settle_decimal_mark(block, numbers)
-    reader.settle_date_order(block, dates)
-
-    outcomes: Values
-    if options.task == "regression":
-        outcomes = reader.numbers(block, target)
-        reader.require(block, target, outcomes)
-    else:
-        outcomes = read_labels(reader, block, target, options)
-    if not (found := features.read()):
-        raise ValueError(f"{reader.table.name} has no column to use as a feature.")
-    if options.metric == "haversine":
-        place, latitudes = next(iter(found.items()))
-        check_latitudes(block, place, latitudes, np.pi / 180 if options.scale == "degrees" else 1)
+    is_regression = options.task == "regression"
+    numbers = [
+        places[role] for role in ("weight", "time", *["target"] * is_regression) if role in places
+    ]
+    reader.settle_decimal_mark(
+        block, [*{*candidates} - {*reader.table.find(options.text)}, *numbers]
+    )
+    outcomes = (
+        reader.numbers(block, target)
+        if is_regression
+        else read_labels(reader, block, target, options)
+    )
+    features = Features(reader, block, candidates, options)
     weights = _weights(reader, block, places["weight"]) if "weight" in places else None
-    times = None
-    if time is not None:
-        times = reader.dates(block, time) if time in dates else reader.numbers(block, time)
-        reader.require(block, time, times)
+    times = None if time is None else reader.numbers(block, time, may_be_dates=True)
     good = reader.good_rows(block)
     _require_rows(reader, int(good.sum()))
     reader.report_bad_rows()
 
-    if isinstance(outcomes, Texts):
-        labels = outcomes.only(good)
+    if isinstance(outcomes, Coded):
+        labels = as_coded(only(outcomes, good))
         class_count, outcomes = len(labels.values), as_classes(reader, target, labels, options)
     else:
         class_count, outcomes = 0, outcomes[good]
@@ -136,7 +127,8 @@ def _examples(
         places = places | {"group": natural}
     return Examples(
         target=header[target],
-        features={header[place]: only(values, good) for place, values in found.items()},
+        features=features.table(good),
+        column_kinds=features.column_kinds,
         outcomes=outcomes,
         ids=_ids(reader, block, places["id"]) if "id" in places else block.row_numbers,
         groups=_groups(reader, block, places["group"]) if "group" in places else None,
@@ -150,7 +142,9 @@ def _examples(
 
 def _natural_group(reader: CellReader, block: Block, ids: list[int], classes: int) -> int | None:
     """Of the IDs that repeat, the one with the most values: the patient, and not the hospital."""
-    ids = [place for place in ids if roles.is_id(reader.table.header[place], block.columns[place])]
+    table = reader.table
+    ids = [place for place in ids if holds_text(table.type_of(place))]
+    ids = [place for place in ids if roles.is_id(table.header[place], reader.spelled(block, place))]
     counts = {place: len(np.unique(_groups(reader, block, place))) for place in ids}
     fewest, most = max(_FEWEST_GROUPS, classes + 1), (1 - _FEWEST_REPEATS) * len(block)
     repeated = [place for place, count in counts.items() if fewest <= count <= most]
@@ -167,14 +161,14 @@ def _natural_group(reader: CellReader, block: Block, ids: list[int], classes: in
 
 def _groups(reader: CellReader, block: Block, place: int) -> Indices:
     """A row whose cell is missing is a group of its own."""
-    cells = reader.without_markers(reader.categories(block, place))
-    codes = cells.only(np.ones(len(block), bool)).codes
+    cells = without(reader.spelled(block, place), reader.markers)
+    ranks = {text: rank for rank, text in enumerate(in_order(cells.values))}
+    codes = np.array([*map(ranks.get, cells.values), -1])[cells.codes]
     return np.where(codes < 0, len(cells.values) + np.arange(len(codes)), codes)
 
 
 def _weights(reader: CellReader, block: Block, place: int) -> Floats:
     weights = reader.numbers(block, place)
-    reader.require(block, place, weights)
     block.flag(weights < 0, place, lambda _: "a weight cannot be negative")
     return weights
 

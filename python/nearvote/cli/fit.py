@@ -11,22 +11,23 @@ from typing import Any
 import numpy as np
 
 from nearvote._base.run import Run
-from nearvote._base.spelling import element_names, quoted
+from nearvote._base.spelling import quoted
 from nearvote._base.system import physical_memory
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model, Origin
 from nearvote._model.settings import Settings
-from nearvote._space.frames import Categories
+from nearvote._space.inference import infer_columns
+from nearvote._space.space import feature_count
+from nearvote._space.table import Table
+from nearvote._space.training import is_all_numbers
 from nearvote._storage.file import write_model
 from nearvote._vote.weighting import NAMED_SCHEMES
 from nearvote.cli.arguments import MINKOWSKI_METRICS
 from nearvote.cli.examples import Examples, read_examples
 from nearvote.cli.info import show_model
-from nearvote.cli.limits import MAX_CATEGORIES, MAX_ENCODED_FEATURES
+from nearvote.cli.limits import MAX_ENCODED_FEATURES
 from nearvote.cli.messages import counted
-from nearvote.cli.models import model_input
 from nearvote.cli.streams import is_standard_output, open_output
-from nearvote.cli.tables.cells import Values
 from nearvote.weights import Optimal, Uniform
 
 # The encoded rows are held about this many times over while the scalings are compared.
@@ -35,18 +36,19 @@ _COPIES = 4
 
 def run(options: Namespace) -> None:
     settings = _settings(options)
+    options.metric = settings.metric
     with open_output(options.output, [options.table]) as output:
-        examples = read_examples(options, is_fixed=not settings.may_learn())
+        examples = read_examples(options)
         if (k := max(options.neighbors or [1])) > (count := len(examples.outcomes)):
             raise ValueError(f"-k {k} is too large for a table of {counted(count, 'row')}.")
         model = _fitted(settings, examples, options.scale)
         if is_standard_output(options.output) or not output.readable():
             with tempfile.TemporaryFile() as file:
-                write_model(model, file)
+                write_model(model, file, options.rows)
                 file.seek(0)
                 shutil.copyfileobj(file, output)
         else:
-            write_model(model, output)
+            write_model(model, output, options.rows)
     show_model(
         model, options.json, sys.stderr if is_standard_output(options.output) else sys.stdout
     )
@@ -64,7 +66,7 @@ def _settings(options: Namespace) -> Settings:
         raise ValueError(f"--metric {metric} takes numbers as they are, and not standardised.")
     if options.scale == "degrees" and metric != "haversine":
         raise ValueError("--scale degrees goes with --metric haversine only.")
-    if metric == "auto" and (options.scale or options.neighbors or options.p is not None):
+    if metric == "auto" and (options.scale or options.p is not None):
         metric = "euclidean" if options.p is None else "minkowski"
     ks = options.neighbors or ["auto"]
     return Settings(
@@ -90,15 +92,19 @@ def _weights(name: str | None, power: float | None) -> Any:
 
 
 def _fitted(settings: Settings, examples: Examples, scale: str | None) -> Model:
-    scalings = None
-    if not settings.may_learn() and settings.metric != "nan_euclidean":
-        _require_room(examples)
+    table, scalings = examples.features, None
+    settings = replace(settings, column_kinds=examples.column_kinds)
+    is_all_named = settings.metric == "auto" and not settings.may_learn()
+    if is_all_named:
+        is_plain = is_all_numbers(table, settings.column_kinds)
+        settings = replace(settings, metric="euclidean" if is_plain else "learned")
+    if settings.metric not in ("auto", "learned", "nan_euclidean"):
+        _require_room(table, settings)
         both = ["standard", "none"] if settings.metric in MINKOWSKI_METRICS else ["none"]
         scalings = [scale] if scale else both
-    names = [each for column in examples.features.items() for each in _names(*column)]
     model = fit_model(
         settings,
-        model_input(list(examples.features.values()), names),
+        table,
         examples.outcomes,
         examples.weights,
         groups=examples.groups,
@@ -112,12 +118,6 @@ def _fitted(settings: Settings, examples: Examples, scale: str | None) -> Model:
     return replace(model, origin=origin, settings=replace(settings, n_jobs=None, verbose=False))
 
 
-def _names(name: str, values: Values) -> list[str]:
-    if isinstance(values, Categories) or values.ndim == 1:
-        return [name]
-    return element_names(name, values.shape[1])
-
-
 def _estimate(model: Model) -> dict[str, float]:
     if (held := model.recorded) is None:
         return {}
@@ -126,23 +126,17 @@ def _estimate(model: Model) -> dict[str, float]:
     if not model.settings.classifies:
         mean = float(np.average(held.errors[:, 0], weights=held.weights))
         figures = {"squared_error": error**2, "absolute_error": mean}
-    prefix = "loss_" if model.settings.may_learn() else "loss_scale_"
+    prefix = "loss_" if model.settings.metric in ("auto", "learned") else "loss_scale_"
     return figures | {prefix + name: loss for name, loss in model.space_losses.items()}
 
 
-def _require_room(examples: Examples) -> None:
+def _require_room(table: Table, settings: Settings) -> None:
     """A fixed metric makes a feature of each category."""
-    widths = {}
-    for name, values in examples.features.items():
-        if not isinstance(values, Categories):
-            widths[name] = len(_names(name, values))
-        elif (count := widths.setdefault(name, len(values.values))) > MAX_CATEGORIES:
-            raise ValueError(
-                f"column {quoted(name)} has {count:,} categories; the limit is {MAX_CATEGORIES:,} "
-                f"under a fixed metric. Use --metric learned, or --drop {quoted(name)}."
-            )
-    widest = max(widths, key=widths.__getitem__)
-    rows, width = len(examples.outcomes), sum(widths.values())
+    columns = infer_columns(table, None, settings.column_kinds)
+    if settings.metric == "haversine" and any(each.kind == "category" for each in columns):
+        raise ValueError("the haversine metric takes two columns of numbers: latitude, longitude.")
+    widest = max(columns, key=lambda column: feature_count([column])).name
+    rows, width = table.shape[0], feature_count(columns)
     advice = f"Leave some columns out with --drop, such as {quoted(widest)}."
     if width > MAX_ENCODED_FEATURES:
         raise ValueError(

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 
 from nearvote._base.spelling import listing, quoted, source_columns
 from nearvote._model.model import Model
-from nearvote._space.columns import NumberColumn, TextColumn
+from nearvote._space.columns import CategoryColumn, NumberColumn
 from nearvote._vote.task import Classes
 from nearvote.cli.messages import counted, grid, labelled, rounded, show, show_json
 from nearvote.cli.models import label_texts
@@ -41,22 +41,25 @@ def _facts(model: Model) -> dict[str, Any]:
     space, task, origin = model.space, model.task, model.origin
     columns, geometry = space.columns or (), space.geometry
     is_scaled = any(isinstance(column, NumberColumn) and column.is_scaled for column in columns)
+    ignored = {column.name for column in columns if column.kind == "ignored"}
     estimate = model.recorded and asdict(model.recorded.estimate(task))
     return {
         "task": model.settings.task,
         "target": origin and origin.target,
         "classes": label_texts(task.classes) if isinstance(task, Classes) else None,
         "rows": len(model.facts),
-        "feature_count": space.width,
-        "features": space.names and [name for name, _ in source_columns(space.names)],
+        "feature_count": space.width - len(ignored),
+        "features": space.names and [n for n, _ in source_columns(space.names) if n not in ignored],
+        "kinds": {column.name: column.kind for column in columns},
         "categories": {
-            column.name: column.categories for column in columns if isinstance(column, TextColumn)
+            column.name: column.known for column in columns if isinstance(column, CategoryColumn)
         },
         "scale": ("degrees" if geometry.name == "haversine" else "standard")
         if is_scaled
         else "none",
         "metric": geometry.name + (f", p = {geometry.p:g}" if geometry.name == "minkowski" else ""),
         "k": model.weighting.k,
+        "bins": model.bin_count,
         "weights": repr(model.weighting.weights),
         "estimate": estimate and {**estimate, "column": origin and origin.held_out_by},
         "importances": _importances(model),
@@ -103,10 +106,13 @@ def _lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         if features
         else counted(facts["feature_count"], "unnamed column"),
         "categories" if facts["importances"] else "one-hot": ", ".join(categories),
+        "dates": listing([name for name, kind in facts["kinds"].items() if kind == "date"]),
+        "free text": listing([name for name, kind in facts["kinds"].items() if kind == "text"]),
         "scaling": scaling,
         "metric": metric,
         "k": f"{facts['k']:,}",
         "weights": facts["weights"],
+        "bins": facts["bins"] and f"{facts['bins']:,}",
         **_estimate_lines(facts),
     }
     return [(label, text) for label, text in lines.items() if text]

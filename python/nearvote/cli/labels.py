@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from nearvote._base.spelling import Vocabulary, listing, quoted
+from nearvote._space.cells import Coded
 from nearvote.cli import roles
 from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import tell
-from nearvote.cli.tables.cells import CellReader, Texts
+from nearvote.cli.tables.cells import CellReader, without
 from nearvote.cli.tables.table import Block
 
 # A label is taken for a slip if one like it is so many times as common.
@@ -20,17 +21,16 @@ _SLIP_RATIO = 5
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def read_labels(reader: CellReader, block: Block, place: int, options: Namespace) -> Texts:
+def read_labels(reader: CellReader, block: Block, place: int, options: Namespace) -> Coded:
     """A missing label is a fault. With ``--text``, only an empty cell is missing."""
-    labels, advice = reader.categories(block, place), ""
+    labels, advice = reader.spelled(block, place), ""
     if place not in reader.table.find(options.text):
         typed = labels
-        labels = typed.without({t for t in typed.values if t.lower() in reader.missing_words})
-        if not roles.are_numbers(labels.values):
-            labels = reader.without_markers(typed)
+        labels = without(typed, reader.missing_words)
+        if not (is_numeric := roles.are_numbers(labels.values)):
+            labels = without(typed, reader.markers)
         if len(labels.values) < len(typed.values):
             advice = f" (if it is a class, add --text {quoted(reader.table.header[place])})"
-        is_numeric = roles.kind_of(block.columns[place], reader.is_missing, False) == "number"
         if not options.task and is_numeric and roles.looks_continuous(labels.values, len(block)):
             raise ValueError(
                 f"{reader.where(place)} looks continuous: it has {len(labels.values):,} different "
@@ -40,7 +40,7 @@ def read_labels(reader: CellReader, block: Block, place: int, options: Namespace
     return labels
 
 
-def as_classes(reader: CellReader, place: int, labels: Texts, options: Namespace) -> NDArray[Any]:
+def as_classes(reader: CellReader, place: int, labels: Coded, options: Namespace) -> NDArray[Any]:
     """Each row's label. Integers and booleans keep their type, if they read back as typed."""
     texts, kind = labels.values, reader.table.type_of(place)
     if len(texts) > MAX_CLASSES:
@@ -57,10 +57,10 @@ def as_classes(reader: CellReader, place: int, labels: Texts, options: Namespace
     return np.array(texts, object)[labels.codes]
 
 
-def _check_spellings(reader: CellReader, place: int, labels: Texts) -> None:
+def _check_spellings(reader: CellReader, place: int, labels: Coded) -> None:
     """Classes such as a and A may be meant, but a spelling that few rows have is suspect."""
     counts = dict(zip(labels.values, np.bincount(labels.codes), strict=True))
-    groups, where = Vocabulary(labels.values).look_alikes(), reader.where(place)
+    groups, where = Vocabulary(sorted(labels.values)).look_alikes(), reader.where(place)
     for alike in groups:
         rare, *_, usual = sorted(alike, key=counts.__getitem__)
         if _SLIP_RATIO * counts[rare] <= counts[usual]:

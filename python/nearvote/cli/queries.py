@@ -5,27 +5,24 @@ from argparse import Namespace
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nearvote._base.progress import row_progress
-from nearvote._base.spelling import Vocabulary, listing, quoted, source_columns
-from nearvote._base.types import Mask
+from nearvote._base.spelling import listing, quoted, source_columns, text_of
+from nearvote._base.types import Mask, Rows
 from nearvote._model.model import Model
-from nearvote._space.columns import (
-    Column,
-    DateColumn,
-    NumberColumn,
-    TextColumn,
-    encoded_width,
-)
+from nearvote._space.cells import Cells, as_coded
+from nearvote._space.columns import CategoryColumn, Column, TextColumn, side_by_side
 from nearvote._space.table import Table as ModelInput
+from nearvote._space.table import as_floats
 from nearvote._vote.task import label_columns
 from nearvote.cli.background import one_ahead
-from nearvote.cli.limits import MAX_MAGNITUDE
 from nearvote.cli.messages import counted, tell
-from nearvote.cli.models import check_latitudes, label_texts, model_input
-from nearvote.cli.tables.cells import CellReader, Texts, Values, only
+from nearvote.cli.models import check_latitudes, label_texts
+from nearvote.cli.tables.cells import CellReader
 from nearvote.cli.tables.kinds import holds_vectors
 from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.reading import open_table
@@ -40,21 +37,24 @@ class _Source:
     """A table's column, and the model's columns that it fills: one, or one for each element."""
 
     place: int
+    #: Where the first of them stands among the model's.
+    start: int
     columns: Sequence[Column]
     is_vector: bool = False
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows of the table, and their features. Those of a row with a fault mean nothing."""
+    """Some rows, and their cells as the model reads them. A faulty row's mean nothing."""
 
     block: Block
-    features: list[Values]
+    cells: Rows
     #: Of the table, up to these rows. None if its length is not known.
     share_read: float | None
 
     def queries(self, rows: Mask) -> ModelInput:
-        return model_input([only(values, rows) for values in self.features])
+        cells = self.cells if rows.all() else self.cells[np.flatnonzero(rows)]
+        return ModelInput(cells.shape, cells, is_read=True)
 
 
 class Queries:
@@ -67,10 +67,10 @@ class Queries:
         self.other_places = reader.table.find(others)
         self._space = model.space
         self._sources = _find_sources(model, reader.table, self.other_places, options)
-        self._vocabularies = {
-            column.name: Vocabulary(column.categories)
-            for column in model.space.columns or ()
-            if isinstance(column, TextColumn)
+        self._known = {
+            source.place: frozenset(column.known)
+            for source in self._sources
+            if isinstance(column := source.columns[0], CategoryColumn)
         }
         self._allows_new: bool = options.allow_new_categories
         self._has_threads: bool = options.threads != 1
@@ -95,24 +95,16 @@ class Queries:
     def _read(
         self, answer_width: int, number_places: Sequence[int]
     ) -> Generator[Batch, None, None]:
-        table, space = self.reader.table, self._space
-        numbers, dates = (
-            [*self._places_of(NumberColumn), *number_places],
-            self._places_of(DateColumn),
-        )
+        table, others = self.reader.table, set(self.other_places)
+        numbers = {*self._places_of("number"), *number_places}
+        as_typed = {*others, *self._places_of("category", "date", "text")} - {*number_places}
         places = [*(source.place for source in self._sources), *self.other_places]
-        as_typed = {*self.other_places, *self._places_of(TextColumn)} - {*number_places}
-        is_one_hot = space.columns and not space.geometry.is_learned
-        width = encoded_width(space.columns or ()) if is_one_hot else space.width
-        for whole in table.blocks(places, set(numbers) - as_typed):
-            self.reader.settle_decimal_mark(whole, numbers)
-            self.reader.settle_date_order(whole, dates)
-            for block in whole.parts(max(1, _BATCH_CELLS // (width + answer_width))):
-                features = [self._values(block, source) for source in self._sources]
-                if space.geometry.name == "haversine":
-                    factor = getattr(self._sources[0].columns[0], "factor", 1)
-                    check_latitudes(block, places[0], features[0], factor)
-                yield Batch(block, features, table.share_read())
+        size = max(1, _BATCH_CELLS // (self._space.of_rows().width + answer_width))
+        coded = self._known.keys() - others - numbers
+        for whole in table.blocks(places, numbers - as_typed, coded):
+            self.reader.settle_decimal_mark(whole, [*numbers])
+            for block in whole.parts(size):
+                yield Batch(block, self._cells(block), table.share_read())
 
     def report(self) -> None:
         for place, (count, first) in self._new_categories.items():
@@ -122,66 +114,82 @@ class Queries:
             )
         self.reader.report_bad_rows()
 
-    def _places_of(self, kind: type) -> list[int]:
+    def _places_of(self, *kinds: str) -> list[int]:
         plain = (source for source in self._sources if not source.is_vector)
-        return [source.place for source in plain if isinstance(source.columns[0], kind)]
+        return [source.place for source in plain if source.columns[0].kind in kinds]
 
-    def _values(self, block: Block, source: _Source) -> Values:
-        reader, place, column = self.reader, source.place, source.columns[0]
-        values: Values
-        if source.is_vector:
-            values = reader.vectors(block, place, len(source.columns))
-        elif isinstance(column, TextColumn):
-            values = self._categories(block, place, column)
-        elif isinstance(column, DateColumn):
-            values = reader.dates(block, place)
-        else:
-            # The limit holds for the scaled value.
-            limit = MAX_MAGNITUDE / max(2 * abs(column.factor), 1)
-            values = reader.numbers(block, place, limit=limit)
-        if not self._space.takes_missing_cells:
-            reader.require(
-                block, place, values, " (this model's fixed metric takes no missing cell)"
-            )
-        return values
-
-    def _categories(self, block: Block, place: int, column: TextColumn) -> Texts:
-        """Spelled as the model knows them."""
-        known = self._vocabularies[column.name]
-        cells = self.reader.without_markers(self.reader.categories(block, place), known)
-        places = self.reader.places_in(known, cells, place)
-        is_new = (cells.mapped(places) < 0) & (cells.codes >= 0)
-
-        def describe(row: int) -> str:
-            return (
-                f"{quoted(cells.values[cells.codes[row]])} is not one of the model's categories, "
-                f"{listing(known.texts, 6)} (--allow-new-categories accepts it)"
-            )
-
-        if is_new.any() and not self._allows_new:
-            if self._space.takes_missing_cells:
-                first = cells.values[cells.codes[is_new.argmax()]]
-                count, first = self._new_categories.get(place, (0, first))
-                self._new_categories[place] = count + int(np.count_nonzero(is_new)), first
+    def _cells(self, block: Block) -> Rows:
+        reader, space = self.reader, self._space
+        given = {s.start: self._given(block, s) for s in self._sources if not s.is_vector}
+        columns: list[Any] = [np.zeros(len(block), bool)] * space.width
+        for source in self._sources:
+            place, start, column = source.place, source.start, source.columns[0]
+            if isinstance(column, TextColumn):
+                columns[start] = column.texts(given[start])
+                continue
+            if source.is_vector:
+                values = reader.vectors(block, place, len(source.columns))
+                columns[start : start + len(source.columns)] = values.T
             else:
-                block.flag(is_new, place, describe)
-        pairs = zip(places, cells.values, strict=True)
-        return Texts(cells.codes, [known.texts[at] if at >= 0 else text for at, text in pairs])
+                values = columns[start] = reader.read(block, place, column, given[start])
+            if isinstance(column, CategoryColumn) and not self._allows_new:
+                self._mind_new(block, place, column, given[start], values)
+            if not space.takes_missing_cells:
+                cause = " (this model's fixed metric takes no missing cell)"
+                reader.require(block, place, values, cause)
+            if start == 0 and space.geometry.name == "haversine":
+                check_latitudes(block, place, values, getattr(column, "factor", 1))
+            if source.is_vector and len(source.columns) == space.width:
+                return as_floats(values)
+        return side_by_side(columns, (len(block), space.width), not space.geometry.is_learned)
+
+    def _given(self, block: Block, source: _Source) -> Cells:
+        place, kind = source.place, source.columns[0].kind
+        try:
+            cells = self.reader.cells(block, place, kind, self._known.get(place, ()))
+        except TypeError as error:
+            raise ValueError(f"{self.reader.where(place)} cannot be read. {error}") from None
+        if kind == "date":
+            self.reader.settle_date_order(cells)
+        return cells
+
+    def _mind_new(
+        self, block: Block, place: int, column: CategoryColumn, cells: Cells, codes: NDArray[Any]
+    ) -> None:
+        """A category that the model has not seen is counted or, under a fixed metric, a fault."""
+        if not (is_new := codes < 0).any():
+            return
+        coded = as_coded(cells)
+
+        def text(row: int) -> str:
+            return text_of(coded.values[coded.codes[row]])
+
+        if self._space.takes_missing_cells:
+            count, first = self._new_categories.get(place, (0, text(int(is_new.argmax()))))
+            self._new_categories[place] = count + int(np.count_nonzero(is_new)), first
+            return
+        known = f"{listing(column.known, 6)} (--allow-new-categories accepts it)"
+        block.flag(
+            is_new,
+            place,
+            lambda row: f"{quoted(text(row))} is not one of the model's categories, {known}",
+        )
 
 
 @contextmanager
 def open_queries(
     model: Model, others: Sequence[str], options: Namespace, remedy: str
 ) -> Iterator[Queries]:
-    space = model.space
-    texts = [column for column in space.columns or () if isinstance(column, TextColumn)]
+    used = [column for column in model.space.described_columns() if column.kind != "ignored"]
+    known = [text for each in used if isinstance(each, CategoryColumn) for text in each.known]
     labels = [label for each in label_columns(model.task) for label in label_texts(each.classes)]
+    names = [each.name for each in used if model.space.names]
     expected = Expectation(
-        names=[*(options.features or space.names or ()), *others],
+        names=[*(options.features or names), *others],
         separator=options.separator,
         has_header=not options.no_header,
-        numbers=space.width - len(texts),
-        values=[*(category for column in texts for category in column.categories), *labels],
+        numbers=sum(each.kind in ("number", "date") for each in used),
+        values=[*known, *labels],
     )
     with open_table(options, expected) as table:
         queries = Queries(model, CellReader(table, options, remedy), others, options)
@@ -193,10 +201,17 @@ def _find_sources(
     model: Model, table: Table, others: list[int], options: Namespace
 ) -> list[_Source]:
     """By name where the model and the table both have names, and otherwise by position."""
-    columns, names = model.space.described_columns(), model.space.names
+    every = model.space.described_columns()
     rest = [place for place, name in enumerate(table.header) if name and place not in others]
-    lists = [place for place in rest if holds_vectors(table.type_of(place))]
     is_unnamed = options.no_header or not table.has_names
+    # Where positions count, the table may hold the ignored columns or go without them.
+    by_position = options.features or (rest if is_unnamed or not model.space.names else ())
+    starts = [
+        i for i, c in enumerate(every) if c.kind != "ignored" or len(by_position) == len(every)
+    ]
+    columns = [every[start] for start in starts]
+    names = model.space.names and [column.name for column in columns]
+    lists = [place for place in rest if holds_vectors(table.type_of(place))]
     # Each of the table's columns fills so many of the model's as a vector, or one if that is 0.
     widths = [0] * len(columns)
     if options.features:
@@ -218,8 +233,9 @@ def _find_sources(
             f"{len(rest):,}: {listing([table.header[place] for place in rest])}. Name the model's "
             "columns, in order, with --features."
         )
-    sources, start = [], 0
+    sources, at = [], 0
     for place, width in zip(places, widths, strict=True):
-        sources.append(_Source(place, columns[start : start + (width or 1)], width > 0))
-        start += width or 1
+        if width or columns[at].kind != "ignored":
+            sources.append(_Source(place, starts[at], columns[at : at + (width or 1)], width > 0))
+        at += width or 1
     return sources

@@ -12,8 +12,8 @@ from nearvote._base.validation import is_sparse
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
-from nearvote._space.space import numeric_rows
 from nearvote._space.table import read_training_table
+from nearvote._space.training import numeric_rows
 from nearvote._vote.task import Classes
 from nearvote._vote.weighting import Weights
 from nearvote.theory._classical import bayes_risk_bracket

@@ -5,6 +5,10 @@ import uuid
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearvote._base.types import Mask
+
+_SIGNED_NUMBER = r"^[-+]?\p{Sc}? ?[.,]?\d[\d.,' ]*([eE][-+]?\d+|[%\p{Sc}])?$"
+
 
 def holds_numbers(kind: pa.DataType) -> bool:
     """Durations and times of day count as numbers of seconds, as they do for the estimators."""
@@ -24,6 +28,12 @@ def holds_vectors(kind: pa.DataType) -> bool:
 def holds_text(kind: pa.DataType) -> bool:
     """Whether ``as_text`` takes any cells of this type."""
     return kind in (pa.string(), pa.uuid()) or holds_numbers(kind) or holds_dates(kind)
+
+
+def is_number(texts: pa.Array) -> Mask:
+    """Whether a spreadsheet would take each for a number, though it may start with a sign."""
+    found = pc.match_substring_regex(texts, _SIGNED_NUMBER).fill_null(False)
+    return found.to_numpy(zero_copy_only=False)
 
 
 def as_text(cells: pa.ChunkedArray, where: str) -> pa.ChunkedArray:

@@ -1,7 +1,7 @@
 """A table in any format, as a header and a series of blocks of cells."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -88,6 +88,8 @@ class Table(ABC):
     has_names = True
     #: Of the numbers that are written as text. None until an option or a cell has shown it.
     decimal_mark: str | None = None
+    #: The places of the columns that the file declares as categories, and whether each is ordered.
+    categorical: Mapping[int, bool] = {}
 
     def __init__(self, name: str, header: list[str]) -> None:
         require_width(name, len(header))
@@ -109,10 +111,13 @@ class Table(ABC):
     def type_of(self, place: int) -> pa.DataType: ...
 
     @abstractmethod
-    def blocks(self, places: Sequence[int], numbers: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(
+        self, places: Sequence[int], numbers: Collection[int] = (), coded: Collection[int] = ()
+    ) -> Iterator[Block]:
         """All the rows, in order. No block is empty.
 
         The text of the columns at ``numbers`` is not needed, so a block may hold them as floats.
+        Other text at ``coded`` comes as a dictionary, so that a repeated text is not spelled out.
         """
 
     @abstractmethod

@@ -13,8 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from nearvote._base.spelling import quoted
-from nearvote.cli.tables.kinds import as_text, holds_numbers
-from nearvote.cli.tables.numbers import is_number
+from nearvote.cli.tables.kinds import as_text, holds_numbers, is_number
 
 #: Takes a batch's columns, any of which may be dictionary-encoded.
 Write = Callable[[list[Any]], None]

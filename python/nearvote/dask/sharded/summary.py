@@ -13,8 +13,8 @@ from nearvote._base.validation import is_sparse
 from nearvote._model import inputs
 from nearvote._model.settings import Settings
 from nearvote._search.index import hash_rows
-from nearvote._space.columns import cells_of, describe_columns
-from nearvote._space.space import require_numbers, require_valid_cells
+from nearvote._space.columns import cells_of
+from nearvote._space.space import require_valid_cells
 from nearvote._space.table import read_table
 from nearvote._tuning.cases import hash_values, runs_of_equal
 from nearvote.dask._collections import blaming
@@ -150,10 +150,9 @@ def summarize(
         if len(kept) == 0:
             return (len(X), 0), None
         table, learns, weights = read_table(X), settings.may_learn(), examples.weights
-        if not learns:
-            require_numbers(table)
-        cells = cells_of(table, describe_columns(table, None) if learns else None)
-        require_valid_cells(cells, table, takes_missing=learns)
+        # What a frame's columns are is inferred once, from the sample, and not for each partition.
+        if is_plain := table.matrix is not None and table.names is None:
+            require_valid_cells(cells := cells_of(table, None), table, takes_missing=learns)
         classes, class_weights, outcome_keys = _read_outcomes(examples, kept, settings)
 
     lots = np.random.PCG64(number).random_raw(len(kept))
@@ -161,7 +160,6 @@ def summarize(
     rows, cases = Sample(examples.take(drawn), lots[drawn]).thinned(size), None
     if learns or not settings.candidates().only_choice(2, 1):
         # A category's place differs between partitions, so text is hashed as it is.
-        is_plain = table.matrix is not None
         keys = hash_rows(cells, 1) if is_plain else _hash_frame(pd.DataFrame(X))
         cases = Sample(examples, keys[kept] ^ outcome_keys).thinned(size)
     totals = (float(weights.sum()), float(weights.min()), float(weights.max()))
