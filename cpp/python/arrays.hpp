@@ -88,6 +88,7 @@ const T& live(Object<T> object) {
 
 void register_index(py::module_& module);
 void register_voting(py::module_& module);
+void register_bins(py::module_& module);
 void register_learning(py::module_& module);
 
 }  // namespace nearvote::python

@@ -44,6 +44,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
            [](Block self, const pybind11::args&) { nearvote::python::live(self).scope.reset(); });
   nearvote::python::register_index(module);
   nearvote::python::register_index_kinds(module);
+  nearvote::python::register_bins(module);
   nearvote::python::register_voting(module);
   nearvote::python::register_learning(module);
   nearvote::python::register_shards(module);

@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 
+#include "nearvote/bin_index.hpp"
 #include "nearvote/evidence.hpp"
 #include "source.hpp"
 
@@ -9,12 +10,23 @@ namespace {
 using namespace py::literals;
 
 // As the arrays of a sparse matrix: where each query's entries start, then their rows, shares and
-// distances.
+// distances. Over bins, `points` are the own coordinates of the rows and of the queries.
 py::tuple row_shares(Object<Source> source, Object<Rule> rule,
-                     const OptionalArray<double>& class_weights, std::size_t most) {
-  const auto by_query = without_gil([&] {
-    return share_votes(*live(source).neighborhoods, live(rule), view(class_weights), most);
-  });
+                     const OptionalArray<double>& class_weights, std::size_t most,
+                     const std::optional<std::pair<py::array, py::array>>& points) {
+  const NeighborhoodSource& near = *live(source).neighborhoods;
+  std::vector<std::vector<RowShare>> by_query;
+  if (points) {
+    const Table rows(points->first);
+    const Table queries(points->second);
+    by_query = without_gil([&] {
+      return nearest_binned_rows(near, live(rule), view(class_weights), most, rows.matrix(),
+                                 queries.matrix());
+    });
+  } else {
+    by_query =
+        without_gil([&] { return share_votes(near, live(rule), view(class_weights), most); });
+  }
   const Output<std::int64_t> starts({by_query.size() + 1});
   starts.values[0] = 0;
   for (std::size_t query = 0; query < by_query.size(); ++query) {
@@ -55,7 +67,9 @@ py::tuple logging_distances(Object<Source> source, std::size_t ranks) {
 }  // namespace
 
 void register_evidence(py::classh<Source>& source) {
-  source.def("row_shares", &row_shares, "rule"_a, "class_weights"_a, "most"_a)
+  source
+      .def("row_shares", &row_shares, "rule"_a, "class_weights"_a, "most"_a,
+           "points"_a = py::none())
       .def("quantiles", &quantiles, "rule"_a, "levels"_a)
       .def("logging_distances", &logging_distances, "ranks"_a);
 }

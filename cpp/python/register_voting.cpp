@@ -4,6 +4,7 @@
 #include "nearvote/electorate.hpp"
 #include "nearvote/held_out.hpp"
 #include "nearvote/mean.hpp"
+#include "nearvote/medians.hpp"
 #include "nearvote/tuning.hpp"
 #include "nearvote/vote.hpp"
 #include "query_argument.hpp"
@@ -42,29 +43,41 @@ Source query_batch(Object<IndexedElectorate> voters, const py::object& queries, 
                                        interruptible(threads, progress))};
 }
 
+// From where held-out rows ask, if not from their own points.
+struct OwnQueries {
+  explicit OwnQueries(const std::optional<py::array>& array) {
+    if (array) matrix = table.emplace(*array).matrix();
+  }
+
+  std::optional<Table> table;
+  std::optional<Matrix> matrix;
+};
+
 Source leave_one_out(Object<IndexedElectorate> voters, const Array<std::size_t>& rows,
                      const Array<double>& removed_masses, std::size_t threads,
-                     const py::object& progress) {
-  return {keep_alive(voters, progress), without_gil([&] {
+                     const py::object& progress, const std::optional<py::array>& queries) {
+  const OwnQueries own(queries);
+  return {keep_alive(voters, progress, own), without_gil([&] {
             return std::make_unique<LeaveOneOut>(live(voters).electorate, to_vector(view(rows)),
                                                  to_vector(view(removed_masses)),
-                                                 interruptible(threads, progress));
+                                                 interruptible(threads, progress), own.matrix);
           })};
 }
 
 Source leave_groups_out(Object<IndexedElectorate> voters, const Array<std::size_t>& rows,
                         const Array<std::uint64_t>& groups, std::size_t threads,
-                        const py::object& progress) {
-  return {keep_alive(voters, progress), without_gil([&] {
+                        const py::object& progress, const std::optional<py::array>& queries) {
+  const OwnQueries own(queries);
+  return {keep_alive(voters, progress, own), without_gil([&] {
             return std::make_unique<LeaveGroupsOut>(live(voters).electorate, to_vector(view(rows)),
                                                     to_vector(view(groups)),
-                                                    interruptible(threads, progress));
+                                                    interruptible(threads, progress), own.matrix);
           })};
 }
 
-Rule make_rule(const Array<double>& weights, double distance_power) {
+Rule make_rule(const Array<double>& weights, double distance_power, bool tempers_matches) {
   const auto ranks = static_cast<std::size_t>(weights.ndim() == 2 ? weights.shape(1) : 0);
-  return Rule(view(weights), distance_power, ranks);
+  return Rule(view(weights), distance_power, ranks, tempers_matches);
 }
 
 py::array classes(Object<Source> source, Object<Rule> rule, VoteTies ties,
@@ -133,6 +146,13 @@ py::array answers(Object<Source> source, const Rules& rules,
   return out.array;
 }
 
+py::array medians(Object<Source> source, const Rules& rules) {
+  const NeighborhoodSource& near = *live(source).neighborhoods;
+  const Output<double> out({near.size(), rules.size(), near.outcomes().task.targets_per_row()});
+  without_gil([&] { medians_under_rules(near, borrowed(rules), out.values); });
+  return out.array;
+}
+
 }  // namespace
 
 void register_voting(py::module_& module) {
@@ -148,7 +168,8 @@ void register_voting(py::module_& module) {
       .value("absolute_error", Loss::absolute_error)
       .finalize();
 
-  py::classh<Rule>(module, "Rule").def(py::init(&make_rule), "weights"_a, "distance_power"_a);
+  py::classh<Rule>(module, "Rule")
+      .def(py::init(&make_rule), "weights"_a, "distance_power"_a, "tempers_matches"_a = false);
 
   py::classh<Source> source(module, "Source");
   source.def("classes", &classes, "rule"_a, "ties"_a, "class_weights"_a)
@@ -157,6 +178,7 @@ void register_voting(py::module_& module) {
       .def("rank_distances", &distances_by_rank, "ranks"_a)
       .def("losses", &losses, "rules"_a, "loss"_a, "labels"_a, "targets"_a, "weights"_a,
            "batches"_a, "batch_count"_a, "ties"_a, "class_weights"_a, "log_floors"_a)
+      .def("medians", &medians, "rules"_a)
       .def("answers", &answers, "rules"_a, "class_weights"_a);
   register_evidence(source);
 
@@ -164,8 +186,10 @@ void register_voting(py::module_& module) {
       .def(py::init(&make_electorate), "index"_a, "class_count"_a, "labels"_a, "targets"_a,
            "masses"_a, "priorities"_a)
       .def("query_batch", &query_batch, "queries"_a, "threads"_a, "progress"_a)
-      .def("leave_one_out", &leave_one_out, "rows"_a, "removed_masses"_a, "threads"_a, "progress"_a)
-      .def("leave_groups_out", &leave_groups_out, "rows"_a, "groups"_a, "threads"_a, "progress"_a);
+      .def("leave_one_out", &leave_one_out, "rows"_a, "removed_masses"_a, "threads"_a, "progress"_a,
+           "queries"_a = py::none())
+      .def("leave_groups_out", &leave_groups_out, "rows"_a, "groups"_a, "threads"_a, "progress"_a,
+           "queries"_a = py::none());
 }
 
 }  // namespace nearvote::python

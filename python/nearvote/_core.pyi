@@ -13,6 +13,7 @@ Queries: TypeAlias = Rows | SparseRows | BitRows | DistanceRows
 
 MAX_ROWS: int
 MAX_COLUMNS: int
+MAX_BINS: int
 
 class Algorithm(Enum):
     auto = ...
@@ -104,6 +105,12 @@ class RevisedIndex(PointIndex):
         self, base: PointIndex, removed_rows: Indices, added: PointIndex | None
     ) -> None: ...
 
+class BinIndex(PointIndex):
+    def __init__(self, centres: Rows, bin_of_row: Labels) -> None: ...
+    def find_bins(self, rows: Rows, threads: int) -> Labels: ...
+
+def cut_bins(rows: Rows, masses: Floats, count: int, threads: int) -> Rows: ...
+
 class Index(PointIndex):
     def __init__(
         self,
@@ -121,7 +128,9 @@ class Index(PointIndex):
     def rows(self) -> Rows: ...
 
 class Rule:
-    def __init__(self, weights: Floats, distance_power: float) -> None: ...
+    def __init__(
+        self, weights: Floats, distance_power: float, tempers_matches: bool = False
+    ) -> None: ...
 
 class Source:
     def classes(self, rule: Rule, ties: VoteTies, class_weights: Floats | None) -> Labels: ...
@@ -143,8 +152,13 @@ class Source:
     ) -> Floats: ...
     def answers(self, rules: Sequence[Rule], class_weights: Floats | None) -> Floats: ...
     def row_shares(
-        self, rule: Rule, class_weights: Floats | None, most: int
+        self,
+        rule: Rule,
+        class_weights: Floats | None,
+        most: int,
+        points: tuple[Rows, Rows] | None = None,
     ) -> tuple[Indices, NDArray[np.int32], Floats, Floats]: ...
+    def medians(self, rules: Sequence[Rule]) -> Floats: ...
     def quantiles(self, rule: Rule, levels: Floats) -> Floats: ...
     def logging_distances(self, ranks: int) -> tuple[Source, Floats]: ...
 
@@ -160,10 +174,20 @@ class Electorate:
     ) -> None: ...
     def query_batch(self, queries: Queries, threads: int, progress: _Progress) -> Source: ...
     def leave_one_out(
-        self, rows: NDArray[Any], removed_masses: Floats, threads: int, progress: _Progress
+        self,
+        rows: NDArray[Any],
+        removed_masses: Floats,
+        threads: int,
+        progress: _Progress,
+        queries: Rows | None = None,
     ) -> Source: ...
     def leave_groups_out(
-        self, rows: NDArray[Any], groups: NDArray[np.uint64], threads: int, progress: _Progress
+        self,
+        rows: NDArray[Any],
+        groups: NDArray[np.uint64],
+        threads: int,
+        progress: _Progress,
+        queries: Rows | None = None,
     ) -> Source: ...
 
 class Shortlists:

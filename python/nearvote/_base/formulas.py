@@ -28,10 +28,13 @@ def optimal_at(ranks: Floats, support: int, d: float) -> Floats:
     e = 2 / d
     middle = np.maximum(ranks, 2) - 0.5
     term, series = np.ones_like(middle), np.zeros_like(middle)
+    unsettled = np.arange(len(middle))  # the higher the rank, the fewer terms it needs
     for j in range(2, 200, 2):
-        term *= (e - j + 2) * (e - j + 1) / (j * (j + 1) * 4) / middle**2
-        series += term
-        if (np.abs(term) <= 1e-17 * np.abs(series)).all():
+        term = term * ((e - j + 2) * (e - j + 1) / (j * (j + 1) * 4) / middle[unsettled] ** 2)
+        series[unsettled] += term
+        goes_on = np.abs(term) > 1e-17 * np.abs(series[unsettled])
+        unsettled, term = unsettled[goes_on], term[goes_on]
+        if not len(term):
             break
     near_end = 2 * middle > support
     log_place = np.where(near_end, np.log1p((middle - support) / support), np.log(middle / support))

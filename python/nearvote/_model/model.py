@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,31 +15,46 @@ from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_count
 from nearvote._model.held_out import HeldOutRows
 from nearvote._model.settings import Settings
-from nearvote._search.index import Within, as_radii
+from nearvote._model.training import TrainingRows
+from nearvote._search.bins import ROWS_PER_STEP, BinnedIndex, Bins
+from nearvote._search.index import Within, as_radii, stacked
 from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
 from nearvote._space.geometry import LearnedGeometry
 from nearvote._space.space import Space
-from nearvote._space.sparse import stacked
 from nearvote._space.table import read_table
 from nearvote._tuning.calibration import Calibration, Estimate
+from nearvote._tuning.clumps import with_clumps
+from nearvote._tuning.holdout import Holdout
 from nearvote._tuning.selection import require_enough_mass
-from nearvote._vote.task import Classes, LabelColumns, Task, label_columns, with_smoothing
+from nearvote._vote.task import (
+    Classes,
+    LabelColumns,
+    Task,
+    label_columns,
+    outcome_shape,
+    with_smoothing,
+)
 from nearvote._vote.weighting import SourceOf, Weighting
 
 T = TypeVar("T")
 
-#: Computes something for each query of a source, whose voters are rows with these facts.
-Consumer = Callable[[_core.Source, _core.Rule, RowFacts], T]
-#: The places of some queries in a batch, and what was computed for them.
-Part = tuple[slice | Indices, T]
+
+class Queries(NamedTuple):
+    """Queries are an X that has been read. For ``X=None`` they have neither table nor rows."""
+
+    table: Any
+    rows: Rows | None
+    size: int
 
 
-@dataclass(frozen=True, eq=False)
-class Weightless:
-    """Weightless rows had a sample weight of 0. They are kept only to answer ``X=None``."""
+class Batch(NamedTuple):
+    """A batch is some of the queries of one call, with their neighbourhoods."""
 
-    numbers: Indices
-    rows: Rows
+    #: Their places among all the queries.
+    places: slice | Indices
+    source: _core.Source
+    rule: _core.Rule
+    voters: Neighbors
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,13 +70,15 @@ class Origin:
     held_out_by: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    """A model is a space, the training rows in it, a task and a weighting. It never changes."""
+    """A model is a space, some voters in it, a task and a weighting. It never changes.
+
+    The voters are its training rows, or their bins. A model with bins can do without the rows.
+    """
 
     settings: Settings
     space: Space
-    neighbors: Neighbors
     task: Task
     weighting: Weighting
     #: The d of the weight schemes.
@@ -69,9 +86,10 @@ class Model:
     tie_rule: TieRule
     #: One more than the highest row number.
     row_count: int
+    training: TrainingRows | None
+    bins: Bins | None = None
     #: The sample weight that counts as one row in k.
     weight_unit: float = 1.0
-    weightless: Weightless | None = None
     #: The estimators' ``cv_results_``, where there was a choice.
     tuning: dict[str, Any] | None = None
     #: The held-out loss in each space that was tried, by its name.
@@ -81,28 +99,70 @@ class Model:
     origin: Origin | None = None
 
     @property
+    def rows(self) -> TrainingRows:
+        if self.training is None:
+            raise ValueError(
+                "This needs the model's training rows, and it was saved without them. It still "
+                "gives predictions, probabilities, sets and intervals for new rows."
+            )
+        return self.training
+
+    @property
+    def neighbors(self) -> Neighbors:
+        """The training rows, each at its own place."""
+        return self.rows.neighbors
+
+    @property
     def facts(self) -> RowFacts:
-        return self.neighbors.facts
+        return self.rows.neighbors.facts
+
+    @cached_property
+    def voters(self) -> Neighbors:
+        """Those that answer a query. In bins, they stand in for the rows."""
+        return self.neighbors if self.bins is None else self.bins.voters(self.learned, self.task)
+
+    @cached_property
+    def row_voters(self) -> Neighbors:
+        """The same vote, cast by the training rows themselves."""
+        neighbors, bins = self.neighbors, self.facts.bins
+        if self.bins is None or bins is None:
+            return neighbors
+        index = BinnedIndex(self.learned, self.bins.centres, bins, neighbors.index)
+        return replace(neighbors, index=index)
+
+    @property
+    def learned(self) -> LearnedGeometry:
+        assert isinstance(self.space.geometry, LearnedGeometry)
+        return self.space.geometry
 
     @property
     def bin_count(self) -> int | None:
-        return None
+        return None if self.bins is None else len(self.bins.centres)
+
+    @property
+    def voting_rows(self) -> int:
+        return len(self.facts) if self.bins is None else self.bins.row_count
+
+    @property
+    def outcome_count(self) -> int:
+        """How many label columns or targets it predicts."""
+        return int(np.prod(outcome_shape(self.task)))
 
     @property
     def algorithm(self) -> str:
-        return self.neighbors.index.algorithm
-
-    def ready(self) -> "Model":
-        """Builds what the first prediction would, and so checks the rows."""
-        self.neighbors.built()
-        return self
+        return self.voters.index.algorithm
 
     @property
     def importances(self) -> Floats | None:
-        geometry = self.space.geometry
-        return geometry.learned.importances if isinstance(geometry, LearnedGeometry) else None
+        return self.learned.learned.importances if self.space.geometry.is_learned else None
+
+    def ready(self) -> "Model":
+        """Builds what the first prediction would, and so checks the voters."""
+        self.voters.built()
+        return self
 
     def rows_of(self, X: Any) -> Rows:
+        """The queries as the geometry takes them."""
         table = read_table(X)
         if (rows := self.space.as_they_are(table)) is not None:
             return rows
@@ -116,6 +176,8 @@ class Model:
         table = read_table(X)
         rows = self.rows_of(table)
         self.space.name_bad_cell(table)
+        if self.bins is not None:
+            return self.learned.embed(rows, run.threads)
         coordinates = self.neighbors.index.coordinates(rows, run.threads)
         return coordinates.copy() if coordinates is table.matrix else coordinates
 
@@ -133,46 +195,82 @@ class Model:
         return self.answer(X, run, task.probabilities)
 
     def answer(
-        self,
-        X: Any,
-        run: Run,
-        compute: Callable[[_core.Source, _core.Rule], NDArray[Any]],
-        step: int | None = None,
+        self, X: Any, run: Run, compute: Callable[[_core.Source, _core.Rule], NDArray[Any]]
     ) -> NDArray[Any]:
         """What ``compute`` gives for each row of X, in order."""
-        rule = self.weighting.rule
-        if X is not None and rule is not None and step is None and not run.verbose:
-            # The usual call takes the shortest way, since one row is answered in microseconds.
-            rows = self.rows_of(X)
-            try:
-                return compute(self.neighbors.source(rows, run.threads), rule)
-            except ValueError:
-                self.space.name_bad_cell(read_table(X))
-                raise
-        parts = self.consume(X, run, lambda source, rule, _: compute(source, rule), step)
-        return parts[0][1] if len(parts) == 1 else joined(parts)
+        return self.collect(self.queries(X), run, lambda batch: compute(batch.source, batch.rule))
+
+    def queries(self, X: Any) -> Queries:
+        if X is None:
+            return Queries(None, None, len(self.training_numbers))
+        rows = self.rows_of(table := read_table(X))
+        return Queries(table, rows, rows.shape[0])
+
+    def query_rows(self, queries: Queries) -> Rows:
+        """Their rows, which for ``X=None`` are the training rows."""
+        if queries.rows is not None:
+            return queries.rows
+        rows, weightless = self.neighbors.index.rows(), self.rows.weightless
+        if weightless is None:
+            return rows
+        return stacked(rows, weightless.rows)[np.argsort(np.r_[self._places_in_output])]
+
+    def collect(
+        self,
+        queries: Queries,
+        run: Run,
+        compute: Callable[[Batch], NDArray[Any]],
+        step: int | None = None,
+        by_rows: bool = False,
+    ) -> NDArray[Any]:
+        """One array of what ``compute`` gives for each batch of :meth:`consume`."""
+        whole: list[NDArray[Any]] = []
+
+        def keep(batch: Batch) -> None:
+            found = compute(batch)
+            if len(found) == queries.size and isinstance(batch.places, slice):
+                whole.append(found)
+                return
+            if not whole:
+                whole.append(np.empty((queries.size, *found.shape[1:]), found.dtype))
+            whole[0][batch.places] = found
+
+        self.consume(queries, run, keep, step, by_rows)
+        return whole[0]
 
     def consume(
-        self, X: Any, run: Run, consumer: Consumer[T], step: int | None = None
-    ) -> list[Part[T]]:
-        """Runs a consumer over the rows of X, at most ``step`` at a time.
+        self,
+        queries: Queries,
+        run: Run,
+        consumer: Callable[[Batch], T],
+        step: int | None = None,
+        by_rows: bool = False,
+    ) -> list[T]:
+        """Runs a consumer over the queries, at most ``step`` at a time.
 
-        None stands for the training rows, each held out in turn.
+        With ``by_rows`` the voters are the training rows, even where bins could stand in for them.
         """
-        if X is None:
+        table, rows, count = queries
+        if rows is None:
             with run.progress("predicting") as progress:
                 return [
-                    (places[part], consumer(source, rule, facts))
-                    for places, weighting, source_of, facts in self._held_out(run, progress)
+                    consumer(Batch(places[part], source, rule, voters))
+                    for places, weighting, source_of, voters in self._held_out(run, progress)
                     for part, source, rule in weighting.batches(source_of, len(places), step)
                 ]
-        table = read_table(X)
-        queries, facts = self.rows_of(table), self.neighbors.facts
+        voters, rule = self.row_voters if by_rows else self.voters, self.weighting.rule
+        if self.space.geometry.is_learned:  # the coordinates of a long batch are never all held
+            step = min(step or count, ROWS_PER_STEP)
         try:
+            if rule is not None and count <= (step or count) and not run.verbose:
+                # The usual call takes the shortest way, since one row is answered in microseconds.
+                source = voters.source(rows, run.threads)
+                return [consumer(Batch(slice(0, count), source, rule, voters))]
             with run.progress("predicting") as progress:
-                source_of = self.neighbors.near(queries, run.threads, progress)
-                batches = self.weighting.batches(source_of, table.shape[0], step)
-                return [(part, consumer(source, rule, facts)) for part, source, rule in batches]
+                batches = self.weighting.batches(
+                    voters.near(rows, run.threads, progress), count, step
+                )
+                return [consumer(Batch(*each, voters)) for each in batches]
         except ValueError:
             self.space.name_bad_cell(table)
             raise
@@ -181,7 +279,7 @@ class Model:
         self, X: Any, k: int | None, with_distances: bool, run: Run
     ) -> tuple[Floats, Indices]:
         """The distances and numbers of each query's nearest rows, ordered by (distance, row)."""
-        index = self.neighbors.index
+        index, weightless = self.neighbors.index, self.rows.weightless
         if k is None:  # heavy rows cover the model's k with fewer of them
             k = min(self.weighting.k, max(1, index.shape[0] - (X is None)))
         k = require_count("n_neighbors", k)
@@ -192,42 +290,29 @@ class Model:
             return distances, self.facts.numbers_of(places)
 
         if X is not None:
-            table = read_table(X)
-            queries = self.rows_of(table)
-            try:
-                return search(queries)
-            except ValueError:
-                self.space.name_bad_cell(table)
-                raise
-        if self.weightless is None:
+            return self._naming_bad_cells(X, search)
+        if weightless is None:
             return search(None)
-        places, found = self._places_in_output, [search(None), search(self.weightless.rows)]
-        rows = joined([(own, numbers) for own, (_, numbers) in zip(places, found, strict=True)])
-        if not with_distances:
-            return found[0][0], rows
-        return joined([(own, each) for own, (each, _) in zip(places, found, strict=True)]), rows
+        order = np.argsort(np.r_[self._places_in_output])
+        found: Any = zip(search(None), search(weightless.rows), strict=True)
+        distances, rows = map(np.concatenate, found)
+        return distances[order] if with_distances else distances, rows[order]
 
     def radius_neighbors(self, X: Any, radius: Any, with_distances: bool, run: Run) -> Within:
         """The rows at most ``radius`` from each query, by number, ordered by (distance, row)."""
 
-        def search(queries: Rows | None, radii: Any) -> Within:
+        def search(queries: Rows | None, radii: Any = radius) -> Within:
             found = self.neighbors.index.within(queries, radii, with_distances, run.threads)
             return found[0], self.facts.numbers_of(found[1]), found[2]
 
         if X is not None:
-            table = read_table(X)
-            queries = self.rows_of(table)
-            try:
-                return search(queries, radius)
-            except ValueError:
-                self.space.name_bad_cell(table)
-                raise
-        if self.weightless is None:
-            return search(None, radius)
+            return self._naming_bad_cells(X, search)
+        if (weightless := self.rows.weightless) is None:
+            return search(None)
         places = self._places_in_output
         count = sum(map(len, places))
         radii = np.broadcast_to(as_radii(radius, count), count)
-        found = [search(None, radii[places[0]]), search(self.weightless.rows, radii[places[1]])]
+        found = [search(None, radii[places[0]]), search(weightless.rows, radii[places[1]])]
         queries = np.concatenate(
             [own.repeat(np.diff(each[2])) for own, each in zip(places, found, strict=True)]
         )
@@ -235,13 +320,6 @@ class Model:
         distances, rows = np.r_[found[0][0], found[1][0]], np.r_[found[0][1], found[1][1]]
         starts = np.searchsorted(queries[order], np.arange(count + 1))
         return distances[order] if with_distances else distances, rows[order], starts
-
-    def training_rows(self) -> Rows:
-        """The rows that ``X=None`` stands for."""
-        rows = self.neighbors.index.rows()
-        if self.weightless is None:
-            return rows
-        return stacked(rows, self.weightless.rows)[np.argsort(np.r_[self._places_in_output])]
 
     def training_outcomes(self) -> NDArray[Any]:
         """The label or target of each row by its number. It is masked where no row votes."""
@@ -255,22 +333,32 @@ class Model:
         return by_number
 
     def calibration(self, run: Run) -> Calibration:
-        if self.recorded is not None:
-            return self.recorded
-        return self.remembered("calibration", lambda: self._held_out_rows.calibration(run))
+        def calibrate() -> Calibration:
+            found = self.held_out_rows(run).calibration(
+                self.task, self.weighting, self.dimension, run
+            )
+            return found.after_tuning() if self.tuning else found
 
-    def usual_distances(self, run: Run) -> Floats:
-        """For each held-out row of the calibration, how far from the data a row like it lies.
+        return self.recorded or self.remembered("calibration", calibrate)
 
-        A learned metric has two measures of that. The folds' metrics never saw the rows, but are
-        not the final one; the final one has learned from them. Each rank takes the larger.
+    def held_out_rows(
+        self, run: Run, answers_all: bool = False, learns: bool = True
+    ) -> HeldOutRows:
+        """For the figures, or with ``answers_all`` for ``X=None``.
+
+        The figures always reckon with clumps. ``X=None`` does only if a fit has found some, so that
+        with k and the weights named it is the plain leave-one-out. Unless it ``learns``, the
+        metric in use answers every row, even one that it has learned from.
         """
-        held_out = self.calibration(run).distances
-        if not self.space.geometry.is_learned:
-            return held_out
-        in_final = self._held_out_rows.calibration(run, relearns=False).distances
-        levels = np.searchsorted(np.sort(held_out), held_out, "right") / len(held_out)
-        return np.maximum(held_out, np.quantile(in_final, levels, method="higher"))
+        index = self.neighbors.index
+        holdout = Holdout.of(index.rows(), self.task, self.facts, run.threads)
+        if self.facts.clumps is not None or not answers_all:
+            kinds = self.space.kinds if self.space.geometry.is_learned else None
+            holdout = with_clumps(holdout, index, kinds)
+        if not learns:
+            return HeldOutRows.under(self.row_voters, holdout)
+        held_out = HeldOutRows.of(self.rows, holdout, run, answers_all)
+        return held_out if self.bins is None else held_out.binned(self.bins.layout, self.row_voters)
 
     def estimate(self, run: Run) -> Estimate:
         return self.calibration(run).estimate(self.task)
@@ -286,31 +374,31 @@ class Model:
 
         What they leave to be chosen stays as it is.
         """
-        candidates, task = settings.candidates(), self.task
+        candidates, task, old = settings.candidates(), self.task, self.weighting
         if isinstance(task, Classes):
             task = replace(task, vote_ties=settings.vote_ties)
-        scheme = candidates.schemes[0] if len(candidates.schemes) == 1 else self.weighting.weights
-        n = whole_rows(self.facts.total_mass)
+        scheme = candidates.schemes[0] if len(candidates.schemes) == 1 else old.weights
+        tempers = old.tempers_matches and candidates.is_automatic
+        n = whole_rows(self.voters.facts.total_mass)
         named = replace(candidates, schemes=[scheme]).only_choice(n, self.dimension)
-        k = named[1] if named else self.weighting.k
-        if (scheme, k) == (self.weighting.weights, self.weighting.k):
+        k = named[1] if named else old.k
+        if (scheme, k) == (old.weights, old.k) and tempers == old.tempers_matches:
             return replace(self, settings=settings, task=task)
         require_enough_mass(k, self.facts.total_mass, self.facts)
-        weighting = Weighting.for_data(scheme, k, n, self.dimension)
-        task = with_smoothing(task, np.zeros(len(label_columns(task))))
+        model = self
+        if self.bins is not None and settings.most_bins() is None:
+            rows = replace(self.rows, neighbors=self.neighbors.with_facts(bins=None))
+            model = replace(
+                self, training=rows, bins=None, dimension=rows.neighbors.index.dimension()
+            )
         return replace(
-            self, settings=settings, task=task, weighting=weighting, tuning=None, recorded=None
+            model,
+            settings=settings,
+            task=with_smoothing(task, np.zeros(len(label_columns(task)))),
+            weighting=Weighting.for_data(scheme, k, n, model.dimension, tempers),
+            tuning=None,
+            recorded=None,
         )
-
-    @cached_property
-    def _found(self) -> dict[str, Any]:
-        return {}
-
-    @cached_property
-    def _held_out_rows(self) -> HeldOutRows:
-        vote = (self.task, self.weighting, self.dimension)
-        has_clumps = self.recorded is not None and self.recorded.held_out == "clumps"
-        return HeldOutRows(self.neighbors, *vote, self.space, has_clumps)
 
     @cached_property
     def training_numbers(self) -> Indices:
@@ -318,10 +406,14 @@ class Model:
         return np.sort(np.r_[self._numbers_by_kind])
 
     @cached_property
+    def _found(self) -> dict[str, Any]:
+        return {}
+
+    @cached_property
     def _numbers_by_kind(self) -> tuple[Indices, Indices]:
         """Of the voting rows, and of the weightless ones."""
-        voting = self.facts.numbers_of(np.arange(len(self.facts)))
-        return voting, voting[:0] if self.weightless is None else self.weightless.numbers
+        voting, weightless = self.facts.numbers_of(np.arange(len(self.facts))), self.rows.weightless
+        return voting, voting[:0] if weightless is None else weightless.numbers
 
     @cached_property
     def _places_in_output(self) -> tuple[Indices, Indices]:
@@ -329,22 +421,23 @@ class Model:
         numbers, (voting, others) = self.training_numbers, self._numbers_by_kind
         return np.searchsorted(numbers, voting), np.searchsorted(numbers, others)
 
+    def _naming_bad_cells(self, X: Any, search: Callable[[Rows], T]) -> T:
+        queries = self.rows_of(table := read_table(X))
+        try:
+            return search(queries)
+        except ValueError:
+            self.space.name_bad_cell(table)
+            raise
+
     def _held_out(
         self, run: Run, progress: Progress
-    ) -> Iterator[tuple[Indices, Weighting, SourceOf, RowFacts]]:
+    ) -> Iterator[tuple[Indices, Weighting, SourceOf, Neighbors]]:
         """Covers the training rows with neighbourhoods that they had no part in."""
-        voting, weightless = self._places_in_output
-        if self.weightless is not None:
-            source_of = self.neighbors.near(self.weightless.rows, run.threads)
-            yield weightless, self.weighting, source_of, self.facts
-        for rows, weighting, source_of, facts in self._held_out_rows.sources(run, progress):
-            yield voting[rows], weighting, source_of, facts
-
-
-def joined(parts: list[Part[NDArray[Any]]]) -> NDArray[Any]:
-    """The parts' rows, each in its place."""
-    like = parts[0][1]
-    whole = np.empty((sum(len(rows) for _, rows in parts), *like.shape[1:]), like.dtype)
-    for places, rows in parts:
-        whole[places] = rows
-    return whole
+        (voting, others), weightless = self._places_in_output, self.rows.weightless
+        if weightless is not None:
+            source_of = self.row_voters.near(weightless.rows, run.threads)
+            yield others, self.weighting, source_of, self.row_voters
+        held_out = self.remembered("held out", lambda: self.held_out_rows(run, answers_all=True))
+        parts = held_out.sources(self.weighting, self.dimension, run.threads, progress)
+        for rows, weighting, source_of, voters in parts:
+            yield voting[rows], weighting, source_of, voters

@@ -14,7 +14,8 @@ from nearvote._search.neighbors import TieRule
 from nearvote._space.geometry import require_known_metric
 from nearvote._tuning.scoring import SCORINGS
 from nearvote._tuning.selection import Candidates
-from nearvote._vote.weighting import implied_k, parse_weights
+from nearvote._vote.weighting import parse_weights
+from nearvote.weights import HigherOrder, Optimal, Uniform
 
 TASKS = ("classification", "regression")
 DISTANCE_TIES = ("share", "index", "random")
@@ -60,18 +61,50 @@ class Settings:
             raise ValueError('metric="learned" takes neither p nor metric_params.')
         names = SCORINGS[self.task]
         loss = self.scoring and names[require_choice("scoring", self.scoring, names)]
-        return Candidates(parse_weights(self.weights), _parse_n_neighbors(self.n_neighbors), loss)
+        if not (self.voter_bins is None or _is_auto(self.voter_bins)):
+            if require_count("voter_bins", self.voter_bins) > _core.MAX_BINS:
+                raise ValueError(f"voter_bins must be at most {_core.MAX_BINS:,}.")
+            if self.distance_ties != "share" or loss == "absolute_error":
+                raise ValueError(
+                    'A number of voter_bins needs distance_ties="share", as the rows of a bin are '
+                    'tied, and a scoring other than "absolute_error", as bins have no median.'
+                )
+        ks = _parse_n_neighbors(self.n_neighbors)
+        return Candidates(parse_weights(self.weights), ks, loss, _is_auto(self.weights))
+
+    def predicts_medians(self) -> bool:
+        """A vote that is tuned for the absolute error does, unless its weights can be negative."""
+        votes = self.candidates()
+        are_signed = (
+            isinstance(each, HigherOrder) or min(getattr(each, "values", [0])) < 0
+            for each in votes.schemes
+        )
+        return votes.loss == "absolute_error" and not votes.is_named and not any(are_signed)
+
+    def most_bins(self) -> int | str | None:
+        """Under a learned metric: the most bins, "auto" if tuning may choose, or None."""
+        if not _is_auto(self.voter_bins):
+            return self.voter_bins
+        votes = self.candidates()
+        # The other schemes, and a callable, have far more weights than a k of thousands can afford.
+        are_short = all(type(each) in (Optimal, Uniform) for each in votes.schemes)
+        suits = are_short and self.distance_ties == "share" and votes.loss != "absolute_error"
+        return "auto" if suits and votes.leaves_k_open else None
 
     def search_options(self) -> SearchOptions:
         return SearchOptions(self.algorithm, self.candidates().expected_k)
 
     def may_learn(self) -> bool:
-        """Whoever names a k, or says anything of the distance, means the distance that they see."""
-        if not isinstance(self.metric, str) or self.metric != "auto":
+        """Whether a table of numbers gets a learned metric.
+
+        Whoever names both k and the weights, or says anything of the distance, means the distance
+        that they see.
+        """
+        if not _is_auto(self.metric):
             return bool(self.metric == "learned")
-        candidates = self.candidates()
-        names_k = candidates.ks or any(implied_k(each, 2, 1) for each in candidates.schemes)
-        return not (names_k or self.p != 2 or self.metric_params)
+        votes = self.candidates()
+        names_both = not votes.leaves_k_open and not votes.is_automatic
+        return not (names_both or self.p != 2 or self.metric_params)
 
     def draw_tie_rule(self) -> TieRule:
         if self.distance_ties != "random":
@@ -86,9 +119,13 @@ class Settings:
         return TieRule("random", int(state.randint(2**32, dtype=np.int64)))
 
 
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
 def _parse_n_neighbors(value: Any) -> list[int] | None:
     """The sorted candidates, or None for "auto"."""
-    if isinstance(value, str) and value == "auto":
+    if _is_auto(value):
         return None
     is_list = isinstance(value, list | tuple | range | np.ndarray) and np.ndim(value) == 1
     if is_list and len(value) == 0:

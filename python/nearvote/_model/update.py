@@ -1,6 +1,6 @@
 """A model with more rows or fewer, under the metric, the k and the weights that it has."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,21 @@ from nearvote import _core
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices, Labels, Rows
 from nearvote._model import inputs
-from nearvote._model.model import Model, Weightless
-from nearvote._search.index import SearchIndex
+from nearvote._model.model import Model
+from nearvote._model.training import ADDED, Weightless
+from nearvote._search.bins import Bins, cut_bins, find_bins, without_empty_bins
+from nearvote._search.index import SearchIndex, stacked
 from nearvote._search.neighbors import Neighbors, RowFacts, whole_rows
-from nearvote._space import sparse
 from nearvote._space.table import read_table
 from nearvote._tuning.calibration import MOST_SMOOTHING
+from nearvote._tuning.clumps import UNLINKED
+from nearvote._tuning.holdout import Holdout
 from nearvote._tuning.selection import require_enough_mass
 from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns, with_smoothing
-from nearvote._vote.weighting import Weighting
 
 _NO_PLACES = np.empty(0, np.int64)
+#: The bins are cut anew when a class comes, or once this share of the rows has come or gone.
+_RECUT_SHARE = 0.1
 
 
 def with_rows(model: Model, X: Any, y: Any, sample_weight: Any, classes: Any, run: Run) -> Model:
@@ -34,13 +38,17 @@ def with_rows(model: Model, X: Any, y: Any, sample_weight: Any, classes: Any, ru
     values = inputs.as_outcome_array(y, count)
     weights = inputs.as_sample_weights(sample_weight, count, may_all_be_zero=True)
     numbers: Indices = np.arange(count) + model.row_count
-    weightless = model.weightless
+    weightless = model.rows.weightless
     if weights is not None and not weights.all():
         voting, others = np.flatnonzero(weights), np.flatnonzero(weights == 0)
         weightless = _with_weightless(weightless, numbers[others], rows[others])
         rows, values = rows[voting], values[voting]
         weights, numbers = weights[voting], numbers[voting]
-    grown = replace(model, row_count=model.row_count + count, weightless=weightless)
+    grown = replace(
+        model,
+        row_count=model.row_count + count,
+        training=replace(model.rows, weightless=weightless),
+    )
     if len(numbers) == 0:
         return grown
 
@@ -54,15 +62,24 @@ def with_rows(model: Model, X: Any, y: Any, sample_weight: Any, classes: Any, ru
             _weights_of(model), np.full(len(numbers), usual) if weights is None else weights
         ]
     # Nothing is known of the new rows' groups or times, so each is a group, and later than the old.
+    later = None if old.times is None else np.nextafter(old.times.max(), np.inf)
+    added = {"groups": numbers, "times": later, "clumps": UNLINKED, "folds": ADDED, "bins": None}
+    if model.bins is not None:
+        points = model.voters.index.coordinates(rows, run.threads)
+        added["bins"] = find_bins(model.bins.centres, points, run.threads)
     facts = RowFacts(
         outcomes,
         numbers=None if is_in_order else np.r_[_numbers_of(old), numbers],
-        groups=None if old.groups is None else np.r_[old.groups, numbers.astype(np.int32)],
-        times=None
-        if old.times is None
-        else np.r_[old.times, [np.nextafter(old.times.max(), np.inf)] * len(numbers)],
+        **{name: _grown(getattr(old, name), new, len(numbers)) for name, new in added.items()},
     )
-    return _rebuilt(grown, index.revised(_NO_PLACES, rows, run.threads), task, facts, all_weights)
+    index = index.revised(_NO_PLACES, rows, run.threads)
+    return _rebuilt(grown, index, task, facts, all_weights, run)
+
+
+def _grown(values: NDArray[Any] | None, new: Any, count: int) -> Any:
+    if values is None:
+        return None
+    return np.concatenate([values, np.full((count, *values.shape[1:]), new, values.dtype)])
 
 
 def without_rows(model: Model, rows: Any, run: Run) -> Model:
@@ -73,7 +90,11 @@ def without_rows(model: Model, rows: Any, run: Run) -> Model:
         return model
     if numbers.dtype.kind not in "iu":
         raise ValueError(f"rows must be row numbers, not values of type {numbers.dtype}.")
-    numbers, old, weightless = np.unique(numbers).astype(np.int64), model.facts, model.weightless
+    numbers, old, weightless = (
+        np.unique(numbers).astype(np.int64),
+        model.facts,
+        model.rows.weightless,
+    )
     if weightless is not None:
         stays = np.flatnonzero(~np.isin(weightless.numbers, numbers))
         numbers = np.setdiff1d(numbers, weightless.numbers)
@@ -91,10 +112,17 @@ def without_rows(model: Model, rows: Any, run: Run) -> Model:
         return None if values is None else np.delete(values, places, axis=0)
 
     task, outcomes = _without_lost_classes(model.task, kept(old.outcomes), old.outcomes[places])
-    facts = RowFacts(outcomes, numbers=kept(known), groups=kept(old.groups), times=kept(old.times))
+    facts = RowFacts(**{each.name: kept(getattr(old, each.name)) for each in fields(old)})
+    facts = replace(facts, outcomes=outcomes, numbers=kept(known))
     weights = None if old.masses is None and model.weight_unit == 1 else kept(_weights_of(model))
     index = model.neighbors.index.revised(places, None, run.threads)
-    return _rebuilt(replace(model, weightless=weightless), index, task, facts, weights)
+
+    def remaining() -> Rows:
+        return index.rows() if weightless is None else stacked(index.rows(), weightless.rows)
+
+    training = replace(model.rows, weightless=weightless)
+    model = replace(model, space=model.space.forgetting(remaining), training=training)
+    return _rebuilt(model, index, task, facts, weights, run)
 
 
 def with_classes(model: Model, classes: Any) -> Model:
@@ -108,7 +136,11 @@ def with_classes(model: Model, classes: Any) -> Model:
         return model
     task = _weighed(task, model, outcomes, facts.masses)
     neighbors = Neighbors(model.neighbors.index, task, replace(facts, outcomes=outcomes))
-    return replace(model, task=task, neighbors=neighbors.built(), recorded=None)
+    bins = model.bins
+    if bins is not None:
+        bins = Bins.of(bins.centres, bins.most, task, neighbors.facts, bins.changes)
+    training = replace(model.rows, neighbors=neighbors)
+    return replace(model, task=task, training=training, bins=bins, recorded=None).ready()
 
 
 def _require_columns(model: Model) -> None:
@@ -120,7 +152,7 @@ def _require_columns(model: Model) -> None:
 
 
 def _rebuilt(
-    model: Model, index: SearchIndex, task: Task, facts: RowFacts, weights: Floats | None
+    model: Model, index: SearchIndex, task: Task, facts: RowFacts, weights: Floats | None, run: Run
 ) -> Model:
     """Derives from the rows what a new fit would. ``model`` still has the old ones."""
     unit = model.weight_unit
@@ -131,26 +163,53 @@ def _rebuilt(
         unit = inputs.weight_of_one_row(weights)
     masses = None if weights is None or (weights == unit).all() else weights / unit
     facts = replace(facts, masses=masses, priorities=model.tie_rule.priorities(len(facts)))
-    scheme, k = model.weighting.weights, model.weighting.k
-    require_enough_mass(k, facts.total_mass, facts, " after this change")
+    require_enough_mass(model.weighting.k, facts.total_mass, facts, " after this change")
     task = _weighed(task, model, facts.outcomes, masses)
     # Few rows make tuning smooth a lot, which must not last once a stream has brought many.
     growth = facts.total_mass / model.facts.total_mass
     smoothings = np.array([column.smoothing for column in label_columns(task)]) / growth
     task = with_smoothing(task, smoothings.clip(max=MOST_SMOOTHING))
+    bins = None
     with _core.DefaultArithmetic():
-        dimension = index.dimension()
-        weighting = Weighting.for_data(scheme, k, whole_rows(facts.total_mass), dimension)
+        if model.bins is not None:
+            bins, facts = _rebinned(model, model.bins, index, task, facts, run)
+        dimension = index.dimension() if bins is None else model.dimension
+        weighting = model.weighting.for_size(whole_rows(facts.total_mass), dimension)
     return replace(
         model,
-        neighbors=Neighbors(index, task, facts).built(),
+        training=replace(model.rows, neighbors=Neighbors(index, task, facts)),
+        bins=bins,
         task=task,
         weighting=weighting,
         dimension=dimension,
         weight_unit=unit,
         recorded=None,
         origin=None,
-    )
+    ).ready()
+
+
+def _rebinned(
+    model: Model, old: Bins, index: SearchIndex, task: Task, facts: RowFacts, run: Run
+) -> tuple[Bins, RowFacts]:
+    """The bins of the new rows, and their facts with the bin of each."""
+    assert facts.bins is not None
+    centres, bins = old.centres, facts.bins
+    changes = old.changes + abs(len(facts) - old.row_count)
+    has_new_class = _classes_met(facts.outcomes, task) > _classes_met(model.facts.outcomes, task)
+    if has_new_class or changes > _RECUT_SHARE * len(facts):
+        rows = index.rows()
+        cases = Holdout.of(rows, task, facts, run.threads).cases
+        points = model.voters.index.coordinates(rows, run.threads)
+        centres = cut_bins(points, cases.rows, cases.masses, old.layout, run.threads)
+        bins, changes = find_bins(centres, points, run.threads), 0
+    centres, bins = without_empty_bins(centres, bins)
+    facts = replace(facts, bins=bins)
+    return Bins.of(centres, old.most, task, facts, changes), facts
+
+
+def _classes_met(outcomes: NDArray[Any], task: Task) -> int:
+    by_column = outcomes.reshape(len(outcomes), -1).T[: len(label_columns(task))]
+    return sum(int(np.count_nonzero(np.bincount(labels))) for labels in by_column)
 
 
 def _numbers_of(facts: RowFacts) -> Indices:
@@ -169,7 +228,7 @@ def _weights_of(model: Model) -> Floats:
 def _with_weightless(old: Weightless | None, numbers: Indices, rows: Rows) -> Weightless:
     if old is None:
         return Weightless(numbers, rows)
-    return Weightless(np.r_[old.numbers, numbers], sparse.stacked(old.rows, rows))
+    return Weightless(np.r_[old.numbers, numbers], stacked(old.rows, rows))
 
 
 def _with_outcomes(task: Task, old: NDArray[Any], y: NDArray[Any]) -> tuple[Task, NDArray[Any]]:

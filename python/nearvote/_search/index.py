@@ -12,6 +12,7 @@ from nearvote import _core
 from nearvote._base.progress import Progress
 from nearvote._base.types import Floats, Hashes, Indices, Rows
 from nearvote._base.validation import is_sparse, require_choice, require_count
+from nearvote._learning.texts import TextRows
 from nearvote._search.stores import BitStore, Store, make_store
 from nearvote._space import sparse
 from nearvote._space.geometry import Geometry
@@ -43,7 +44,7 @@ class SearchIndex:
     """A search index finds the nearest of some rows under a geometry.
 
     It borrows the rows until it is first used. Then it is built, and has its own copy. With
-    ``borrows`` it may go on borrowing them, which suits an index that is soon thrown away.
+    ``borrows`` it may go on borrowing them, which suits rows that nobody else can change.
     """
 
     def __init__(
@@ -92,10 +93,18 @@ class SearchIndex:
         content = self._content
         return content.rows() if isinstance(content, Store) else content
 
-    def among(self, places: Indices, rows: Rows | None = None) -> "SearchIndex":
-        """An index of some of the rows. A caller who has ``rows`` at hand can spare their copy."""
-        chosen = (self.rows() if rows is None else rows)[places]
-        return SearchIndex(chosen, self.geometry.among(places), self.options, self._threads)
+    def among(self, places: Indices) -> "SearchIndex":
+        """An index of some of the rows."""
+        chosen, geometry = self.rows()[places], self.geometry.among(places)
+        return SearchIndex(chosen, geometry, self.options, self._threads, borrows=True)
+
+    def unbuilt(self) -> "SearchIndex":
+        """An index of the same rows that holds nothing else until it is used."""
+        return SearchIndex(self.rows(), self.geometry, self.options, self._threads, borrows=True)
+
+    def own_queries(self, places: Indices, threads: int) -> Rows | None:
+        """From where these rows ask when they are held out, if not from where they vote."""
+        return None
 
     @cached_property
     def deepest_k(self) -> float:
@@ -108,7 +117,7 @@ class SearchIndex:
 
     def conformed(self, rows: Any) -> Rows:
         """The rows made sparse or dense, as this index's are. Distances may be either."""
-        if isinstance(rows, np.ndarray) != self.is_sparse or not self.geometry.has_columns:
+        if is_sparse(rows) == self.is_sparse or not self.geometry.has_columns:
             return rows
         return sparse.csr(rows) if self.is_sparse else rows.toarray()
 
@@ -177,9 +186,13 @@ class _Revision(SearchIndex):
     ) -> None:
         self._base, self._removed, self._added = base, removed, added
         self.geometry, self.options, self.is_sparse = base.geometry, base.options, base.is_sparse
-        self._threads, self._content = threads, base.store
+        self._threads = threads
         self._kept_count = base.shape[0] - len(removed)
         self.shape = (self._kept_count + (0 if added is None else added.shape[0]), base.shape[1])
+
+    @property
+    def store(self) -> Store:
+        return self._base.store
 
     @cached_property
     def core(self) -> _core.PointIndex:
@@ -192,7 +205,7 @@ class _Revision(SearchIndex):
         rows = self._base.rows()
         if len(self._removed):
             rows = rows[np.delete(np.arange(rows.shape[0]), self._removed)]
-        return rows if self._added is None else sparse.stacked(rows, self._added)
+        return rows if self._added is None else stacked(rows, self._added)
 
     def for_core(self, coordinates: Rows, threads: int) -> "_core.Queries":
         queries = self.store.queries(coordinates, threads)
@@ -202,7 +215,7 @@ class _Revision(SearchIndex):
 
     @cached_property
     def _rebuilt(self) -> SearchIndex:
-        return SearchIndex(self.rows(), self.geometry, self.options, self._threads)
+        return self.unbuilt()
 
     def settled(self) -> SearchIndex:
         return self._rebuilt
@@ -217,7 +230,7 @@ class _Revision(SearchIndex):
         first_row, varying = self._base.first_row_and_varying_columns
         if added is None:
             return max(1, len(varying))
-        more = self.geometry.varying_columns(sparse.stacked(first_row, added))
+        more = self.geometry.varying_columns(stacked(first_row, added))
         return max(1, len(varying) + len(np.setdiff1d(more, varying, assume_unique=True)))
 
     def revised(self, removed: Indices, added: Rows | None, threads: int) -> SearchIndex:
@@ -227,7 +240,7 @@ class _Revision(SearchIndex):
         of_base = of_base + np.searchsorted(kept_before, of_base, side="right")
         if (earlier := self._added) is not None:
             earlier = earlier[np.delete(np.arange(earlier.shape[0]), of_added - self._kept_count)]
-            added = earlier if added is None else sparse.stacked(earlier, added)
+            added = earlier if added is None else stacked(earlier, added)
         return _revision_of(self._base, np.union1d(self._removed, of_base), added, threads)
 
 
@@ -235,8 +248,10 @@ def _revision_of(
     base: SearchIndex, removed: Indices, added: Rows | None, threads: int
 ) -> SearchIndex:
     added = None if added is None or added.shape[0] == 0 else added.copy()
-    can_revise = base.store.can_revise_with(added)
-    if added is not None and can_revise and isinstance(base.store, BitStore):
+    # Asking the store would build it, which a binned model may never need.
+    store = None if base.geometry.is_learned else base.store
+    can_revise = store is None or store.can_revise_with(added)
+    if added is not None and can_revise and isinstance(store, BitStore):
         added = added.astype(bool)
     revision = _Revision(base, removed, added, threads)
     changes = len(removed) + (0 if added is None else added.shape[0])
@@ -264,8 +279,17 @@ def by_query(values: NDArray[Any], starts: Indices) -> NDArray[Any]:
     return np.fromiter(map(values.__getitem__, map(slice, ends, ends[1:])), object, len(ends) - 1)
 
 
+def stacked(first: Any, second: Any) -> Rows:
+    """Both are of one form: dense, sparse, or with texts."""
+    if isinstance(first, TextRows):
+        return first.followed_by(second)  # type: ignore[return-value]
+    return sparse.stacked(first, second)
+
+
 def hash_rows(rows: Rows, threads: int) -> Hashes:
     """Equal rows get equal hashes."""
+    if isinstance(rows, TextRows):
+        return hash_rows(rows.numbers, threads) ^ rows.text_hashes(threads)
     if is_sparse(rows):
         return sparse.for_core(rows).hashes(threads)
     if rows.dtype == bool:  # the core takes floats, so those are made a piece at a time

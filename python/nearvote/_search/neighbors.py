@@ -36,6 +36,11 @@ class RowFacts:
     #: Rows with equal groups are held out together.
     groups: Labels | None = None
     times: Floats | None = None
+    #: Two clumps for each row, where a fit has found any. They differ for a row made from two.
+    clumps: Labels | None = None
+    #: Under a learned metric, which of the metrics has not learned from the row.
+    folds: NDArray[np.int8] | None = None
+    bins: Labels | None = None
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -81,6 +86,10 @@ class Neighbors:
         self.electorate  # noqa: B018
         return self
 
+    def among(self, places: Indices) -> "Neighbors":
+        """Some of the rows, in an index of their own."""
+        return Neighbors(self.index.among(places), self.task, self.facts.take(places))
+
     def with_facts(self, **changes: Any) -> "Neighbors":
         if all(getattr(self.facts, name) is value for name, value in changes.items()):
             return self
@@ -93,11 +102,14 @@ class Neighbors:
 
     def near(self, queries: Rows, threads: int, progress: Progress = None) -> SourceOf:
         """The same, for any part of them."""
-        coordinates, total = self.index.coordinates(queries, threads), queries.shape[0]
+        index, total = self.index, queries.shape[0]
+        # A fixed metric maps them all at once, so that its errors give a row's true number.
+        whole = None if index.geometry.is_learned else index.coordinates(queries, threads)
 
         def source_of(part: slice) -> _core.Source:
             shown = part_of(progress, part.start, part.stop - part.start, max(total, 1))
-            given = self.index.for_core(coordinates[part], threads)
+            points = index.coordinates(queries[part], threads) if whole is None else whole[part]
+            given = index.for_core(points, threads)
             return self.electorate.query_batch(given, threads, shown)
 
         return source_of
@@ -109,7 +121,8 @@ class Neighbors:
 
         def source_of(part: slice) -> _core.Source:
             shown = part_of(progress, part.start, part.stop - part.start, len(rows))
-            return self._settled.leave_one_out(rows[part], removed_masses[part], threads, shown)
+            own, removed = self.index.own_queries(rows[part], threads), removed_masses[part]
+            return self._settled.leave_one_out(rows[part], removed, threads, shown, own)
 
         return source_of
 
@@ -120,7 +133,8 @@ class Neighbors:
 
         def source_of(part: slice) -> _core.Source:
             shown = part_of(progress, part.start, part.stop - part.start, len(rows))
-            return self._settled.leave_groups_out(rows[part], keys, threads, shown)
+            own = self.index.own_queries(rows[part], threads)
+            return self._settled.leave_groups_out(rows[part], keys, threads, shown, own)
 
         return source_of
 

@@ -50,9 +50,10 @@ class Geometry:
     #: Whether a row's cells are features, and not its distances to the other rows.
     has_columns = True
     metric = Metric()
-    #: Mahalanobis distance's map. A model file keeps it, because LAPACK would compute it with other
-    #: rounding on another CPU, and so break ties in another way.
+    #: Mahalanobis distance's map and origin. A model file keeps them: another CPU, or other rows
+    #: after an update, would give other rounding, and so break ties in another way.
     whitening: Floats | None = None
+    center: Floats | None = None
 
     def __init__(self, p: float = 2.0, weights: Floats | None = None) -> None:
         self.p = p
@@ -185,11 +186,15 @@ class _Mahalanobis(_Embedding):
         ((name, given),) = parameters.items()
         self.whitening = _whitening(name, np.asarray(given, float), training_rows.shape[1])
         # Whitening rounds in proportion to a row's size, so any offset is taken away first.
-        self._center = np.quantile(training_rows, 0.5, axis=0, method="lower").astype(float)
+        # The centre is a round number of each column's units, and so no row's own cell.
+        middles = np.quantile(training_rows, 0.5, axis=0, method="lower").astype(float)
+        units = np.ldexp(1.0, -np.frexp(np.abs(self.whitening).max(axis=1))[1])
+        self.center = middles - np.fmod(middles, units)
 
     def _map(self, rows: Floats, threads: int) -> Floats:
         assert self.whitening is not None
-        return _core.map_rows(rows - self._center, self.whitening, threads)
+        assert self.center is not None
+        return _core.map_rows(rows - self.center, self.whitening, threads)
 
 
 def _whitening(name: str, matrix: Floats, columns: int) -> Floats:

@@ -8,32 +8,30 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.runtime import thread_count
-from nearvote._base.validation import is_sparse, require_choice, require_count
+from nearvote._base.validation import require_choice, require_count
 from nearvote._learning.metric import LearnedMetric
-from nearvote._model.model import Model, Origin, Weightless
+from nearvote._model.model import Model, Origin
 from nearvote._model.settings import DISTANCE_TIES, TASKS, Settings
+from nearvote._model.training import TrainingRows
+from nearvote._search.bins import Bins
 from nearvote._search.index import SearchIndex, SearchOptions
-from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
-from nearvote._space import sparse
+from nearvote._search.neighbors import Neighbors, TieRule, whole_rows
 from nearvote._space.geometry import Geometry, LearnedGeometry, Metric, make_geometry
-from nearvote._storage import columns
+from nearvote._storage import columns, figures
+from nearvote._storage import rows as training_rows
 from nearvote._storage.entries import Document, Section, are, are_finite, is_array, require
 from nearvote._storage.migration import FORMAT, VERSION, migrated
-from nearvote._tuning.calibration import Calibration
-from nearvote._tuning.holdout import BATCHES
-from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns
+from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns, outcome_shape
 from nearvote._vote.weighting import Weighting
-
-_ROW_TYPES = [np.float32, np.float64]
 
 
 def document_of(model: Model) -> Document:
-    facts, space, index = model.facts, model.space, model.neighbors.index
-    geometry, weightless, parameters = space.geometry, model.weightless, model.settings.parameters()
+    space, task, parameters = model.space, model.task, model.settings.parameters()
+    geometry = space.geometry
+    options = SearchOptions() if model.training is None else model.neighbors.index.options
     if not isinstance(parameters["random_state"], int | np.integer):
         parameters["random_state"] = None  # a generator has done its part: it drew the tie seed
 
@@ -47,33 +45,34 @@ def document_of(model: Model) -> Document:
         "task": model.settings.task,
         "parameters": parameters,
         "data": {
-            "rows": _entry_of_rows(index.rows()),
-            "outcomes": facts.outcomes,
-            "sample_weights": facts.masses,
+            **training_rows.entries_of(model.training),
+            "target_shape": task.shape if isinstance(task, Targets) else None,
             "weight_unit": model.weight_unit,
             "classes": by_label_column("classes"),
             "feature_names": space.names and np.array(space.names, object),
             "row_count": model.row_count,
-            "row_numbers": facts.numbers,
-            "groups": facts.groups,
-            "times": facts.times,
-            "weightless_numbers": weightless and weightless.numbers,
-            "weightless_rows": weightless and _entry_of_rows(weightless.rows),
         },
         "space": columns.section_of(space) | {"losses": dict(model.space_losses)},
         "search": {
             "metric": geometry.metric.name,
             "p": geometry.metric.p,
             "metric_params": geometry.metric.parameters,
-            **({} if geometry.whitening is None else {"whitening": geometry.whitening}),
-            "algorithm": index.options.algorithm,
-            "expected_k": index.options.expected_k,
+            **(
+                {}
+                if geometry.whitening is None
+                else {"whitening": geometry.whitening, "center": geometry.center}
+            ),
+            "algorithm": options.algorithm,
+            "expected_k": options.expected_k,
         },
         "learned": geometry.learned.entries() if isinstance(geometry, LearnedGeometry) else None,
+        "bins": model.bins and _fields_of(model.bins),
         "vote": {
             "scheme": model.weighting.weights,
             "k": model.weighting.k,
             "rank_weights": model.weighting.rank_weights,
+            "tempers_matches": model.weighting.tempers_matches,
+            "medians": isinstance(task, Targets) and task.predicts_medians,
             "dimension": model.dimension,
             "distance_ties": model.tie_rule.name,
             "tie_seed": model.tie_rule.seed,
@@ -82,7 +81,7 @@ def document_of(model: Model) -> Document:
             "smoothing": by_label_column("smoothing"),
         },
         "tuning": model.tuning,
-        "calibration": model.recorded and _fields_of(model.recorded),
+        "calibration": model.recorded and figures.section_of(model.recorded),
         "table": model.origin and _fields_of(model.origin),
     }
 
@@ -95,75 +94,60 @@ def model_of(document: Document, n_jobs: int | None = None) -> Model:
     document = migrated(document)
     settings = Settings(require_choice("task", document["task"], TASKS), **document["parameters"])
     require(settings.parameters().keys() >= document["parameters"].keys(), "parameters")
-    data, search, vote = document["data"], document["search"], document["vote"]
-    rows = _rows(data["rows"], "rows")
-    data = data | {"rows": rows}
-    space = columns.space_of(
-        document["space"], data["feature_names"], _geometry(document, rows), rows.shape[1]
-    )
+    data, vote = document["data"], document["vote"]
+    row_count = require_count("row_count", data["row_count"])
+    rows = None if data["rows"] is None else training_rows.rows_of(data["rows"], "rows")
+    geometry = _geometry(document, rows)
+    width = len(geometry.learned.kinds) if isinstance(geometry, LearnedGeometry) else rows.shape[1]  # type: ignore[union-attr]
+    space = columns.space_of(document["space"], data["feature_names"], geometry, width)
     task = _task(settings, data, vote)
-
     ties = require_choice("distance_ties", vote["distance_ties"], DISTANCE_TIES)
     require(ties != "random" or type(vote["tie_seed"]) is int, "tie_seed")
-    tie_rule, row_count = (
-        TieRule(ties, vote["tie_seed"]),
-        require_count("row_count", data["row_count"]),
-    )
-    facts = _facts(data, rows.shape[0], row_count, tie_rule)
+    tie_rule = TieRule(ties, vote["tie_seed"])
     dimension = require_count("dimension", vote["dimension"])
-    require(
-        dimension <= (_core.MAX_COLUMNS if space.geometry.is_learned else rows.shape[1]),
-        "dimension",
-    )
+    require(dimension <= (_core.MAX_COLUMNS if geometry.is_learned else width), "dimension")
     require(are_finite([data["weight_unit"]]) and data["weight_unit"] > 0, "weight_unit")
     require(are_finite(document["space"]["losses"].values()), "losses")
 
-    # The file may come from a larger machine.
-    threads = min(thread_count(settings.n_jobs), thread_count(n_jobs))
-    options = SearchOptions(search["algorithm"], search["expected_k"])
-    return Model(
-        settings,
-        space,
-        Neighbors(SearchIndex(rows, space.geometry, options, threads), task, facts),
-        task,
-        _weighting(vote, facts),
-        dimension,
-        tie_rule,
-        row_count,
-        float(data["weight_unit"]),
-        _weightless(data, rows.shape[1], row_count),
-        document["tuning"] and _tuning(document["tuning"]),
-        document["space"]["losses"],
-        document["calibration"] and _calibration(document["calibration"], task, facts),
-        document["table"] and _origin(document["table"], row_count),
+    training, held = None, document["calibration"]
+    if rows is not None:
+        require(rows.shape[1] == width, "rows")
+        # The file may come from a larger machine.
+        threads = min(thread_count(settings.n_jobs), thread_count(n_jobs))
+        options = SearchOptions(document["search"]["algorithm"], document["search"]["expected_k"])
+        index = SearchIndex(rows, geometry, options, threads, borrows=True)
+        facts = training_rows.facts_of(data, rows.shape[0], task, tie_rule)
+        require((facts.folds is not None) == geometry.is_learned, "folds")
+        kinds = document["space"]["kinds"]
+        metrics = [LearnedMetric.of_entries(kinds, each) for each in data["fold_metrics"]]
+        require(facts.folds is None or facts.folds.max() < len(metrics), "folds")
+        weightless = training_rows.weightless_of(data, width)
+        training = TrainingRows(Neighbors(index, task, facts), metrics, weightless)
+    bins = document["bins"] and _bins(document["bins"], geometry, task, training)
+    require(training or (bins and held), "rows")
+    model = Model(
+        settings=settings,
+        space=space,
+        task=task,
+        weighting=_weighting(vote),
+        dimension=dimension,
+        tie_rule=tie_rule,
+        row_count=row_count,
+        training=training,
+        bins=bins,
+        weight_unit=float(data["weight_unit"]),
+        tuning=document["tuning"] and figures.tuning_of(document["tuning"]),
+        space_losses=document["space"]["losses"],
+        recorded=held
+        and figures.calibration_of(held, task, None if rows is None else rows.shape[0], width),
+        origin=document["table"] and _origin(document["table"], row_count),
     )
+    require(model.weighting.k <= whole_rows(model.voters.facts.total_mass), "k")
+    return model
 
 
 def _fields_of(value: Any) -> Section:
     return {each.name: getattr(value, each.name) for each in fields(value)}
-
-
-def _entry_of_rows(rows: Any) -> Any:
-    if not is_sparse(rows):
-        is_bits = rows.dtype == bool
-        return {"bits": np.packbits(rows, axis=1), "width": rows.shape[1]} if is_bits else rows
-    starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.uint32)
-    return {"starts": starts, "columns": columns, "values": rows.data, "width": rows.shape[1]}
-
-
-def _rows(entry: Any, name: str) -> Any:
-    if not isinstance(entry, dict):
-        require(is_array(entry, _ROW_TYPES, (None, None)), name)
-        return entry
-    width = require_count("width", entry["width"])
-    if "bits" in entry:
-        require(is_array(entry["bits"], [np.uint8], (None, (width + 7) // 8)), name)
-        return np.unpackbits(entry["bits"], axis=1, count=width).view(bool)
-    starts, columns, values = entry["starts"], entry["columns"], entry["values"]
-    require(is_array(starts, [np.int64], (None,)) and is_array(columns, [np.uint32], (None,)), name)
-    require(is_array(values, _ROW_TYPES, (None,)), name)
-    _core.SparseRows(starts, columns, values, width)  # checks them before SciPy relies on them
-    return sparse.csr((values, columns, starts), shape=(len(starts) - 1, width))
 
 
 def _geometry(document: Document, rows: Any) -> Geometry:
@@ -180,125 +164,67 @@ def _geometry(document: Document, rows: Any) -> Geometry:
         metric, rows, document["data"]["row_numbers"], document["data"]["row_count"]
     )
     if geometry.whitening is not None:
-        whitening = search.get("whitening", geometry.whitening)
-        require(is_array(whitening, [float], geometry.whitening.shape), "whitening")
-        require(bool(np.isfinite(whitening).all()), "whitening")
-        geometry.whitening = whitening
+        for name in ("whitening", "center"):
+            computed = getattr(geometry, name)
+            stored = search.get(name, computed)
+            require(is_array(stored, [float], computed.shape) and np.isfinite(stored).all(), name)
+            setattr(geometry, name, stored)
     return geometry
 
 
 def _task(settings: Settings, data: Section, vote: Section) -> Task:
-    outcomes, count = data["outcomes"], data["rows"].shape[0]
     if not settings.classifies:
-        require(is_array(outcomes, [float], (count,), (count, None)), "outcomes")
-        return Targets(outcomes.shape[1:])
-    require(is_array(outcomes, [np.int32], (count,), (count, None)), "outcomes")
+        shape = data["target_shape"]
+        require(isinstance(shape, tuple) and len(shape) <= 1, "target_shape")
+        return Targets(tuple(require_count("targets", n) for n in shape), bool(vote["medians"]))
     ties = require_choice("vote_ties", vote["vote_ties"], ["first", "nearest"])
     entries = (data["classes"], vote["class_weights"], vote["smoothing"])
-    if outcomes.ndim == 1:
-        return _classes(outcomes, *entries, ties)
-    require(are(list, entries) and outcomes.shape[1] > 1, "classes")
-    return LabelColumns(
-        tuple(_classes(*own, ties) for own in zip(outcomes.T, *entries, strict=True))
-    )
+    if not isinstance(data["classes"], list):
+        return _classes(*entries, ties)
+    require(are(list, entries) and len(data["classes"]) > 1, "classes")
+    return LabelColumns(tuple(_classes(*own, ties) for own in zip(*entries, strict=True)))
 
 
-def _classes(
-    labels: NDArray[Any], classes: Any, weights: Any, smoothing: Any, ties: str
-) -> Classes:
-    require(isinstance(classes, np.ndarray) and classes.ndim == 1, "classes")
-    if labels.min() < 0 or labels.max() >= len(classes):
-        raise ValueError("a label is not one of the classes")
+def _classes(classes: Any, weights: Any, smoothing: Any, ties: str) -> Classes:
+    require(isinstance(classes, np.ndarray) and classes.ndim == 1 and len(classes), "classes")
     if weights is not None:
         require(is_array(weights, [float], classes.shape) and weights.max() > 0, "class_weights")
     require(are_finite([smoothing]) and 0 <= smoothing < 1, "smoothing")
     return Classes(classes, weights, ties, float(smoothing))
 
 
-def _are_row_numbers(numbers: Any, count: int | None, row_count: int) -> bool:
-    if not is_array(numbers, [np.int64], (count,)):
-        return False
-    return bool((np.diff(numbers, prepend=-1, append=row_count) > 0).all() and numbers.min() >= 0)
-
-
-def _facts(data: Section, count: int, row_count: int, tie_rule: TieRule) -> RowFacts:
-    masses, numbers, groups, times = map(
-        data.get, ["sample_weights", "row_numbers", "groups", "times"]
-    )
-    if masses is not None:
-        require(
-            is_array(masses, [float], (count,)) and are_finite([masses.sum()]), "sample_weights"
-        )
-    require(count <= row_count < 2**40, "row_count")
-    require(numbers is None or _are_row_numbers(numbers, count, row_count), "row_numbers")
-    if groups is not None:
-        require(is_array(groups, [np.int32], (count,)), "groups")
-        require(0 <= groups.min() <= groups.max() < row_count, "groups")
-    require(
-        times is None or (is_array(times, [float], (count,)) and are_finite([times.sum()])), "times"
-    )
-    return RowFacts(data["outcomes"], masses, tie_rule.priorities(count), numbers, groups, times)
-
-
-def _weightless(data: Section, width: int, row_count: int) -> Weightless | None:
-    numbers, rows = data["weightless_numbers"], data["weightless_rows"]
-    if numbers is None:
-        return None
-    require(_are_row_numbers(numbers, None, row_count), "weightless_numbers")
-    rows = _rows(rows, "weightless_rows")
-    require(rows.shape == (len(numbers), width), "weightless_rows")
-    return Weightless(numbers, rows)
-
-
-def _is_weights(value: Any) -> bool:
-    return hasattr(value, "rank_weights") or callable(value)
-
-
-def _weighting(vote: Section, facts: RowFacts) -> Weighting:
+def _weighting(vote: Section) -> Weighting:
     scheme, values, k = vote["scheme"], vote["rank_weights"], require_count("k", vote["k"])
-    require(_is_weights(scheme), "scheme")
+    require(figures.is_weights(scheme), "scheme")
     require(
         is_array(values, [float], (None,)) or not hasattr(scheme, "rank_weights"), "rank_weights"
     )
-    require(k <= whole_rows(facts.total_mass), "k")
-    return Weighting(scheme, k, values)
+    return Weighting(scheme, k, values, bool(vote["tempers_matches"]))
 
 
-def _tuning(tuning: Section) -> Section:
-    schemes = tuning["weights"]
-    require(isinstance(schemes, list) and all(map(_is_weights, schemes)), "weights")
-    for name, kind in {
-        "n_neighbors": int,
-        "loss": float,
-        "std_error": float,
-        "chosen": bool,
-    }.items():
-        require(is_array(tuning[name], [kind], (len(schemes),)), name)
-    return tuning
-
-
-def _calibration(section: Section, task: Task, facts: RowFacts) -> Calibration:
-    found = Calibration(**section)
-    require(isinstance(found.held_out, str), "held_out")
-    require(is_array(found.rows, [np.int64], (None,)) and len(found.rows) > 0, "calibration")
-    flat, wide = (len(found.rows),), (len(found.rows), facts.outcomes.size // len(facts))
-    shapes = dict.fromkeys(["weights", "counts", "distances"], flat)
-    for name, shape in (shapes | dict.fromkeys(["answers", "supports", "errors"], wide)).items():
-        require(is_array(section[name], [float], shape) and np.isfinite(section[name]).all(), name)
-    require(is_array(found.batches, [np.int64], flat), "batches")
-    require(is_array(found.outcomes, [facts.outcomes.dtype], wide), "outcomes")
-    require(found.weights.min() > 0 and found.counts.min() > 0, "weights")
-    require(are_finite([found.weights.sum()]), "weights")
-    require(found.errors.min() >= 0, "errors")
-    require(found.distances.min() >= 0, "distances")
-    limits = [(found.rows, len(facts)), (found.batches, BATCHES)]
-    limits += [
-        (found.outcomes[:, j], len(own.classes)) for j, own in enumerate(label_columns(task))
-    ]
-    require(
-        all(0 <= values.min() <= values.max() < limit for values, limit in limits), "calibration"
+def _bins(section: Section, geometry: Geometry, task: Task, training: TrainingRows | None) -> Bins:
+    """The core checks the values, when it builds their index."""
+    bins = Bins(**section)
+    require(is_array(bins.centres, [np.float32], (None, None)), "centres")
+    count, axes = bins.centres.shape
+    require(isinstance(geometry, LearnedGeometry) and axes <= geometry.learned.dimensions, "bins")
+    require(are(int, [bins.most, bins.changes, bins.row_count]), "bins")
+    require(count <= bins.most <= _core.MAX_BINS and bins.row_count > 0, "bins")
+    require(is_array(bins.bins, [np.int32], (None,)) and bins.bins.max() < count, "bins")
+    require(is_array(bins.masses, [float], bins.bins.shape), "masses")
+    targets = task.for_core(np.zeros((1, *outcome_shape(task)), np.int32))[2]
+    form = (
+        ([np.int32], bins.bins.shape)
+        if targets is None
+        else ([float], (len(bins.bins), targets.size))
     )
-    return found
+    require(is_array(bins.outcomes, *form), "outcomes")
+    if training is not None:
+        by_row = training.neighbors.facts.bins
+        require(
+            by_row is not None and by_row.max() < count and len(by_row) == bins.row_count, "bins"
+        )
+    return bins
 
 
 def _origin(section: Section, row_count: int) -> Origin:

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import BinaryIO
 
 from nearvote._base.atomic import replacing
+from nearvote._model.conformal import without_rows
 from nearvote._model.model import Model
 from nearvote._storage.archive import Archive, write_archive
 from nearvote._storage.document import document_of, model_of
@@ -24,7 +25,7 @@ def save(model: Model, path: str | PathLike[str], rows: bool = True) -> None:
 
 
 def write_model(model: Model, file: BinaryIO, rows: bool = True) -> None:
-    write_document(document_of(model), file)
+    write_document(document_of(model if rows else without_rows(model)), file)
 
 
 def write_document(document: Document, file: BinaryIO) -> None:
@@ -43,9 +44,7 @@ def read_model(
     """Without ``builds_index``, the first search builds it, and the rows are checked only then."""
     with loading(name):
         model = model_of(read_document(file), n_jobs)
-        if builds_index:
-            model.neighbors.built()
-        return model
+        return model.ready() if builds_index else model
 
 
 @contextmanager

@@ -34,7 +34,29 @@ def _from_version_2(old: Document) -> Document:
     if learned:  # each date adds three columns, and their importance was part of the date's
         cycles = np.zeros(3 * len(learned.pop("date_columns")))
         learned["importances"] = np.r_[learned["importances"], cycles]
-    return old | {"version": 3, "space": columns.from_version_2(old["space"]), "learned": learned}
+    data, search, held = old["data"], dict(old["search"]), old["calibration"]
+    count = len(data["outcomes"])
+    if search["metric"] == "mahalanobis":
+        search["center"] = np.quantile(data["rows"], 0.5, axis=0, method="lower").astype(float)
+    # Its metric learned from every row, and it knew of clumps only that there were some.
+    has_clumps = held is not None and held["held_out"] == "clumps"
+    found = {
+        "target_shape": data["outcomes"].shape[1:],
+        "clumps": np.full((count, 2), -1, np.int32) if has_clumps else None,
+        "folds": np.full(count, -1, np.int8) if learned else None,
+        "bins": None,
+        "fold_metrics": [],
+    }
+    return old | {
+        "version": 3,
+        "data": data | found,
+        "space": columns.from_version_2(old["space"]),
+        "search": search,
+        "learned": learned,
+        "bins": None,
+        "vote": old["vote"] | {"tempers_matches": False, "medians": False},
+        "calibration": held and held | {"flattered_rows": 0.0, "lots": None, "error_sizes": []},
+    }
 
 
 def _from_version_1(old: Document) -> Document:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,17 @@ from nearvote import _core
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices
 from nearvote._search.neighbors import whole_rows
-from nearvote._tuning.holdout import BATCHES, Fold
+from nearvote._tuning.error_sizes import ErrorSizes
+from nearvote._tuning.folds import BATCHES, Fold
 from nearvote._tuning.selection import standard_errors
 from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns
-from nearvote._vote.weighting import Weighting, Weights
+from nearvote._vote.weighting import Weighting
 
 #: A query's distance from the data is its mean distance over this many ranks.
 DISTANCE_RANKS = 10
 _VOTES_PER_STEP = 2**22
+#: Choosing the best of many votes flatters about this many held-out rows. It shows on tiny tables.
+_FLATTERED_ROWS = 1.0
 MOST_SMOOTHING = 0.5
 _SMOOTHINGS = np.geomspace(1e-6, MOST_SMOOTHING, 60)
 
@@ -64,6 +67,15 @@ class Calibration:
     #: 1 for a wrong class and 0 for the right one, or the size of the error.
     errors: Floats
     distances: Floats
+    #: Sets and intervals must cover this many more of the rows, since those also chose the vote.
+    flattered_rows: float = 0.0
+    #: These two follow from the rows' cells, and are stored only by a model that has no rows: each
+    #: row's lot among equal shares, and for each target the sizes of its errors.
+    lots: Floats | None = None
+    error_sizes: tuple[ErrorSizes, ...] = ()
+
+    def after_tuning(self) -> "Calibration":
+        return replace(self, flattered_rows=_FLATTERED_ROWS)
 
     def observations(self, chosen: Any = slice(None)) -> float:
         """How many independent rows of equal weight the chosen ones are worth."""
@@ -106,13 +118,13 @@ class Calibration:
 
 
 def calibrate(
-    task: Task, scheme: Weights, k: int, d: float, folds: Sequence[Fold], held_out: str, run: Run
+    task: Task, weighting: Weighting, d: float, folds: Sequence[Fold], held_out: str, run: Run
 ) -> Calibration:
     width = sum(len(column.classes) for column in label_columns(task))
     records: list[tuple[NDArray[Any], ...]] = []
     for fold in folds:
         judges, n = fold.judges, whole_rows(fold.mass)
-        if k > n:
+        if (k := weighting.k) > n:
             raise ValueError(
                 f"k = {k} leaves no row to hold out: only {max(n, 0)} would remain to vote."
             )
@@ -120,32 +132,34 @@ def calibrate(
         with run.progress("calibrating") as progress:
             source_of = fold.reported.source_of(progress)
             step = _VOTES_PER_STEP // max(width, 1) + 1
-            weighting = Weighting.for_data(scheme, k, n, d)
-            for part, source, rule in weighting.batches(source_of, len(judges), step):
-                logged, distances = source.logging_distances(DISTANCE_RANKS)
-                found = _record(task, logged, rule, outcomes[part])
+            for part, source, rule in weighting.for_size(n, d).batches(
+                source_of, len(judges), step
+            ):
+                *found, distances = _record(task, source, rule, outcomes[part])
                 own = (judges.rows, judges.weights, judges.counts, judges.batches, outcomes)
                 records.append(
                     (*(each[part] for each in own), *found, fold.distance_factor * distances)
                 )
-    return Calibration(held_out, *map(np.concatenate, zip(*records, strict=True)))
+    columns: Any = map(np.concatenate, zip(*records, strict=True))
+    return Calibration(held_out, *columns)
 
 
 def _record(
     task: Task, source: _core.Source, rule: _core.Rule, outcomes: NDArray[Any]
 ) -> tuple[Floats, ...]:
-    """The answers, their supports and their errors."""
+    """The answers, their supports, their errors, and the distances from the data."""
+    if isinstance(task, Targets):
+        answers, spreads, distances = task.summary(source, rule, DISTANCE_RANKS)
+        return answers, spreads, np.abs(answers - outcomes), distances
+    logged, distances = source.logging_distances(DISTANCE_RANKS)
     if isinstance(task, Classes):
-        by_column = [task.votes(source, rule)]
-    elif isinstance(task, LabelColumns):
-        by_column = task.split(task.means(source, rule))
+        by_column = [task.votes(logged, rule)]
+        winners = task.winners(source, rule, by_column[0])[:, None]
     else:
-        means, spreads = source.means(rule, True)
-        return means, spreads, np.abs(means - outcomes)
+        assert isinstance(task, LabelColumns)
+        by_column = task.split(task.means(logged, rule))
+        winners = np.stack([votes.argmax(axis=1) for votes in by_column], axis=1)
     rows = np.arange(len(outcomes))
     tops = np.stack([votes.max(axis=1) for votes in by_column], axis=1)
     right = np.stack([votes[rows, outcomes[:, j]] for j, votes in enumerate(by_column)], axis=1)
-    winners = np.stack([votes.argmax(axis=1) for votes in by_column], axis=1)
-    if isinstance(task, Classes) and task.vote_ties != "first":
-        winners = task.predict(source, rule)[:, None]
-    return tops, right, (winners != outcomes).astype(float)
+    return tops, right, (winners != outcomes).astype(float), distances

@@ -17,11 +17,13 @@ from nearvote._space.geometry import Geometry
 _STRAIGHT = 2e-8
 _RANKS = 48
 _COLUMNS = 12
-#: Rows were made if this share of one class lies between others, and hardly any of another class.
-#: On a grid or a line, every class does.
-_MADE_SHARE = 0.25
-_CHANCE_SHARE = 0.05
-_FEWEST_SAMPLED = 20
+#: Rows were made if this share of a class, or of all, lies between two of its own class, and that
+#: is at least this many of the sample. Chance puts up to 7% there, in two dimensions.
+_MADE_SHARE, _FEWEST_MADE, _CHANCE_SHARE = 0.25, 10, 0.1
+#: On a line of the data's own, rows lie between those of other classes too.
+_OWN_CLASS_SHARE = 0.9
+#: On a grid, a row lies a whole number of these parts of the way from one end to the other.
+_GRID_PARTS = np.arange(2, 13)
 _VALUES_PER_STEP = 2**16
 
 
@@ -32,27 +34,42 @@ def find_parents(
 
     ``near`` lists the neighbours of a sample of the rows, each after the row itself.
     """
-    sample = near[:, 0]
-    is_between = _ends(rows[sample], rows, near[:, 1 : _RANKS + 1])[:, 0] >= 0
-    sizes = np.bincount(labels[sample])
-    shares = np.bincount(labels[sample], is_between) / np.maximum(sizes, 1)
-    seen = shares[sizes >= min(_FEWEST_SAMPLED, len(sample) // (2 * len(sizes)))]
-    if seen.max() < _MADE_SHARE or seen.min() > _CHANCE_SHARE:
+    sample, own = near[:, 0], labels[near[:, 0]]
+    ends = _ends(rows[sample], rows, near[:, 1 : _RANKS + 1])
+    is_between = (ends[:, 0] >= 0) & _is_irregular(*(rows[each] for each in (sample, *ends.T)))
+    is_made = is_between & (labels[ends] == own[:, None]).all(axis=1)
+    sizes, made = (
+        np.bincount(own, minlength=labels.max() + 1),
+        np.bincount(own, is_made, labels.max() + 1),
+    )
+    least = np.maximum(_MADE_SHARE * np.r_[sizes, len(own)], _FEWEST_MADE)
+    if (np.r_[made, made.sum()] < least).all() or made.sum() < _OWN_CLASS_SHARE * is_between.sum():
         return None
 
     parents = np.arange(len(order)).repeat(2).reshape(-1, 2)
-    for label in np.flatnonzero(shares > _CHANCE_SHARE):
+    for label in np.flatnonzero((made > _CHANCE_SHARE * sizes) | (sizes < _FEWEST_MADE)):
         members = np.flatnonzero(labels[order] == label)
-        own, originals = rows[order[members]], np.arange(len(members))
+        cells, originals = rows[order[members]], np.arange(len(members))
         # The nearest rows on a line may be made too, so the search narrows to those that are not.
         while len(originals) > 2:
-            ends = _ends_among(own, own[originals], threads)
+            ends = _ends_among(cells, cells[originals], threads)
             is_made = ends[originals, 0] >= 0
             if not is_made.any():
                 parents[members[ends[:, 0] >= 0]] = members[originals[ends[ends[:, 0] >= 0]]]
                 break
             originals = originals[~is_made]
     return parents
+
+
+def _is_irregular(rows: Rows, first: Rows, second: Rows) -> NDArray[np.bool_]:
+    """Whether each row's line crosses the columns, and the row is at no simple fraction of it."""
+    spans = second.astype(float) - first
+    widest = np.abs(spans).argmax(axis=1)[:, None]
+    part, span = (np.take_along_axis(each, widest, axis=1) for each in (rows - first, spans))
+    parts = part / np.where(span == 0, 1, span) * _GRID_PARTS
+    return (np.count_nonzero(spans, axis=1) > 1) & (np.abs(parts - parts.round()) > 1e-3).all(
+        axis=1
+    )
 
 
 def _ends_among(queries: Rows, rows: Rows, threads: int) -> Indices:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.types import Floats, Indices
-from nearvote._tuning.holdout import BATCHES, Judges
+from nearvote._tuning.folds import BATCHES, Judges
 from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns
 from nearvote._vote.weighting import SourceOf, Weighting
 
@@ -22,12 +22,16 @@ SCORINGS = {
         **dict.fromkeys(["log_loss", "neg_log_loss"], "log_loss"),
         "balanced_accuracy": "balanced_error",
         **dict.fromkeys(["roc_auc", "roc_auc_ovr"], "rank_error"),
+        "average_precision": "imprecision",
     },
     "regression": {
         **dict.fromkeys(["squared_error", "neg_mean_squared_error"], "squared_error"),
         **dict.fromkeys(["absolute_error", "neg_mean_absolute_error"], "absolute_error"),
     },
 }
+
+#: These are no sums over single judges, as each is ranked among the others.
+RANKING_LOSSES = ("rank_error", "imprecision")
 
 #: In the default's log loss, a class's share is raised by this much of its frequency. A share of 0
 #: then costs much, but one such judge cannot decide.
@@ -102,7 +106,7 @@ class Scoring:
         weights = judges.weights
 
         def sums_of(part: slice, source: _core.Source, rules: list[_core.Rule]) -> Floats:
-            by_core = not isinstance(self.task, LabelColumns) and self.loss != "rank_error"
+            by_core = not isinstance(self.task, LabelColumns) and self.loss not in RANKING_LOSSES
             score = self._sums_by_core if by_core else self._sums_of_votes
             return score(source, rules, outcomes[part], weights[part], judges.batches[part])
 
@@ -123,7 +127,9 @@ class Scoring:
 
     def _class_factors(self, place: int) -> Floats:
         frequencies, given = self.frequencies[place], label_columns(self.task)[place].class_weights
-        if self.loss in ("balanced_error", "rank_error"):
+        if self.loss == "imprecision" and len(frequencies) == 2:  # as in scikit-learn, the second's
+            return np.array([0, 1 / (frequencies[1] or 1)])
+        if self.loss in ("balanced_error", *RANKING_LOSSES):
             return 1 / np.where(frequencies > 0, frequencies * np.count_nonzero(frequencies), 1)
         return np.ones(len(frequencies)) if given is None else given
 
@@ -136,6 +142,10 @@ class Scoring:
         batches: Indices,
     ) -> Floats:
         task = self.task
+        if isinstance(task, Targets) and task.predicts_medians:
+            errors = np.abs(source.medians(rules) - outcomes.reshape(len(outcomes), 1, -1))
+            in_batch = (batches == np.arange(BATCHES)[:, None]) * weights
+            return in_batch @ np.moveaxis(errors, -1, 0)
         if not isinstance(task, Classes):
             loss = _core.Loss[self.loss or "squared_error"]
             ties = _core.VoteTies.first
@@ -177,8 +187,8 @@ class Scoring:
     def _losses(self, votes: Floats, labels: NDArray[Any], weights: Floats) -> Floats:
         """judges x rules, from votes of judges x rules x classes."""
         right = votes[np.arange(len(labels)), :, labels]
-        if self.loss == "rank_error":
-            return _rank_errors(votes, labels, weights)
+        if self.loss in RANKING_LOSSES:
+            return _ranking_losses(votes, labels, weights, self.loss == "imprecision")
         if self.loss == "log_loss":
             return -np.log(right.clip(np.finfo(float).eps))
         if self.loss in (None, "brier"):
@@ -186,19 +196,31 @@ class Scoring:
         return (votes.argmax(axis=-1) != labels[:, None]).astype(float)
 
 
-def _rank_errors(votes: Floats, labels: NDArray[Any], weights: Floats) -> Floats:
-    """The share of the other classes' judges that outrank each judge, in the vote for its class.
+def _ranking_losses(
+    votes: Floats, labels: NDArray[Any], weights: Floats, by_precision: bool
+) -> Floats:
+    """How each judge fares against the other classes' judges, in the vote for its own class.
 
-    A tie counts half. The mean over a class is 1 less its ROC AUC against the rest.
+    That is the share of them that outrank it, with a tie counting half, or ``by_precision`` their
+    share among all who rank at least as high. The mean over a class is 1 less its ROC AUC, or 1
+    less its average precision.
     """
-    errors = np.full(votes.shape[:2], 0.5)
+
+    def weight_above(shares: Floats, among: Any, limits: Floats, side: Any) -> Floats:
+        order = np.argsort(shares[among])
+        below = np.r_[0, weights[among][order].cumsum()]
+        return below[-1] - below[np.searchsorted(shares[among][order], limits, side)]
+
+    losses = np.full(votes.shape[:2], 0.5)
     for label in np.unique(labels):
         is_own = labels == label
         for rule in range(votes.shape[1] if not is_own.all() else 0):
             shares = votes[:, rule, label].round(12)
-            order = np.argsort(shares[~is_own])
-            others, below = shares[~is_own][order], np.r_[0, weights[~is_own][order].cumsum()]
-            lower = below[np.searchsorted(others, shares[is_own], "left")]
-            not_higher = below[np.searchsorted(others, shares[is_own], "right")]
-            errors[is_own, rule] = 1 - (lower + not_higher) / (2 * below[-1])
-    return errors
+            rivals = weight_above(shares, ~is_own, shares[is_own], "left")
+            if by_precision:
+                allies = weight_above(shares, is_own, shares[is_own], "left")
+                losses[is_own, rule] = rivals / (rivals + allies)
+            else:
+                higher = weight_above(shares, ~is_own, shares[is_own], "right")
+                losses[is_own, rule] = (rivals + higher) / (2 * weights[~is_own].sum())
+    return losses

@@ -1,7 +1,8 @@
 """Choosing k and the weights on held-out rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from nearvote._base.run import Run
 from nearvote._base.types import Floats
 from nearvote._search.neighbors import RowFacts, whole_rows
-from nearvote._tuning.holdout import Fold
+from nearvote._tuning.folds import Fold
 from nearvote._tuning.scoring import Scoring
 from nearvote._vote.task import Classes, Task
 from nearvote._vote.weighting import Weighting, Weights, implied_k
@@ -22,6 +23,8 @@ MAX_AUTO_K = 16_384
 FLAT_ERRORS = 0.25
 #: or by no more than this share of the loss.
 FLAT_SHARE = 0.002
+#: Between spaces, whose work differs far more, a loss is within noise up to this many of them.
+NOISE_ERRORS = 1.0
 # The edge of a range is its last three steps, as noise can put the best a little inside.
 _EDGE = 0.65
 # Sums over threads differ in their last bits, which must not decide anything.
@@ -53,6 +56,8 @@ class Candidates:
     #: None stands for "auto".
     ks: list[int] | None
     loss: str | None
+    #: Whether the schemes are nearvote's own choice, and not the user's.
+    is_automatic: bool = False
 
     def __post_init__(self) -> None:
         lengths = {len(each.values) for each in self.schemes if isinstance(each, RankWeights)}
@@ -64,6 +69,11 @@ class Candidates:
     @property
     def expected_k(self) -> int:
         return max(self.ks) if self.ks else FIRST_RANGE // 2
+
+    @property
+    def is_named(self) -> bool:
+        """Whether there is nothing to choose."""
+        return self.only_choice(2, 1) is not None
 
     @property
     def leaves_k_open(self) -> bool:
@@ -95,8 +105,7 @@ class Candidates:
 class Choice:
     """A choice is the candidate that tuning picked, and how all of them did."""
 
-    scheme: Weights
-    k: int
+    weighting: Weighting
     #: The estimators' ``cv_results_``.
     results: dict[str, Any]
     #: The chosen candidate's deciding losses, as sums of measures x batches, and their weights.
@@ -108,12 +117,19 @@ class Choice:
     def loss(self) -> float:
         return float(self.results["loss"][self.results["chosen"].argmax()])
 
-    def gain_over(self, other: "Choice") -> tuple[float, float]:
-        """By what share the loss is below that of a choice on the same judges; and its noise."""
-        both = _combined(np.stack([self.sums, other.sums], axis=-1), self.emphases)
-        gains, base = both[:, [1]] - both[:, [0]], max(both[:, 1].sum(), np.finfo(float).tiny)
-        noise = standard_errors(gains, self.batch_weights)[0] * self.batch_weights.sum()
-        return float(gains.sum() / base), float(noise / base)
+
+def cheapest(choices: Sequence[Choice], works: Sequence[float]) -> int:
+    """The place of the choice with the least work, of those whose loss is within noise of the best.
+
+    All were scored on the same judges.
+    """
+    weights = choices[0].batch_weights
+    sums = _combined(np.stack([each.sums for each in choices], axis=-1), choices[0].emphases)
+    losses = sums.sum(axis=0) / weights.sum()
+    best = _first_best(losses)
+    noise = NOISE_ERRORS * standard_errors(sums - sums[:, [best]], weights)
+    is_good = losses <= losses[best] + np.maximum(noise, FLAT_SHARE * losses[best])
+    return int(np.argmin(np.where(is_good, works, np.inf)))
 
 
 def k_grid(limit: int) -> list[int]:
@@ -166,7 +182,7 @@ def choose(
     scored: list[tuple[Floats, Floats]] = []
     tried, reach, ceiling = 0, min(FIRST_RANGE, n), min(n, MAX_AUTO_K)
     while True:
-        if new := _entries(schemes, ks, n, d, tried, reach):
+        if new := _entries(replace(candidates, schemes=schemes), n, d, tried, reach):
             entries += new
             scored.append(score(new, scoring, folds, run))
         reported, measures = (np.concatenate(parts, axis=-1) for parts in zip(*scored, strict=True))
@@ -185,10 +201,7 @@ def choose(
         "std_error": standard_errors(reported, batch_weights),
         "chosen": np.arange(len(entries)) == chosen,
     }
-    best = entries[chosen]
-    return Choice(
-        best.weights, best.k, results, measures[..., chosen], batch_weights, scoring.emphases
-    )
+    return Choice(entries[chosen], results, measures[..., chosen], batch_weights, scoring.emphases)
 
 
 def _combined(measures: Floats, emphases: Floats) -> Floats:
@@ -198,21 +211,20 @@ def _combined(measures: Floats, emphases: Floats) -> Floats:
     return (measures * (emphases / np.where(units > 0, units, 1))[:, None, None]).sum(axis=0)
 
 
-def _entries(
-    schemes: Sequence[Weights], ks: Sequence[int] | None, n: int, d: float, tried: int, reach: int
-) -> list[Weighting]:
+def _entries(candidates: Candidates, n: int, d: float, tried: int, reach: int) -> list[Weighting]:
     """Those not yet tried, by k and then in the order of the schemes."""
     found: list[Weighting] = []
-    refusal = None
-    for scheme in schemes:
+    refusal, ks = None, candidates.ks
+    entry = partial(Weighting.for_data, n=n, d=d, tempers_matches=candidates.is_automatic)
+    for scheme in candidates.schemes:
         if (own_k := implied_k(scheme, n, d)) is not None:
-            found += [Weighting.for_data(scheme, own_k, n, d)] if tried == 0 else []
+            found += [entry(scheme, own_k)] if tried == 0 else []
         elif ks is not None:
-            found += [Weighting.for_data(scheme, k, n, d) for k in ks]
+            found += [entry(scheme, k) for k in ks]
         else:
             for k in (k for k in k_grid(reach) if k > tried):
                 try:
-                    found.append(Weighting.for_data(scheme, k, n, d))
+                    found.append(entry(scheme, k))
                 except ValueError as error:  # a scheme need not exist at every k
                     refusal = error
     if refusal and not found and tried == 0:

@@ -42,18 +42,33 @@ class Targets(Task):
     """Regression. ``shape`` is that of one row's outcome: () or (targets,)."""
 
     shape: tuple[int, ...]
+    #: The answer is the neighbours' weighted median, which suits the absolute error, or their mean.
+    predicts_medians: bool = False
 
     def for_core(self, outcomes: NDArray[Any]) -> CoreOutcomes:
         return 0, None, outcomes
 
     def predict(self, source: _core.Source, rule: _core.Rule) -> Floats:
-        means = source.means(rule, False)[0]
-        return means if self.shape else means[:, 0]
+        answers = _medians(source, rule) if self.predicts_medians else source.means(rule, False)[0]
+        return answers if self.shape else answers[:, 0]
 
     def means_and_spreads(self, source: _core.Source, rule: _core.Rule) -> Floats:
-        """queries x 2 x the shape of an outcome"""
-        both = np.stack(source.means(rule, True), axis=1)
+        """The answers and their spreads, as queries x 2 x the shape of an outcome."""
+        means, spreads = source.means(rule, True)
+        both = np.stack([_medians(source, rule) if self.predicts_medians else means, spreads], 1)
         return both if self.shape else both[..., 0]
+
+    def summary(
+        self, source: _core.Source, rule: _core.Rule, ranks: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """The answers and the spreads of the targets, and the mean distance over these ranks."""
+        logged, distances = source.logging_distances(ranks)
+        means, spreads = logged.means(rule, True)
+        return _medians(source, rule) if self.predicts_medians else means, spreads, distances
+
+
+def _medians(source: _core.Source, rule: _core.Rule) -> Floats:
+    return source.quantiles(rule, np.array([0.5]))[..., 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +105,10 @@ class Classes(Task):
     def votes(self, source: _core.Source, rule: _core.Rule) -> Floats:
         """Each class's share of the vote, before any smoothing."""
         return source.probabilities(rule, self.class_weights)
+
+    def winners(self, source: _core.Source, rule: _core.Rule, votes: Floats) -> NDArray[Any]:
+        """What :meth:`predict` gives. The ``votes`` mostly spare it the search."""
+        return votes.argmax(axis=1) if self.vote_ties == "first" else self.predict(source, rule)
 
     def probabilities(self, source: _core.Source, rule: _core.Rule) -> Floats:
         return self.smoothed(self.votes(source, rule))
@@ -148,6 +167,13 @@ def label_columns(task: Task) -> tuple[Classes, ...]:
     if isinstance(task, LabelColumns):
         return task.columns
     return (task,) if isinstance(task, Classes) else ()
+
+
+def outcome_shape(task: Task) -> tuple[int, ...]:
+    """That of one row's label, labels or targets."""
+    if isinstance(task, Targets):
+        return task.shape
+    return (len(task.columns),) if isinstance(task, LabelColumns) else ()
 
 
 def with_smoothing(task: Task, shares: Floats) -> Task:

@@ -65,28 +65,42 @@ def implied_k(weights: Weights, n: int, d: float) -> int | None:
 
 
 class Weighting:
-    """A weighting is a scheme or a callable at one k. ``rank_weights`` is None for a callable."""
+    """A weighting is a scheme or a callable at one k. ``rank_weights`` is None for a callable.
 
-    def __init__(self, weights: Any, k: int, rank_weights: Floats | None) -> None:
+    Under a distance power, an exact match takes the whole vote. Where the weighting
+    ``tempers_matches``, as a tuned one does, it counts as being only as near as the next row.
+    """
+
+    def __init__(
+        self, weights: Any, k: int, rank_weights: Floats | None, tempers_matches: bool = False
+    ) -> None:
         self.weights = weights
         self.k = k
         self.rank_weights = rank_weights
+        self.tempers_matches = tempers_matches
         self.rule: _core.Rule | None = None
         if rank_weights is not None:
-            self.rule = _core.Rule(rank_weights, getattr(weights, "distance_power", 0))
+            power = getattr(weights, "distance_power", 0)
+            self.rule = _core.Rule(rank_weights, power, tempers_matches)
 
     @classmethod
-    def for_data(cls, weights: Weights, k: int, n: int, d: float) -> "Weighting":
+    def for_data(
+        cls, weights: Weights, k: int, n: int, d: float, tempers_matches: bool = False
+    ) -> "Weighting":
         if not hasattr(weights, "rank_weights"):
             return cls(weights, k, None)
         values = np.array(weights.rank_weights(k, n, d), float)
         if values.ndim != 1 or len(values) > n:
             raise ValueError(f"{weights!r} must give a 1-D array of at most n = {n} rank weights.")
-        return cls(weights, k, values)
+        return cls(weights, k, values, tempers_matches)
+
+    def for_size(self, n: int, d: float) -> "Weighting":
+        """The same scheme and k among n rows in d dimensions."""
+        return self.for_data(self.weights, self.k, n, d, self.tempers_matches)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The core's rule cannot be pickled, so it is made again."""
-        return Weighting, (self.weights, self.k, self.rank_weights)
+        return Weighting, (self.weights, self.k, self.rank_weights, self.tempers_matches)
 
     @property
     def ranks(self) -> int:

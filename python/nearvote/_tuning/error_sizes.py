@@ -18,9 +18,9 @@ _PRIOR_ROWS = 20
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """A step multiplies the size by a factor that depends on the bin of one sign."""
+    """A step multiplies the size by a factor that depends on the bin of one covariate."""
 
-    sign: int
+    covariate: int
     edges: Floats
     factors: Floats
 
@@ -30,45 +30,60 @@ class ErrorSizes:
     """Error sizes are the neighbours' spread plus a floor, times the factors of a few steps.
 
     The spread alone is not enough. A learned metric ignores a column that bears only on the noise,
-    so the neighbours mix quiet rows with loud ones. The steps read such "signs" directly.
+    so the neighbours mix quiet rows with loud ones. The steps read such covariates directly.
     """
 
     floor: float
     steps: tuple[Step, ...]
+    #: Each held-out row's error, as a multiple of its size.
+    scores: Floats
+    #: No interval reaches below this.
+    least_target: float = -np.inf
 
     @classmethod
     def fit(
-        cls, errors: Floats, spreads: Floats, signs: Sequence[Floats], weights: Floats, count: float
+        cls,
+        errors: Floats,
+        spreads: Floats,
+        covariates: Sequence[Floats],
+        weights: Floats,
+        count: float,
+        hides_cells: bool,
     ) -> "ErrorSizes":
         """The likeliest sizes for errors of a Laplace law.
 
-        A step is taken only if it gains far more than the best of so many signs would by chance,
-        so the rows that fitted it hardly flatter it.
+        A step is taken only if it gains far more than the best of so many covariates would by
+        chance, so the rows that fitted it hardly flatter it. Where it ``hides_cells``, no edge is a
+        row's own cell.
         """
+        if not errors.any():
+            return cls(1.0, (), errors)
         shares = weights / weights.sum()
         floors = _FLOORS * (shares @ errors)
         floor = floors[np.argmin([_misfit(errors, spreads + each, shares) for each in floors])]
         sizes = spreads + floor
         steps: list[Step] = []
-        edges = [_edges(values) for values in signs]
-        bins = [*map(_bins, edges, signs)]
-        least_gain = (_BINS + 2 * np.log(len(signs) * count)) / count
+        edges = [_edges(values, hides_cells) for values in covariates]
+        bins = [*map(_bins, edges, covariates)]
+        least_gain = (_BINS + 2 * np.log(len(covariates) * count)) / count
         while len(steps) < _MOST_STEPS:
             ratios = errors / sizes / (shares @ (errors / sizes))
             tries = [_factors(own, ratios, shares, _PRIOR_ROWS / count) for own in bins]
-            taken = {step.sign for step in steps}
-            sign = int(np.argmax([-1 if i in taken else gain for i, (gain, _) in enumerate(tries)]))
-            gain, factors = tries[sign]
-            if gain < least_gain or sign in taken:
+            taken = {step.covariate for step in steps}
+            covariate = int(
+                np.argmax([-1 if i in taken else gain for i, (gain, _) in enumerate(tries)])
+            )
+            gain, factors = tries[covariate]
+            if gain < least_gain or covariate in taken:
                 break
-            steps.append(Step(sign, edges[sign], factors))
-            sizes = sizes * factors[bins[sign]]
-        return cls(float(floor), tuple(steps))
+            steps.append(Step(covariate, edges[covariate], factors))
+            sizes = sizes * factors[bins[covariate]]
+        return cls(float(floor), tuple(steps), errors / sizes)
 
-    def of(self, spreads: Floats, signs: Sequence[Floats]) -> Floats:
+    def of(self, spreads: Floats, covariates: Sequence[Floats]) -> Floats:
         sizes = spreads + self.floor
         for step in self.steps:
-            sizes = sizes * step.factors[_bins(step.edges, signs[step.sign])]
+            sizes = sizes * step.factors[_bins(step.edges, covariates[step.covariate])]
         return sizes
 
 
@@ -76,13 +91,15 @@ def _misfit(errors: Floats, sizes: Floats, shares: Floats) -> float:
     return float(shares @ np.log(sizes) + np.log(shares @ (errors / sizes)))
 
 
-def _edges(values: Floats) -> Floats:
+def _edges(values: Floats, hides_cells: bool) -> Floats:
     """The last edge is infinite, so that missing cells get a bin of their own."""
-    known = values[~np.isnan(values)]
+    known = np.sort(values[~np.isnan(values)]).astype(float)
     levels = np.arange(1, _BINS) / _BINS
-    return np.r_[
-        np.unique(np.quantile(known, levels, method="lower")) if len(known) else [], np.inf
-    ]
+    edges = np.unique(np.quantile(known, levels, method="lower")) if len(known) else known
+    if hides_cells:
+        above = np.searchsorted(known, edges, "right")
+        edges = (edges[above < len(known)] + known[above[above < len(known)]]) / 2
+    return np.r_[edges, np.inf]
 
 
 def _bins(edges: Floats, values: Floats) -> Indices:
