@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, brier_score_loss, roc_auc_s
 
 from nearvote import WeightedNeighborsClassifier
 from nearvote import WeightedNeighborsRegressor as Regressor
-from nearvote._tuning import holdout
+from nearvote._tuning import cases
 from samples import labelled, noisy_wave, shifted_classes
 
 
@@ -34,7 +34,7 @@ def test_a_sample_of_judges_holds_the_whole_of_a_rare_class():
     model = Classifier([1, 1000], weights="uniform", class_weight="balanced").fit(X, y)
     assert model.n_neighbors_ == 1000
     assert_array_equal(model.fitted_model().recorded.outcomes.sum(), y.sum())
-    assert len(model.fitted_model().recorded.rows) == holdout.MAX_JUDGES
+    assert len(model.fitted_model().recorded.rows) == cases.MAX_JUDGES
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "learned"])

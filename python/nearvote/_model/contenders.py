@@ -50,8 +50,8 @@ def learned_contenders(
     space: Space, training: TrainingRows, held_out: HeldOutRows, settings: Settings
 ) -> list[Contender]:
     """Each row at its own place, and then in bins, as far as the settings allow either."""
-    votes, most = settings.candidates(), settings.most_bins()
     holdout, d = held_out.holdout, training.neighbors.index.dimension()
+    votes, most = settings.candidates().for_rows(holdout.held_out), settings.most_bins()
     n = max(1, whole_rows(min(fold.mass for fold in held_out.folds)))
     if votes.is_automatic:
         votes = replace(votes, schemes=list(_SCHEMES))

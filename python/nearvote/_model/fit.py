@@ -167,7 +167,8 @@ class _Fitting:
     def _rival(self, name: str, space: Space, index: SearchIndex, holdout: Holdout) -> Contender:
         """A contender whose metric has learned nothing from the rows."""
         training = TrainingRows(Neighbors(index, self.task, holdout.facts))
-        held_out, votes = HeldOutRows.of(training, holdout, self.run), self.settings.candidates()
+        held_out = HeldOutRows.of(training, holdout, self.run)
+        votes = self.settings.candidates().for_rows(holdout.held_out)
         return Contender(name, space, training, held_out, votes, index.dimension())
 
     def _best(
@@ -211,19 +212,25 @@ class _Fitting:
         return choose(contender.votes, self.task, folds, contender.dimension, self.run)
 
     def _finished(self, winner: Contender, vote: tuple[Weights, int]) -> Model:
+        tempers = winner.votes.tempers_matches
+        model = self._model(winner.space, winner.training, vote, winner.dimension, tempers)
         if winner.layout is None:
-            return self._model(winner.space, winner.training, vote, winner.dimension)
+            return model
         neighbors, binned = winner.training.neighbors, winner.held_out.views[0].neighbors.index
         assert isinstance(binned, BinnedIndex)
         # The index that tuning built is let go, since few users will ask for one.
         unbuilt = neighbors.index.unbuilt()
         neighbors = Neighbors(unbuilt, self.task, replace(neighbors.facts, bins=binned.bins))
         bins = Bins.of(binned.centres, winner.layout.most, self.task, neighbors.facts)
-        training = replace(winner.training, neighbors=neighbors)
-        return replace(self._model(winner.space, training, vote, winner.dimension), bins=bins)
+        return replace(model, training=replace(model.rows, neighbors=neighbors), bins=bins)
 
     def _model(
-        self, space: Space, training: TrainingRows, vote: tuple[Weights, int], dimension: int
+        self,
+        space: Space,
+        training: TrainingRows,
+        vote: tuple[Weights, int],
+        dimension: int,
+        tempers_matches: bool = False,
     ) -> Model:
         facts, row_count = training.neighbors.facts, self.read.table.shape[0]
         require_enough_mass(vote[1], facts.total_mass, facts)
@@ -231,12 +238,13 @@ class _Fitting:
             numbers = np.delete(np.arange(row_count), facts.numbers)
             weightless = Weightless(numbers, space.encode(self.read.all_cells[numbers]))
             training = replace(training, weightless=weightless)
-        n, tempers = whole_rows(facts.total_mass), self.settings.candidates().is_automatic
         return Model(
             settings=self.settings,
             space=space,
             task=self.task,
-            weighting=Weighting.for_data(*vote, n, dimension, tempers),
+            weighting=Weighting.for_data(
+                *vote, whole_rows(facts.total_mass), dimension, tempers_matches
+            ),
             dimension=dimension,
             tie_rule=self.tie_rule,
             row_count=row_count,

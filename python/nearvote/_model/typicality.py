@@ -155,5 +155,9 @@ def typicality(model: Model, X: Any, run: Run) -> Floats:
     queries = model.queries(X)
     distances = model.collect(queries, run, distances_of)
     unfilled = model.space.fills is not None  # a filled gap would look as typical as can be
-    rows = cells_of(queries.table, model.space.columns) if unfilled else queries.rows
+    rows = (
+        cells_of(model.space.arranged(queries.table), model.space.columns)
+        if unfilled
+        else queries.rows
+    )
     return judge.p_values(distances, numbers_of(rows))

@@ -58,6 +58,7 @@ class Candidates:
     loss: str | None
     #: Whether the schemes are nearvote's own choice, and not the user's.
     is_automatic: bool = False
+    tempers_matches: bool = False
 
     def __post_init__(self) -> None:
         lengths = {len(each.values) for each in self.schemes if isinstance(each, RankWeights)}
@@ -78,6 +79,10 @@ class Candidates:
     @property
     def leaves_k_open(self) -> bool:
         return self.ks is None and not any(implied_k(each, 2, 1) for each in self.schemes)
+
+    def for_rows(self, held_out: str) -> "Candidates":
+        """A match is only evidence, unless the rows' repeats are copies that agree with them."""
+        return replace(self, tempers_matches=self.is_automatic and held_out != "copies")
 
     def only_choice(self, n: int, d: float) -> tuple[Weights, int] | None:
         """The scheme and k, where the user has named both."""
@@ -215,7 +220,7 @@ def _entries(candidates: Candidates, n: int, d: float, tried: int, reach: int) -
     """Those not yet tried, by k and then in the order of the schemes."""
     found: list[Weighting] = []
     refusal, ks = None, candidates.ks
-    entry = partial(Weighting.for_data, n=n, d=d, tempers_matches=candidates.is_automatic)
+    entry = partial(Weighting.for_data, n=n, d=d, tempers_matches=candidates.tempers_matches)
     for scheme in candidates.schemes:
         if (own_k := implied_k(scheme, n, d)) is not None:
             found += [entry(scheme, own_k)] if tried == 0 else []
