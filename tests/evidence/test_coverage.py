@@ -26,8 +26,10 @@ def test_sets_cover(kind, shift):
     (X, y), (Q, truth) = shifted_classes(2000, shift=shift), shifted_classes(5000, shift=shift)
     model = Classifier(**KINDS[kind]).fit(X, y)
     for coverage in [0.8, 0.9]:
-        covered = model.predict_set(Q, coverage)[np.arange(5000), truth]
-        assert covered.mean() == pytest.approx(coverage, abs=0.035)
+        sets = model.predict_set(Q, coverage)
+        assert sets[np.arange(5000), model.predict(Q)].all()
+        expected = max(coverage, model.score(Q, truth))
+        assert sets[np.arange(5000), truth].mean() == pytest.approx(expected, abs=0.035)
 
 
 def test_sets_by_class_cover_a_rare_class():
@@ -36,7 +38,7 @@ def test_sets_by_class_cover_a_rare_class():
     assert model.predict_set(Q)[truth == 1, 1].mean() < 0.5
     sets = model.predict_set(Q, per_class=True)
     assert sets[truth == 1, 1].mean() == pytest.approx(0.9, abs=0.06)
-    assert sets[truth == 0, 0].mean() == pytest.approx(0.9, abs=0.02)
+    assert sets[truth == 0, 0].mean() > 0.88
 
 
 def test_sets_cover_new_subjects():

@@ -62,7 +62,7 @@ def test_other_files_are_not_models(refused, content):
 
 
 def test_a_newer_version_says_so(good, refused):
-    refused(with_entry(good, ["version"], 3), "version 3 .* newer nearvote")
+    refused(with_entry(good, ["version"], 99), "version 99 .* newer nearvote")
 
 
 def test_oversized_declarations_are_refused(good, refused, monkeypatch):

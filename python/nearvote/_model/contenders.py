@@ -51,7 +51,7 @@ def learned_contenders(
 ) -> list[Contender]:
     """Each row at its own place, and then in bins, as far as the settings allow either."""
     holdout, d = held_out.holdout, training.neighbors.index.dimension()
-    votes, most = settings.candidates().for_rows(holdout.held_out), settings.most_bins()
+    votes, most = settings.candidates().for_rows(holdout), settings.most_bins()
     n = max(1, whole_rows(min(fold.mass for fold in held_out.folds)))
     if votes.is_automatic:
         votes = replace(votes, schemes=list(_SCHEMES))

@@ -168,7 +168,7 @@ class _Fitting:
         """A contender whose metric has learned nothing from the rows."""
         training = TrainingRows(Neighbors(index, self.task, holdout.facts))
         held_out = HeldOutRows.of(training, holdout, self.run)
-        votes = self.settings.candidates().for_rows(holdout.held_out)
+        votes = self.settings.candidates().for_rows(holdout)
         return Contender(name, space, training, held_out, votes, index.dimension())
 
     def _best(

@@ -11,6 +11,7 @@ from nearvote._base.run import Run
 from nearvote._base.types import Floats
 from nearvote._search.neighbors import RowFacts, whole_rows
 from nearvote._tuning.folds import Fold
+from nearvote._tuning.holdout import Holdout
 from nearvote._tuning.scoring import Scoring
 from nearvote._vote.task import Classes, Task
 from nearvote._vote.weighting import Weighting, Weights, implied_k
@@ -80,9 +81,15 @@ class Candidates:
     def leaves_k_open(self) -> bool:
         return self.ks is None and not any(implied_k(each, 2, 1) for each in self.schemes)
 
-    def for_rows(self, held_out: str) -> "Candidates":
-        """A match is only evidence, unless the rows' repeats are copies that agree with them."""
-        return replace(self, tempers_matches=self.is_automatic and held_out != "copies")
+    def for_rows(self, holdout: Holdout) -> "Candidates":
+        """A match is only evidence, unless held-out repeats can show that it is the answer.
+
+        They can where they are copies, or where most held-out rows have a match.
+        """
+        cases, single = holdout.cases, holdout.repeats.observation_masses
+        mostly_repeat = cases.masses[cases.masses >= 2 * single].sum() > cases.masses.sum() / 2
+        can_show = mostly_repeat or holdout.held_out == "copies"
+        return replace(self, tempers_matches=self.is_automatic and not can_show)
 
     def only_choice(self, n: int, d: float) -> tuple[Weights, int] | None:
         """The scheme and k, where the user has named both."""
