@@ -71,7 +71,8 @@ class TableModel:
 
     def _current(self) -> Estimator:
         if own := vars(self).get("estimator"):
-            vars(self._whole).update({n: v for n, v in vars(own).items() if n in LIVE_PARAMETERS})
+            for name in vars(own).keys() & LIVE_PARAMETERS:
+                setattr(self._whole, name, getattr(own, name))
             self._whole.fitted_model()
         return self._whole
 

@@ -48,7 +48,7 @@ def text_of(value: Any) -> str:
     if isinstance(value, int | np.bool_):
         return str(value)
     is_whole = isinstance(value, Real | Decimal) and float(value).is_integer()
-    return str(int(value)) if is_whole and value == int(value) else str(value)  # type: ignore[arg-type]
+    return str(int(value)) if is_whole and value == int(value) else str(value)
 
 
 @lru_cache(2**16)

@@ -124,7 +124,8 @@ class NumberColumn(Column):
         if isinstance(value, DURATION_TYPES):
             return seconds_of(value)
         if isinstance(value, NUMBER_TYPES):
-            return self.cell(float(Decimal(value) if type(value) is int else value))  # type: ignore[arg-type]
+            number: Any = Decimal(value) if isinstance(value, int) else value  # it cannot overflow
+            return self.cell(float(number))
         text = text_of(value)
         if not (found := notation.number_in(text, self.decimal_mark)):
             under = f" where the decimal mark is {self.decimal_mark!r}"

@@ -90,7 +90,7 @@ def _from_objects(cells: Sequence[Any]) -> Cells:
             lists = [
                 np.asarray(c if hasattr(c, "__len__") or not is_null(c) else []) for c in cells
             ]
-            elements = np.concatenate([each for each in lists if len(each)] or [[]])
+            elements = np.concatenate([each for each in lists if len(each)] or [np.empty(0)])
             elements = elements.astype(float) if elements.dtype == object else elements
             if elements.ndim == 1 and elements.dtype.kind in "biuf":
                 return Vectors(np.array([*map(len, lists)]), elements)

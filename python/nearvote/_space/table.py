@@ -154,7 +154,7 @@ def flattened(table: Table, widths: Sequence[int] | None = None) -> Table:
     names, matrix = [], None
     for place, name in enumerate(table.names or range(table.shape[1])):
         try:
-            cells = table.column(place)
+            cells: Any = table.column(place)
         except TypeError:  # it is refused only if it is used
             cells = table.columns[place] if table.record is None else [table.record[place]]
         width = widths[place] if widths else _width_of(cells)
@@ -176,8 +176,8 @@ def flattened(table: Table, widths: Sequence[int] | None = None) -> Table:
 
 def _width_of(cells: Any) -> int:
     """The one length of a column's vectors, or 0."""
-    lengths = np.unique(cells.lengths[cells.lengths > 0]) if isinstance(cells, Vectors) else ()
-    return int(lengths[0]) if len(lengths) == 1 else 0
+    width = int(cells.lengths.max(initial=0)) if isinstance(cells, Vectors) else 0
+    return width if width and np.isin(cells.lengths, [0, width]).all() else 0
 
 
 def as_floats(array: NDArray[Any]) -> Rows:

@@ -130,10 +130,10 @@ class Features:
         )
         fault_count = len(block.faults)
         values = self._reader.read(block, place, column, cells, advice * (column.kind == "number"))
-        if not is_insisted and (reason := self._why_unused(place, column, values)):
+        if not is_insisted and (why := self._why_unused(place, column, values)):
             del block.faults[fault_count:]
             flag = "--numeric" if column.kind == "number" else "--text"
-            return self._leave_out(place, reason, flag, stays=column.kind == "category")
+            return self._leave_out(place, why, flag, stays=column.kind == "category")
         if isinstance(column, CategoryColumn):
             self._check_categories(place, column)
         return self._require(place, values)
