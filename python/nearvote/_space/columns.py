@@ -227,7 +227,8 @@ class CategoryColumn(Column):
         return self._vocabulary.look_alikes()
 
     def cell(self, value: Any) -> float:
-        if type(value) is str and (place := self._places.get(value)) is not None:
+        text = str(value) if type(value) is int else value
+        if type(text) is str and (place := self._places.get(text)) is not None:
             return place
         if is_null(value):
             return math.nan
@@ -240,7 +241,10 @@ class CategoryColumn(Column):
     def _numbers_for(self, values: list[Any], are_declared: bool) -> NDArray[Any]:
         last, found = self._last_matched[0]
         if values is not last:
-            found = super()._numbers_for(values, are_declared)
+            # Most values are spelled as they were in training, and need no call of their own.
+            found = np.array([*map(self._places.get, values), None], float)
+            for code in np.flatnonzero(np.isnan(found[:-1])).tolist():
+                found[code] = self.cell(values[code])
             found = found.astype(np.float32) if len(self.categories) <= _EXACT_IN_FLOAT32 else found
             if are_declared:
                 self._last_matched[0] = values, found
@@ -252,8 +256,8 @@ class CategoryColumn(Column):
         return [(None, None)]
 
     @cached_property
-    def _places(self) -> dict[str | None, int]:
-        return {category: place for place, category in enumerate(self.categories)}
+    def _places(self) -> dict[str, int]:
+        return {text: place for place, text in enumerate(self.categories) if text is not None}
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

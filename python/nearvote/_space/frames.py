@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,12 @@ def read_column(column: Any) -> Cells:
 
 
 def is_pandas(data: Any) -> bool:
-    return any(kind.__module__.startswith("pandas") for kind in type(data).__mro__)
+    return _is_of_pandas(type(data))  # type: ignore[arg-type]
+
+
+@lru_cache
+def _is_of_pandas(kind: type) -> bool:
+    return any(base.__module__.partition(".")[0] == "pandas" for base in kind.__mro__)
 
 
 def as_arrow(data: Any) -> _core.ArrowColumn | None:
@@ -81,8 +87,8 @@ def _from_numpy(values: np.ndarray) -> Cells:
 
 
 def _from_objects(cells: Sequence[Any]) -> Cells:
-    if all(type(cell) is float for cell in cells):
-        return Numbers(np.array(cells, float))
+    if cells and type(cells[0]) is float and {*map(type, cells)} == {float}:
+        return Numbers(np.fromiter(cells, float, len(cells)))
     try:
         return Coded(*_core.distinct_objects(tuple(cells)))
     except TypeError as error:
@@ -173,25 +179,55 @@ def pandas_names(frame: Any) -> list[Any]:
     return _listed(names.__arrow_array__()) if is_in_arrow else frame.columns.tolist()
 
 
-def pandas_arrays(frame: Any) -> Any:
+def pandas_columns(frame: Any) -> Any:
     """The array of each column of a data frame. Numbers in one block stay together, as a matrix."""
+    blocks, numbers, rows = _blocks_of(frame)
+    if len(blocks) == 1 and type(blocks[0]) is np.ndarray and blocks[0].dtype.kind in "biuf":
+        return frame.to_numpy().T
+    return [
+        blocks[at] if blocks[at].ndim == 1 else blocks[at][row]
+        for at, row in zip(numbers, rows, strict=True)
+    ]
+
+
+def pandas_record(frame: Any) -> list[Any]:
+    """The values of a data frame that has one row."""
+    blocks, numbers, rows = _blocks_of(frame)
+    return [
+        block.item(row) if type(block := blocks[at]) is np.ndarray else _only_value(block, row)
+        for at, row in zip(numbers, rows, strict=True)
+    ]
+
+
+def _blocks_of(frame: Any) -> tuple[list[Any], Sequence[int], Sequence[int]]:
+    """A data frame's arrays; and for each column, its array's number and its own row in that."""
     try:
         # The public way makes a series of each column, which takes longer than a prediction does.
         manager = frame._mgr
-        blocks = [block.values for block in manager.blocks]
-        places = zip(manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+        arrays = [block.values for block in manager.blocks]
+        return arrays, manager.blknos.tolist(), manager.blklocs.tolist()
     except AttributeError:
-        return [column.array for _, column in frame.items()]
-    if len(blocks) == 1 and type(blocks[0]) is np.ndarray and blocks[0].dtype.kind in "biuf":
-        return frame.to_numpy().T
-    return [blocks[at] if blocks[at].ndim == 1 else blocks[at][row] for at, row in places]
+        arrays = [column.array for _, column in frame.items()]
+        return arrays, range(len(arrays)), [0] * len(arrays)
 
 
-def first_value(array: Any) -> Any:
-    """Of one of :func:`pandas_arrays`."""
-    if type(array) is np.ndarray:
-        return array.item(0)
-    if hasattr(array, "categories"):
-        code = array.codes.item(0)
-        return None if code < 0 else _listed(array.categories)[code]
-    return array[0]
+def _only_value(array: Any, row: int) -> Any:
+    dtype = array.dtype
+    if (categories := getattr(dtype, "categories", None)) is not None:
+        code = array.codes.item()
+        return None if code < 0 else _listed(categories)[code]
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return array.__arrow_array__().to_pylist()[0]
+    return array[0] if array.ndim == 1 else array[row, 0]
+
+
+def arrow_record(source: _core.ArrowColumn) -> list[Any] | None:
+    """The values of a table that has one row. None if one of them is a list, or cannot be read."""
+    values = source.first_row()
+    try:
+        for place in [i for i, value in enumerate(values) if type(value) is _core.ArrowColumn]:
+            cells = as_coded(_from_arrow(values[place]))
+            values[place] = [*cells.values, None][cells.codes[0]]
+    except (TypeError, ValueError):
+        return None
+    return values

@@ -1,9 +1,7 @@
 """The one path from a table to the rows of a model, and on to their coordinates."""
 
-import math
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from nearvote import _core
 from nearvote._base.spelling import find_columns, listing, source_columns
 from nearvote._base.types import Floats, Rows
 from nearvote._base.validation import MAX_MAGNITUDE, is_sparse
@@ -116,13 +115,14 @@ class Space:
         """What the geometry takes. The core checks that a fixed metric's rows are finite."""
         table = self.arranged(table)
         if table.record is not None and self._cell_readers:
-            # Anything out of the ordinary is left to the longer way, which words the error.
-            with suppress(TypeError, ValueError):
+            try:
                 values = [read(v) for read, v in zip(self._cell_readers, table.record, strict=True)]
-                cells = np.array([values], float)
-                if not math.hypot(*values) <= MAX_MAGNITUDE:
-                    require_valid_cells(cells, table, self.takes_missing_cells)
-                return self.encode(cells)
+            except (TypeError, ValueError):
+                pass  # the longer way words the error
+            else:
+                cells = np.array(values, float, ndmin=2)
+                if _core.are_within(cells, MAX_MAGNITUDE, self.takes_missing_cells):
+                    return self.encode(cells)
         if table.sparse_format and (self.columns or self.takes_missing_cells):
             table = replace(table, matrix=table.matrix.toarray())  # type: ignore[union-attr]
         require_true_zeros(table, self.geometry)
@@ -246,13 +246,11 @@ def require_valid_cells(cells: Rows, table: Table, takes_missing: bool) -> None:
     if is_sparse(cells):
         sparse.for_core(cells)  # the core names the cell
         return
-    if (cells := numbers_of(cells)).size == 0:
+    cells = numbers_of(cells)
+    if cells.dtype.kind == "b" or _core.are_within(cells.ravel("K"), MAX_MAGNITUDE, takes_missing):
         return
-    least, greatest = (np.fmin, np.fmax) if takes_missing else (np.minimum, np.maximum)
-    low, high = float(least.reduce(cells, None)), float(greatest.reduce(cells, None))
-    if not (_is_bad(low, takes_missing) or _is_bad(high, takes_missing)):
-        return
-    row, place = np.argwhere(_is_bad(cells.astype(float, copy=False), takes_missing))[0]
+    sizes = np.abs(cells, dtype=float)
+    row, place = np.argwhere((sizes > MAX_MAGNITUDE) | (np.isnan(sizes) & (not takes_missing)))[0]
     where = f"row {row}, column {place}" + (f" ({table.title(place)})" if table.names else "")
     if np.isnan(value := cells[row, place]):
         what = "NaN or a masked value" if table.is_masked else "NaN"
@@ -262,10 +260,6 @@ def require_valid_cells(cells: Rows, table: Table, takes_missing: bool) -> None:
         ) from None
     what = "infinity" if np.isinf(value) else "a value beyond the supported range of +-1e150"
     raise ValueError(f"Input X contains {what} at {where}.") from None
-
-
-def _is_bad(values: Any, takes_missing: bool) -> Any:
-    return (abs(values) > MAX_MAGNITUDE) | ((values != values) & (not takes_missing))
 
 
 def require_true_zeros(table: Table, geometry: Geometry) -> None:

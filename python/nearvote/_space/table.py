@@ -1,7 +1,10 @@
 """A user's X, whatever library made it, as a table."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,11 +19,12 @@ from nearvote._base.validation import is_sparse
 from nearvote._learning.texts import TextRows
 from nearvote._space.cells import Cells, Numbers, Vectors, as_coded
 from nearvote._space.frames import (
+    arrow_record,
     as_arrow,
-    first_value,
     is_pandas,
-    pandas_arrays,
+    pandas_columns,
     pandas_names,
+    pandas_record,
     read_column,
 )
 from nearvote._space.sparse import as_sparse_rows
@@ -54,10 +58,10 @@ class Table:
 
     def column(self, place: int) -> Cells:
         try:
-            if len(self.columns):
-                return read_column(self.columns[place])
             if self.record is not None:
                 return read_column(self.record[place : place + 1])
+            if len(self.columns):
+                return read_column(self.columns[place])
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"Column {self.title(place)} of X cannot be read. {error}") from None
@@ -112,12 +116,12 @@ def read_table(X: Any) -> Table:
         return Table(X.shape, X)
     if isinstance(X, Table):
         return X
-    if isinstance(X, dict | Mapping) and not is_sparse(X):
+    if type(X) is dict:
         values = list(X.values())
-        if any(isinstance(value, str | bytes) or not hasattr(value, "__len__") for value in values):
-            return Table((1, len(values)), names=list(X), record=values)
+        if any(map(_is_one_value, values)):
+            return Table((1, len(values)), None, (), list(X), values)
         return table_of(values, list(X))
-    if is_pandas(X) and X.ndim == 2:
+    if is_pandas(X) and hasattr(type(X), "columns"):
         return _of_pandas(X)
     if isinstance(X, TextRows):
         return Table(X.shape, X, is_read=True)  # type: ignore[arg-type]
@@ -125,13 +129,17 @@ def read_table(X: Any) -> Table:
         if X.ndim != 2:
             raise ValueError(f"Expected 2D array, got a sparse {X.ndim}D array instead.")
         return Table(X.shape, as_sparse_rows(X), sparse_format=X.format)
+    if isinstance(X, Mapping):
+        return read_table(dict(X))
     if hasattr(X, "collect_schema") and not hasattr(X, "shape"):
         raise TypeError("X is a lazy frame; pass X.collect().")
     if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
         return _of_records(X)
     if (source := as_arrow(X)) is not None and source.format == "+s":
-        fields = source.fields()
-        return Table((len(source), len(fields)), None, fields, [each.name for each in fields])
+        names, record = source.names(), arrow_record(source) if len(source) == 1 else None
+        return Table(
+            (len(source), len(names)), None, () if record else source.fields(), names, record
+        )
     if source is not None or is_pandas(X) or (isinstance(X, list | tuple) and _holds_texts(X)):
         return _of_one_column(read_column(X if source is None else source))
     return _of_array(X)
@@ -186,24 +194,30 @@ def as_floats(array: NDArray[Any]) -> Rows:
 
 
 def _of_pandas(frame: Any) -> Table:
-    names, arrays = pandas_names(frame), pandas_arrays(frame)
-    if isinstance(arrays, np.ndarray):
-        return replace(_of_array(arrays.T), names=names)
-    table = Table((len(frame.index), len(names)), None, arrays, names)
-    if table.shape[0] == 1:
-        table.record = [*map(first_value, arrays)]
-    return table
+    names, count = pandas_names(frame), len(frame.index)
+    if count == 1:
+        return Table((1, len(names)), None, (), names, pandas_record(frame))
+    if isinstance(columns := pandas_columns(frame), np.ndarray):
+        return replace(_of_array(columns.T), names=names)
+    return Table((count, len(names)), None, columns, names)
+
+
+def _is_one_value(value: Any) -> bool:
+    return not hasattr(value, "__len__") or isinstance(value, str | bytes)
 
 
 def _of_records(records: Sequence[Any]) -> Table:
     """A key that a record lacks is a missing cell."""
-    if not all(isinstance(record, dict | Mapping) for record in records):
+    if not all(issubclass(kind, Mapping) for kind in {*map(type, records)}):
         raise ValueError("X is a list of records, so each of its items must be a dict.")
     names = list(records[0])
     if len(records) == 1:
         return Table((1, len(names)), names=names, record=list(records[0].values()))
-    if len(set(names).union(*records)) > len(names):
-        names = list({name: None for record in records for name in record})
+    if len(names) > 1 and {*map(len, records)} == {len(names)}:
+        with suppress(KeyError):  # a record at a time is many times quicker than a column at a time
+            cells = list(chain.from_iterable(map(itemgetter(*names), records)))
+            return table_of([cells[place :: len(names)] for place in range(len(names))], names)
+    names = list({name: None for record in records for name in record})
     return table_of([[record.get(name) for record in records] for name in names], names)
 
 
@@ -236,7 +250,8 @@ def _of_array(X: Any) -> Table:
             "X.reshape(-1, 1) if it has one column, or X.reshape(1, -1) if it has one row."
         )
     if array.dtype.kind not in "biuf" and array.size:
-        return Table(array.shape, None, cells.T, has_types=False)
+        record = cells[0].tolist() if len(array) == 1 and array.dtype.kind in "OU" else None
+        return Table(array.shape, None, cells.T, record=record, has_types=False)
     matrix = np.where(X.mask, np.nan, as_floats(array)) if is_masked else as_floats(array)
     exact = cells.T if array.dtype.kind in "biu" else ()
     return Table(array.shape, matrix, exact, is_masked=is_masked)

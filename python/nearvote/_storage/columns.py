@@ -77,7 +77,9 @@ def _entry_of(column: Column) -> Section:
     entry = {"kind": column.kind} | {f.name: getattr(column, f.name) for f in fields(column)}
     if (categories := entry.pop("categories", None)) is not None:
         # There may be a million, so they go into arrays and not into the document's text.
-        texts = [None if each is None else each.encode(errors="surrogatepass") for each in categories]
+        texts = [
+            None if each is None else each.encode(errors="surrogatepass") for each in categories
+        ]
         entry["text"] = np.frombuffer(b"".join(filter(None, texts)), np.uint8)
         entry["lengths"] = np.array([-1 if each is None else len(each) for each in texts], np.int64)
     return entry
