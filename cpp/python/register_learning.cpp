@@ -2,12 +2,13 @@
 
 #include "arrays.hpp"
 #include "nearvote/learning.hpp"
+#include "nearvote/quantized_embedding.hpp"
 
 namespace nearvote::python {
 namespace {
 
 using namespace py::literals;
-using Trials = std::vector<std::pair<Array<std::uint32_t>, std::size_t>>;
+using Validations = std::vector<std::pair<Array<std::uint32_t>, std::size_t>>;
 using RowLists = std::vector<Array<std::uint32_t>>;
 
 std::shared_ptr<Architecture> make_architecture(const Array<std::size_t>& columns,
@@ -39,29 +40,77 @@ py::list matrices(Object<Architecture> architecture) {
   return found;
 }
 
-std::shared_ptr<Embedding> make_embedding(Object<Architecture> architecture,
-                                          const Array<float>& weights,
-                                          const Array<float>& projection) {
+// The columns of some 2-D arrays side by side. Only what is not float32 or float64 is copied.
+class SideBySide {
+ public:
+  explicit SideBySide(const py::array& cells, const std::optional<py::array>& more = {}) {
+    add(cells);
+    if (more) add(*more);
+  }
+
+  const StridedTable& table() const { return table_; }
+
+ private:
+  void add(const py::array& given) {
+    if (given.ndim() != 2) throw py::value_error("Expected a 2D array.");
+    const auto rows = static_cast<std::size_t>(given.shape(0));
+    if (!owners_.empty() && rows != table_.rows)
+      throw py::value_error("The rows differ in number.");
+    table_.rows = rows;
+    if (given.dtype().equal(py::dtype::of<float>())) {
+      add<float>(given);
+    } else {
+      add<double>(py::array_t<double, py::array::forcecast>(given));
+    }
+  }
+
+  template <class T>
+  void add(const py::array& array) {
+    const auto columns = static_cast<std::size_t>(array.shape(1));
+    if (columns > kMaxColumns) throw py::value_error("The table has too many columns.");
+    table_.append<T>(array.data(), columns, array.strides(0), array.strides(1));
+    owners_.push_back(array);
+  }
+
+  std::vector<py::array> owners_;
+  StridedTable table_;
+};
+
+template <class Map>
+std::shared_ptr<Map> make_embedding(Object<Architecture> architecture, const Array<float>& weights,
+                                    const Array<float>& projection) {
   if (projection.ndim() != 2) throw py::value_error("Expected a 2D projection.");
-  return std::make_shared<Embedding>(live(architecture), view(weights), view(projection),
-                                     static_cast<std::size_t>(projection.shape(1)));
+  return std::make_shared<Map>(live(architecture), view(weights), view(projection),
+                               static_cast<std::size_t>(projection.shape(1)));
 }
 
-py::array embed(Object<Embedding> embedding, const py::array& cells, std::size_t threads) {
-  const Table table(cells);
-  const Embedding& map = live(embedding);
-  const Output<float> out({table.matrix().rows(), map.dimensions()});
-  without_gil([&] { map.embed(table.matrix(), out.values, interruptible(threads)); });
+template <class Map>
+py::array embed(Object<Map> embedding, const py::array& cells,
+                const std::optional<py::array>& derived, std::size_t axes, std::size_t threads) {
+  const SideBySide columns(cells, derived);
+  const Map& map = live(embedding);
+  axes = std::min(axes, map.dimensions());
+  const Output<float> out({columns.table().rows, axes});
+  without_gil([&] { map.embed(columns.table(), axes, out.values, interruptible(threads)); });
   return out.array;
+}
+
+template <class Map>
+void register_embedding(py::module_& module, const char* name) {
+  py::classh<Map>(module, name)
+      .def(py::init(&make_embedding<Map>), "architecture"_a, "weights"_a, "projection"_a)
+      .def("embed", &embed<Map>, "cells"_a, "derived"_a, "axes"_a, "threads"_a);
+}
+
+template <class T>
+T field(const py::handle& object, const char* name) {
+  return py::getattr(object, name, py::none()).cast<T>();
 }
 
 // Reads the fields of the Python class of the same name.
 Recipe to_recipe(const py::handle& recipe) {
   const auto floats = [&](const char* name) {
-    return to_vector(view(py::getattr(recipe, name, py::none()).cast<Array<float>>()));
-  };
-  const auto number = [&](const char* name) {
-    return py::getattr(recipe, name, py::none()).cast<float>();
+    return to_vector(view(field<Array<float>>(recipe, name)));
   };
   return {.start_curves = floats("start_curves"),
           .slot_shares = floats("slot_shares"),
@@ -69,60 +118,55 @@ Recipe to_recipe(const py::handle& recipe) {
           .parameters = floats("parameters"),
           .rates = floats("rates"),
           .penalties = floats("penalties"),
-          .sparsity = number("sparsity"),
-          .dropout = number("dropout"),
-          .seed = py::getattr(recipe, "seed", py::none()).cast<std::uint64_t>()};
+          .sparsity = field<float>(recipe, "sparsity"),
+          .dropout = field<float>(recipe, "dropout"),
+          .seed = field<std::uint64_t>(recipe, "seed"),
+          .imitates = field<bool>(recipe, "imitates")};
 }
 
-std::shared_ptr<Examples> make_examples(Object<Architecture> architecture, const py::array& cells,
-                                        const Array<std::size_t>& rows,
-                                        const OptionalArray<std::int32_t>& classes,
-                                        const OptionalArray<float>& targets,
-                                        const Array<float>& masses,
-                                        const Array<float>& repeat_masses,
-                                        const Array<std::int32_t>& groups, std::size_t threads) {
-  const Table table(cells);
+std::shared_ptr<TrainingRows> make_training_rows(
+    Object<Architecture> architecture, const py::array& cells, const Array<std::size_t>& rows,
+    const OptionalArray<std::int32_t>& classes, const OptionalArray<float>& targets,
+    const Array<float>& masses, const Array<float>& repeat_masses,
+    const Array<std::int32_t>& groups, std::size_t threads) {
+  const SideBySide columns(cells);
   const Architecture& reader = live(architecture);
   return without_gil([&] {
-    ExampleFacts facts{to_vector(view(classes)), to_vector(view(targets)), to_vector(view(masses)),
-                       to_vector(view(repeat_masses)), to_vector(view(groups))};
-    return std::make_shared<Examples>(reader, table.matrix(), view(rows), std::move(facts),
-                                      interruptible(threads));
+    TrainingFacts facts{to_vector(view(classes)), to_vector(view(targets)), to_vector(view(masses)),
+                        to_vector(view(repeat_masses)), to_vector(view(groups))};
+    return std::make_shared<TrainingRows>(reader, columns.table(), view(rows), std::move(facts),
+                                          interruptible(threads));
   });
 }
 
-std::vector<Trial> to_trials(const Trials& trials) {
-  std::vector<Trial> converted;
-  for (const auto& [rows, held] : trials) converted.push_back({view(rows), held});
+std::vector<Validation> to_validations(const Validations& validations) {
+  std::vector<Validation> converted;
+  for (const auto& [rows, scored] : validations) converted.push_back({view(rows), scored});
   return converted;
 }
 
-std::vector<double> judge(Object<Examples> examples, const Trials& trials,
-                          const std::vector<Array<float>>& points, std::size_t threads) {
-  const Examples& rows = live(examples);
-  const std::vector<Trial> converted = to_trials(trials);
-  std::vector<std::span<const float>> views;
-  views.reserve(points.size());
-  for (const auto& own : points) views.push_back(view(own));
-  return without_gil([&] { return judge_points(rows, converted, views, interruptible(threads)); });
+double validate(Object<TrainingRows> data, const Array<std::uint32_t>& rows, std::size_t scored,
+                const Array<float>& points) {
+  const TrainingRows& known = live(data);
+  return without_gil([&] { return validate_points(known, {view(rows), scored}, view(points)); });
 }
 
-py::array split_gains(Object<Examples> examples, const RowLists& samples,
+py::array split_gains(Object<TrainingRows> data, const RowLists& samples,
                       const Array<std::size_t>& outcomes, std::size_t trees, std::size_t threads) {
   std::vector<std::span<const std::uint32_t>> views;
   for (const auto& rows : samples) views.push_back(view(rows));
-  const Output<float> gains({samples.size(), live(examples).architecture.slot_count()});
+  const Output<float> gains({samples.size(), live(data).architecture.slot_count()});
   without_gil([&] {
-    find_split_gains(*examples, views, view(outcomes), trees, gains.values, interruptible(threads));
+    find_split_gains(*data, views, view(outcomes), trees, gains.values, interruptible(threads));
   });
   return gains.array;
 }
 
-std::shared_ptr<Trainer> make_trainer(Object<Examples> examples, const py::list& recipes) {
-  live(examples);
+std::shared_ptr<Trainer> make_trainer(Object<TrainingRows> data, const py::list& recipes) {
+  live(data);
   std::vector<Recipe> converted;
   for (const py::handle recipe : recipes) converted.push_back(to_recipe(recipe));
-  return std::make_shared<Trainer>(examples, std::move(converted));
+  return std::make_shared<Trainer>(data, std::move(converted));
 }
 
 Trainer& changeable(Object<Trainer> trainer) {
@@ -130,15 +174,24 @@ Trainer& changeable(Object<Trainer> trainer) {
   return *trainer;
 }
 
-std::vector<double> train(Object<Trainer> trainer, const RowLists& rows, std::size_t batch_size,
-                          const Array<float>& paces, float averaging, const Trials& trials,
-                          std::size_t threads, const py::object& progress) {
-  std::vector<Stint> stints;
-  for (const auto& own : rows) stints.push_back({view(own), batch_size, view(paces), averaging});
-  const std::vector<Trial> converted = to_trials(trials);
+// `round` has the fields of a TrainingRound but the rows, of which each network has its own.
+std::vector<double> train(Object<Trainer> trainer, const RowLists& rows, const py::object& round,
+                          const Validations& validations, std::size_t threads,
+                          const py::object& progress) {
+  const auto learning_rates = field<Array<float>>(round, "learning_rates");
+  std::vector<TrainingRound> rounds;
+  for (const auto& own : rows) {
+    rounds.push_back({.rows = view(own),
+                      .batch_size = field<std::size_t>(round, "batch_size"),
+                      .learning_rates = view(learning_rates),
+                      .averaging = field<float>(round, "averaging"),
+                      .curve_period = field<std::size_t>(round, "curve_period"),
+                      .neighborhoods = field<std::size_t>(round, "neighborhoods")});
+  }
+  const std::vector<Validation> converted = to_validations(validations);
   Trainer& networks = changeable(trainer);
   return without_gil(
-      [&] { return networks.train(stints, converted, interruptible(threads, progress)); });
+      [&] { return networks.train(rounds, converted, interruptible(threads, progress)); });
 }
 
 py::array copy_of(std::span<const float> values) {
@@ -156,12 +209,13 @@ py::tuple differentiate(Object<Trainer> trainer, std::size_t network,
   return py::make_tuple(loss, gradient.array, saliences.array);
 }
 
-py::array principal_axes(const Array<float>& points, std::size_t count) {
+py::tuple principal_axes(const Array<float>& points, std::size_t count) {
   if (points.ndim() != 2) throw py::value_error("Expected a 2D array.");
   const auto width = static_cast<std::size_t>(points.shape(1));
   const Output<float> axes({count, width});
-  without_gil([&] { find_principal_axes(view(points), width, axes.values); });
-  return axes.array;
+  const auto variances =
+      without_gil([&] { return find_principal_axes(view(points), width, axes.values); });
+  return py::make_tuple(axes.array, copy_of(variances));
 }
 
 }  // namespace
@@ -169,6 +223,8 @@ py::array principal_axes(const Array<float>& points, std::size_t count) {
 void register_learning(py::module_& module) {
   module.attr("CURVES_PER_SLOT") = kCurvesPerSlot;
   module.attr("FIRST_KNOT_SLOT") = kFirstKnotSlot;
+  module.attr("LAYER_STEP") = kLayerStep;
+  module.attr("MAX_CATEGORY_CODES") = kMaxCategoryCodes;
 
   py::classh<Architecture>(module, "Architecture")
       .def(py::init(&make_architecture), "columns"_a, "is_category"_a, "curve_counts"_a,
@@ -179,20 +235,19 @@ void register_learning(py::module_& module) {
       .def_property_readonly("parameter_count",
                              [](Object<Architecture> self) { return parameter_count(live(self)); });
 
-  py::classh<Embedding>(module, "Embedding")
-      .def(py::init(&make_embedding), "architecture"_a, "weights"_a, "projection"_a)
-      .def("embed", &embed, "cells"_a, "threads"_a);
+  register_embedding<Embedding>(module, "Embedding");
+  register_embedding<QuantizedEmbedding>(module, "QuantizedEmbedding");
 
-  py::classh<Examples>(module, "Examples")
-      .def(py::init(&make_examples), "architecture"_a, "cells"_a, "rows"_a, "classes"_a,
+  py::classh<TrainingRows>(module, "TrainingRows")
+      .def(py::init(&make_training_rows), "architecture"_a, "cells"_a, "rows"_a, "classes"_a,
            "targets"_a, "masses"_a, "repeat_masses"_a, "groups"_a, "threads"_a)
-      .def("judge", &judge, "trials"_a, "points"_a, "threads"_a)
+      .def("validate", &validate, "rows"_a, "scored"_a, "points"_a)
       .def("split_gains", &split_gains, "samples"_a, "outcomes"_a, "trees"_a, "threads"_a);
 
   py::classh<Trainer>(module, "Trainer")
       .def(py::init(&make_trainer), "examples"_a, "recipes"_a)
-      .def("train", &train, "rows"_a, "batch_size"_a, "paces"_a, "averaging"_a, "trials"_a,
-           "threads"_a, "progress"_a = py::none())
+      .def("train", &train, "rows"_a, "round"_a, "validations"_a, "threads"_a,
+           "progress"_a = py::none())
       .def("parameters",
            [](Object<Trainer> self, std::size_t network) {
              return copy_of(live(self).parameters(network));

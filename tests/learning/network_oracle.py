@@ -18,13 +18,13 @@ def slot_ranges(shape):
     ]
 
 
-def outputs(shape, columns, weights, cells):
-    """`shape` is a Blueprint or a LearnedSpace, and `columns` those of its features."""
+def outputs(shape, weights, cells):
+    """Those of one network with these weights, and the features and layers of the space `shape`."""
     ranges, inputs = slot_ranges(shape), []
     slots = weights[: ranges[-1].stop * SLOT].reshape(-1, SLOT)
     all_knots = np.split(shape.knots, np.cumsum(shape.knot_counts)[:-1])
     for feature, knots in enumerate(all_knots):
-        values = cells[:, columns[feature]]
+        values = cells[:, shape.feature_columns[feature]]
         for missing, unknown, *curve in slots[ranges[feature]].T[: shape.curve_counts[feature]]:
             if shape.is_category[feature]:
                 known = dict(zip(knots, curve, strict=True))
@@ -42,17 +42,17 @@ def outputs(shape, columns, weights, cells):
     return np.hstack(layers) @ rest.reshape(-1, shape.layer_widths[-1])
 
 
-def weights_of(blueprint, recipe, parameters):
-    count, ranges = blueprint.architecture.weight_count, slot_ranges(blueprint)
+def weights_of(shape, architecture, recipe, parameters):
+    count, ranges = architecture.weight_count, slot_ranges(shape)
     weights, scales = parameters[:count].copy(), np.exp(parameters[count:])
     slots = weights[: ranges[-1].stop * SLOT].reshape(-1, SLOT)
     for feature, own in enumerate(ranges):
         changes = slots[own] * recipe.slot_gains[own, None]
-        if not blueprint.is_category[feature]:
+        if not shape.is_category[feature]:
             rises = changes[FIRST_KNOT:].cumsum(axis=0)
             changes[FIRST_KNOT:] = rises - recipe.slot_shares[own][FIRST_KNOT:] @ rises
         slots[own] = (recipe.start_curves[own] + changes) * scales[feature]
-    weights[blueprint.architecture.matrices[-1][0] :] *= scales[len(ranges)]
+    weights[architecture.matrices[-1][0] :] *= scales[len(ranges)]
     return weights
 
 

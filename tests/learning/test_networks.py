@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearvote import _core
 from nearvote._learning.features import find_features
-from nearvote._learning.learner import Learner, TrainingSet
+from nearvote._learning.learner import TrainingSet, learn_spaces
 from nearvote._learning.recipe import Blueprint
 
 KINDS = ["number", "category", "number", "number", "category"]
@@ -31,19 +31,20 @@ def table(rows, seed=0):
     return cells
 
 
-@pytest.fixture(scope="module")
-def space():
-    cells, rows = table(300), np.arange(300)
+@pytest.fixture(scope="module", params=[200, 400], ids=["floats", "integers"])
+def space(request):
+    count = request.param
+    cells, rows = table(count), np.arange(count)
     classes = ((cells[:, 0] > 0) ^ (cells[:, 4] == 1)).astype(np.int32)
-    data = TrainingSet(cells, KINDS, rows, classes, 2, np.ones(300), np.zeros(300), rows)
-    learner = Learner(data, [(rows[60:], rows[:60])], threads=1)
-    learner.train()
-    return learner.finish()
+    data = TrainingSet(cells, KINDS, rows, classes, 2, np.ones(count), np.zeros(count), rows)
+    space = learn_spaces(data, [(rows[60:], rows[:60])], threads=1)[0]
+    assert space.is_quantized == (count == 400)
+    return space
 
 
 def wild_queries():
-    queries = table(150, seed=1)
-    queries[:5] = [[1e150], [-1e150], [np.nan], [-1], [5e-324]]
+    queries = table(1300, seed=1)
+    queries[:7] = [[1e150], [-1e150], [np.nan], [-1], [-1e-30], [0.5], [7]]
     return queries
 
 
@@ -59,17 +60,19 @@ def test_the_gradient_equals_finite_differences(simd, target_count):
         rng.integers(2, size=count) / 10,
         rng.integers(20, size=count),
     )
-    blueprint = Blueprint(find_features(cells, [kind == "category" for kind in KINDS], rows), count)
+    features = find_features(cells, [kind == "category" for kind in KINDS], rows)
+    blueprint = Blueprint.for_table(features, count)
     given = (None, outcomes) if target_count else (outcomes, None)
-    examples = _core.Examples(blueprint.architecture, cells, rows, *given, *facts, 1)
-    recipe = blueprint.recipe(blueprint.features, examples.split_gains([rows], [0], 3, 1)[0], 0)
+    data = _core.TrainingRows(blueprint.architecture, cells, rows, *given, *facts, 1)
+    recipe = blueprint.recipe(features, data.split_gains([rows], [0], 3, 1)[0], 0)
     point = (recipe.parameters + rng.normal(0, 0.05, len(recipe.parameters))).astype(np.float32)
-    trainer = _core.Trainer(examples, [dataclasses.replace(recipe, parameters=point)])
+    trainer = _core.Trainer(data, [dataclasses.replace(recipe, parameters=point)])
     loss, gradient, _ = trainer.differentiate(0, rows)
+    shape = blueprint.space([trainer.weights(0)], len(KINDS))
 
     def expected_loss(parameters):
-        weights = oracle.weights_of(blueprint, recipe, parameters.astype(float))
-        points = oracle.outputs(blueprint, blueprint.columns, weights, cells)
+        weights = oracle.weights_of(shape, blueprint.architecture, recipe, parameters.astype(float))
+        points = oracle.outputs(shape, weights, cells)
         return oracle.soft_vote_loss(points, outcomes, *facts)
 
     assert loss == pytest.approx(expected_loss(point), abs=1e-4)
@@ -87,25 +90,50 @@ def test_the_gradient_equals_finite_differences(simd, target_count):
 
 def test_the_embedding_follows_its_definition(space):
     queries = wild_queries()
-    outputs = [oracle.outputs(space, space.feature_columns, own, queries) for own in space.weights]
-    assert_allclose(space.embed(queries, 1), np.hstack(outputs) @ space.projection, atol=2e-3)
+    outputs = [oracle.outputs(space, own, queries) for own in space.weights]
+    assert_allclose(
+        space.embed(queries, 1),
+        np.hstack(outputs) @ space.projection,
+        atol=0.03 if space.is_quantized else 2e-3,
+    )
 
 
 def test_the_embedding_has_the_same_bits_everywhere(space, simd, monkeypatch):
     queries = wild_queries()
-    together, singly = space.embed(queries, 3), [space.embed(row[None], 1)[0] for row in queries]
+    together, singly = (
+        space.embed(queries, 3),
+        [space.embed(row[None], 1)[0] for row in queries[:50]],
+    )
     monkeypatch.setenv("NEARVOTE_SIMD", "baseline")
     expected = pickle.loads(pickle.dumps(space)).embed(queries, 1)
     assert np.isfinite(expected).all()
     assert_array_equal(together, expected)
-    assert_array_equal(singly, expected)
+    assert_array_equal(singly, expected[:50])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_the_layout_of_the_cells_changes_no_bit(space, simd, dtype):
+    cells = np.nan_to_num(table(301, seed=2)).astype(dtype)
+    expected, by_column = space.embed(cells.astype(float), 1), np.asfortranarray(cells)
+    assert_array_equal(space.embed(by_column[7:], 1), expected[7:])
+    assert_array_equal(space.embed(cells[::-2], 1), expected[::-2])
+    assert_array_equal(space.embed(cells[:, :2], 1, derived=by_column[:, 2:]), expected)
+    assert space.embed(cells[:0], 1).shape == (0, space.dimensions)
+
+
+def test_the_first_axes_alone_have_the_same_bits_and_the_most_variance(space, simd):
+    cells = table(301, seed=2)
+    points = space.embed(cells, 1)
+    for axes in range(1, space.dimensions + 2):
+        assert_array_equal(space.embed(cells, 1, axes), points[:, :axes])
+    assert points.var(axis=0).argmax() == 0
 
 
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("feature_columns", lambda a: a + 1),
-        ("feature_columns", lambda a: a - 1),
+        ("feature_columns", lambda a: a + 5),
+        ("feature_columns", lambda a: a - 5),
         ("feature_columns", lambda a: a[1:]),
         ("is_category", lambda a: a.astype(float)),
         ("curve_counts", lambda a: a + 4),
@@ -122,6 +150,7 @@ def test_the_embedding_has_the_same_bits_everywhere(space, simd, monkeypatch):
         ("projection", lambda a: a[1:]),
         ("projection", lambda a: a[:, :0]),
         ("projection", lambda a: a[0]),
+        ("is_quantized", lambda a: a[:0]),
     ],
 )
 def test_a_damaged_space_is_refused(space, name, damage):
@@ -133,8 +162,9 @@ def test_principal_axes_agree_with_numpy():
     rng = np.random.default_rng(0)
     spreads = np.array([30, 10, 3, 1])
     points = 5 + rng.normal(size=(200, 4)) * spreads @ rng.normal(size=(4, 16))
-    axes = _core.principal_axes(points, 16)
+    axes, variances = _core.principal_axes(points, 16)
     expected = np.linalg.eigh(np.cov(points.T))[1][:, ::-1]
+    assert_allclose(variances, (points @ axes.T).var(axis=0), rtol=1e-3, atol=0.01)
     assert_allclose(np.abs(axes[:4] @ expected[:, :4]), np.eye(4), atol=0.01)
     assert_allclose(axes @ axes.T, np.eye(16), atol=1e-3)
 
@@ -143,8 +173,8 @@ def test_trees_cut_where_the_outcome_jumps():
     rng, rows = np.random.default_rng(0), np.arange(600)
     cells = rng.integers(20, size=(600, 3)).astype(float)
     classes = (cells[:, 0] >= 13) & (cells[:, 2] < 4)
-    blueprint = Blueprint(find_features(cells, [False] * 3, rows), 600)
+    blueprint = Blueprint.for_table(find_features(cells, [False] * 3, rows), 600)
     facts = np.ones(600), np.zeros(600), rows
-    examples = _core.Examples(blueprint.architecture, cells, rows, classes, None, *facts, 1)
-    gains = examples.split_gains([rows], np.arange(1), 4, 1).reshape(3, 22)[:, 2:]
+    data = _core.TrainingRows(blueprint.architecture, cells, rows, classes, None, *facts, 1)
+    gains = data.split_gains([rows], np.arange(1), 4, 1).reshape(3, 22)[:, 2:]
     assert np.argwhere(gains > 0.01 * gains.max()).tolist() == [[0, 13], [2, 4]]

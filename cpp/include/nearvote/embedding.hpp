@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "nearvote/execution.hpp"
-#include "nearvote/matrix.hpp"
+#include "nearvote/strided_table.hpp"
 
 namespace nearvote {
 
@@ -68,8 +68,8 @@ class Architecture {
 
   // Writes each feature's position for one row: its slot, counted within the feature, plus the
   // share of the way to the next knot. The table must have passed require_columns().
-  void locate(const Matrix& cells, std::size_t row, float* positions) const;
-  void require_columns(const Matrix& cells) const;
+  void locate(const StridedTable& cells, std::size_t row, float* positions) const;
+  void require_columns(const StridedTable& cells) const;
 
  private:
   std::vector<Feature> features_;
@@ -90,8 +90,9 @@ class Embedding {
 
   std::size_t dimensions() const { return dimensions_; }
 
-  // Writes rows x dimensions coordinates. NaN is a missing cell.
-  void embed(const Matrix& cells, std::span<float> out, const Execution& execution) const;
+  // Writes the first `axes` coordinates of each row. NaN is a missing cell.
+  void embed(const StridedTable& cells, std::size_t axes, std::span<float> out,
+             const Execution& execution) const;
 
  private:
   Architecture architecture_;

@@ -13,8 +13,8 @@
 
 namespace nearvote {
 
-// Example facts are what is known of each row that teaches a metric, beside its cells.
-struct ExampleFacts {
+// Training facts are what is known of each row that trains or validates, beside its cells.
+struct TrainingFacts {
   std::vector<std::int32_t> classes;  // empty if there are targets
   std::vector<float> targets;         // rows x targets, each of about unit variance
   std::vector<float> masses;
@@ -22,36 +22,35 @@ struct ExampleFacts {
   std::vector<std::int32_t> groups;  // rows of one group do not vote for each other
 };
 
-// The examples are the rows that teach a metric.
-struct Examples : ExampleFacts {
+// The rows that train or validate a metric's networks.
+struct TrainingRows : TrainingFacts {
   // The facts are those of the chosen `rows` of `cells`, in their order. Throws
   // std::invalid_argument unless the sizes agree.
-  Examples(Architecture architecture, const Matrix& cells, std::span<const std::size_t> rows,
-           ExampleFacts facts, const Execution& execution);
+  TrainingRows(Architecture architecture, const StridedTable& cells,
+               std::span<const std::size_t> rows, TrainingFacts facts, const Execution& execution);
 
   std::size_t target_count() const { return targets.size() / masses.size(); }
-  // Throws std::invalid_argument unless these are the numbers of some examples.
+  // Throws std::invalid_argument unless these are the numbers of some rows.
   void require_rows(std::span<const std::uint32_t> rows) const;
 
   Architecture architecture;
   Buffer<float> positions;  // rows x features, from Architecture::locate
 };
 
-// A trial is some rows that vote, of which the first `held` also judge.
-struct Trial {
+// A validation is some rows that vote, of which the first `scored` are also voted on.
+struct Validation {
   std::span<const std::uint32_t> rows;
-  std::size_t held = 0;
+  std::size_t scored = 0;
 };
 
-// For each trial, the loss of a soft vote among its rows at the given points, which are rows x
-// dimensions: the mean log loss, or the mean squared error.
-std::vector<double> judge_points(const Examples& examples, std::span<const Trial> trials,
-                                 std::span<const std::span<const float>> points,
-                                 const Execution& execution);
+// The loss of a soft vote among the rows at the given points, which are rows x dimensions: the mean
+// log loss, or the mean squared error.
+double validate_points(const TrainingRows& data, const Validation& validation,
+                       std::span<const float> points);
 
 // Shows where the outcomes jump. For each sample of rows, boosts `trees` small trees on each of the
 // `outcomes`, which are classes or targets, and sums what their cuts gain at each slot.
-void find_split_gains(const Examples& examples,
+void find_split_gains(const TrainingRows& data,
                       std::span<const std::span<const std::uint32_t>> samples,
                       std::span<const std::size_t> outcomes, std::size_t trees,
                       std::span<float> gains, const Execution& execution);
@@ -74,14 +73,22 @@ struct Recipe {
   float sparsity = 0;            // the loss gains this much per unit of each feature's scale
   float dropout = 0;
   std::uint64_t seed = 0;
+  // Whether the outputs are to equal the targets, of which there are as many, and not to vote.
+  bool imitates = false;
 };
 
-// A stint is a run of training steps, each on a random batch of `rows`.
-struct Stint {
+// A round is a run of training steps.
+struct TrainingRound {
   std::span<const std::uint32_t> rows;
   std::size_t batch_size = 0;
-  std::span<const float> paces;  // per step: what the rates are multiplied by
-  float averaging = 1;           // the newest step's share in the running average of the parameters
+  std::span<const float> learning_rates;  // per step: what the recipe's rates are multiplied by
+  float averaging = 1;  // the newest step's share in the running average of the parameters
+  // The curves and the scales move once in this many steps, by the gradient of all of them. A batch
+  // touches few of their slots, and a move costs work for every one.
+  std::size_t curve_period = 1;
+  // Above 1, each batch is one of this many neighbourhoods of a larger sample. Its rows lie
+  // as close as those of that sample, so that their vote rewards finer detail.
+  std::size_t neighborhoods = 1;
 };
 
 class Learner;
@@ -91,17 +98,17 @@ class Learner;
 class Trainer {
  public:
   // Throws std::invalid_argument unless the sizes agree.
-  Trainer(std::shared_ptr<const Examples> examples, std::vector<Recipe> recipes);
+  Trainer(std::shared_ptr<const TrainingRows> data, std::vector<Recipe> recipes);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer();
 
-  // Runs a stint for each network. If there are trials, returns kJudgedScales losses for each
-  // averaged network: at its own distances, and at half of them. A network that has grown too sure
-  // of itself does better there, and tuning can undo that much.
-  static constexpr std::size_t kJudgedScales = 2;
-  std::vector<double> train(std::span<const Stint> stints, std::span<const Trial> trials,
-                            const Execution& execution);
+  // Runs a round for each network. If there are validations, returns kValidatedScales losses for
+  // each averaged network: at its own distances, and at half of them. A network that has grown too
+  // sure of itself does better there, and tuning can undo that much.
+  static constexpr std::size_t kValidatedScales = 2;
+  std::vector<double> train(std::span<const TrainingRound> rounds,
+                            std::span<const Validation> validations, const Execution& execution);
 
   // The running average of a network's parameters, and a way back to an earlier one.
   std::span<const float> parameters(std::size_t network) const;
@@ -115,17 +122,19 @@ class Trainer {
   double differentiate(std::size_t network, std::span<const std::uint32_t> rows,
                        std::span<float> gradient, std::span<double> saliences);
 
-  const Architecture& architecture() const { return examples_->architecture; }
+  const Architecture& architecture() const { return data_->architecture; }
 
  private:
   Learner& learner(std::size_t network) const;
 
-  std::shared_ptr<const Examples> examples_;
+  std::shared_ptr<const TrainingRows> data_;
   std::vector<std::unique_ptr<Learner>> learners_;
 };
 
-// Writes the leading principal axes of some points as the rows of `axes`, by subspace iteration.
-// Unlike LAPACK's, they do not depend on a thread count. `width` is a multiple of kLayerStep.
-void find_principal_axes(std::span<const float> points, std::size_t width, std::span<float> axes);
+// Writes the leading principal axes of some points as the rows of `axes`, by subspace iteration,
+// and returns the variance along each. Unlike LAPACK's, they do not depend on a thread count.
+// `width` is a multiple of kLayerStep.
+std::vector<float> find_principal_axes(std::span<const float> points, std::size_t width,
+                                       std::span<float> axes);
 
 }  // namespace nearvote

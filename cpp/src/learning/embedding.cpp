@@ -24,8 +24,7 @@ Embedding::Embedding(Architecture architecture, std::span<const float> weights,
           "The weights do not match the layers.");
   const std::size_t outputs =
       weights.size() / architecture_.weight_count() * architecture_.output_layer().width;
-  require(dimensions > 0 && dimensions <= outputs && projection.size() == outputs * dimensions,
-          "The projection does not match the networks.");
+  require_projection(outputs, projection, dimensions);
   const std::size_t stride = padded_width(dimensions);
   projection_.resize(outputs * stride);
   for (std::size_t output = 0; output < outputs; ++output) {
@@ -33,24 +32,25 @@ Embedding::Embedding(Architecture architecture, std::span<const float> weights,
   }
 }
 
-void Embedding::embed(const Matrix& cells, std::span<float> out, const Execution& execution) const {
+void Embedding::embed(const StridedTable& cells, std::size_t axes, std::span<float> out,
+                      const Execution& execution) const {
   architecture_.require_columns(cells);
-  require(out.size() == cells.rows() * dimensions_, "The output has the wrong size.");
+  require_axes(cells, axes, dimensions_, out);
   const auto multiply = learning_kernels().multiply_portably;
   const std::size_t features = architecture_.features().size();
   const std::size_t networks = weights_.size() / architecture_.weight_count();
   const std::size_t width = architecture_.output_layer().width;
   const std::size_t stride = padded_width(dimensions_);
-  const std::size_t block_rows = std::min(kBlockRows, cells.rows());
+  const std::size_t block_rows = std::min(kBlockRows, cells.rows);
 
-  run_workers(ceil_div(cells.rows(), kBlockRows), execution, [&](Worker& worker) {
+  run_workers(ceil_div(cells.rows, kBlockRows), execution, [&](Worker& worker) {
     std::vector<float> positions(block_rows * features);
     std::vector<float> activations(block_rows * activation_stride(architecture_));
     std::vector<float> outputs(block_rows * networks * width);
     std::vector<float> projected(block_rows * stride);
     while (const auto block = worker.next_task()) {
       const std::size_t first = *block * kBlockRows;
-      const std::size_t rows = std::min(kBlockRows, cells.rows() - first);
+      const std::size_t rows = std::min(kBlockRows, cells.rows - first);
       for (std::size_t row = 0; row < rows; ++row) {
         architecture_.locate(cells, first + row, &positions[row * features]);
       }
@@ -74,7 +74,7 @@ void Embedding::embed(const Matrix& cells, std::span<float> out, const Execution
                 .out = projected.data(),
                 .out_stride = stride});
       for (std::size_t row = 0; row < rows; ++row) {
-        std::copy_n(&projected[row * stride], dimensions_, &out[(first + row) * dimensions_]);
+        std::copy_n(&projected[row * stride], axes, &out[(first + row) * axes]);
       }
     }
   });

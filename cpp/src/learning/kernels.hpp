@@ -7,8 +7,8 @@
 
 namespace nearvote {
 
-// A product is out = left x right, plus `bias` in every row or plus what `out` held. `columns` is a
-// multiple of kLayerStep. `left` may be read transposed, through its two strides.
+// A product is out = left x right, plus `bias` in every row or plus what `out` scored. `columns` is
+// a multiple of kLayerStep. `left` may be read transposed, through its two strides.
 struct Product {
   std::size_t rows, depth, columns;
   const float* left;
@@ -39,7 +39,7 @@ struct AdamUpdate {
   std::size_t count;
   float *parameters, *first_moments, *second_moments, *averages;
   const float *gradient, *rates, *penalties;
-  float momentum, memory, pace, correction, averaging;
+  float momentum, memory, learning_rate, correction, averaging;
 };
 
 struct LearningKernels {

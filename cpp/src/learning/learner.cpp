@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "learning/batches.hpp"
 #include "learning/network.hpp"
 
 namespace nearvote {
@@ -36,11 +37,11 @@ SlotRange slots_of(const Architecture& architecture, std::size_t feature) {
 
 }  // namespace
 
-Learner::Learner(const Examples& examples, Recipe recipe)
-    : architecture_(examples.architecture),
-      examples_(examples),
+Learner::Learner(const TrainingRows& data, Recipe recipe)
+    : architecture_(data.architecture),
+      data_(data),
       recipe_(std::move(recipe)),
-      vote_(examples, architecture_.output_layer().width),
+      vote_(data, architecture_.output_layer().width),
       random_(recipe_.seed),
       parameters_(recipe_.parameters.begin(), recipe_.parameters.end()),
       averages_(parameters_),
@@ -50,40 +51,63 @@ Learner::Learner(const Examples& examples, Recipe recipe)
       scales_(architecture_.features().size() + 1),
       gradient_(parameters_.size(), 0) {}
 
-void Learner::train(const Stint& stint, Worker& worker) {
-  order_.assign(stint.rows.begin(), stint.rows.end());
-  const std::size_t size = std::min(stint.batch_size, order_.size());
-  std::size_t next = 0;
-  for (const float pace : stint.paces) {
-    worker.checkpoint();
-    // The rows are shuffled as they are drawn, so none comes twice before most have come once.
-    if (next + size > order_.size()) next = 0;
-    for (std::size_t place = next; place < next + size; ++place) {
-      std::swap(order_[place], order_[place + random_() % (order_.size() - place)]);
+void Learner::train(const TrainingRound& round, Worker& worker) {
+  Deck deck(round.rows);
+  const std::size_t size = std::min(round.batch_size, deck.size());
+  const std::size_t neighborhoods = std::min(round.neighborhoods, deck.size() / size);
+  std::vector<std::uint32_t> local;  // the batches that are left of the last sample
+  const auto next_batch = [&]() -> std::span<const std::uint32_t> {
+    if (neighborhoods <= 1) return deck.deal(size, random_);
+    if (!local.empty()) local.resize(local.size() - size);
+    if (local.empty()) local = find_neighborhoods(deck.deal(neighborhoods * size, random_), size);
+    return std::span(local).last(size);
+  };
+
+  const std::size_t curves_end = architecture_.curve_weight_count();
+  for (auto rates = round.learning_rates; !rates.empty();) {
+    const std::size_t steps = std::min(round.curve_period, rates.size());
+    make_curves(parameters_.data());
+    for (const float rate : rates.first(steps)) {
+      worker.checkpoint();
+      make_layers(parameters_.data());
+      const auto batch = next_batch();
+      forward(batch, true);
+      backward(batch, true);
+      ++steps_;
+      update(curves_end, weights_.size(), 1, rate, round.averaging);
     }
-    const std::span<const std::uint32_t> batch(&order_[next], size);
-    next += size;
-    make_weights(parameters_.data());
-    forward(batch, true);
-    backward(batch, true);
-    update(pace, stint.averaging);
+    update_curves(steps, rates[steps - 1], round.averaging);
+    rates = rates.subspan(steps);
   }
 }
 
-void Learner::judge(const Trial& trial, std::span<double> losses) {
-  make_weights(averages_.data());
-  forward(trial.rows, false);
+std::vector<std::uint32_t> Learner::find_neighborhoods(std::span<const std::uint32_t> rows,
+                                                       std::size_t batch_size) {
+  std::vector<float> points;
+  for (std::size_t first = 0; first < rows.size(); first += batch_size) {
+    forward(rows.subspan(first, batch_size), false);
+    points.insert(points.end(), points_.begin(), points_.end());
+  }
+  return neighborhoods_of(rows, points.data(), points.size() / rows.size(), batch_size, random_);
+}
+
+void Learner::validate(const Validation& validation, std::span<double> losses) {
+  make_curves(averages_.data());
+  make_layers(averages_.data());
+  forward(validation.rows, false);
   for (double& loss : losses) {
-    loss = vote_.judge(trial.rows, trial.held, points_.data());
+    loss = vote_.validate(validation.rows, validation.scored, points_.data());
     for (float& value : points_) value /= 2;
   }
 }
 
 double Learner::differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
                               std::span<double> saliences) {
-  make_weights(averages_.data());
+  make_curves(averages_.data());
+  make_layers(averages_.data());
   forward(rows, false);
   const double loss = backward(rows, false);
+  backward_to_curves(1);
   std::ranges::copy(gradient_, gradient.begin());
 
   // To first order, how far each row's move would change the loss if a feature's inputs were 0.
@@ -101,7 +125,8 @@ double Learner::differentiate(std::span<const std::uint32_t> rows, std::span<flo
 }
 
 std::span<const float> Learner::weights() {
-  make_weights(averages_.data());
+  make_curves(averages_.data());
+  make_layers(averages_.data());
   return weights_;
 }
 
@@ -110,9 +135,12 @@ void Learner::restore(std::span<const float> parameters) {
   std::ranges::copy(parameters, averages_.begin());
 }
 
-void Learner::make_weights(const float* parameters) {
+// Also clears the sums of their gradient.
+void Learner::make_curves(const float* parameters) {
+  std::ranges::fill(std::span(gradient_).first(architecture_.curve_weight_count()), 0.0F);
+  std::ranges::fill(std::span(gradient_).subspan(weights_.size()), 0.0F);
   for (std::size_t i = 0; i < scales_.size(); ++i) {
-    scales_[i] = std::exp(std::clamp(parameters[weights_.size() + i], -kMaxLogScale, kMaxLogScale));
+    scales_[i] = std::exp(parameters[weights_.size() + i]);
   }
   const float* start = recipe_.start_curves.data();
   const float* gains = recipe_.slot_gains.data();
@@ -142,6 +170,10 @@ void Learner::make_weights(const float* parameters) {
       finish(slot, departure);
     }
   }
+}
+
+void Learner::make_layers(const float* parameters) {
+  float* weights = weights_.data();
   const std::size_t curves_end = architecture_.curve_weight_count();
   const std::size_t output_start = architecture_.output_layer().first_weight;
   std::copy(parameters + curves_end, parameters + output_start, weights + curves_end);
@@ -157,7 +189,7 @@ void Learner::forward(std::span<const std::uint32_t> rows, bool is_training) {
   if (activations_.size() < rows.size() * stride) activations_.assign(rows.size() * stride, 0);
   points_.resize(rows.size() * width);
   for (std::size_t row = 0; row < rows.size(); ++row) {
-    std::copy_n(&examples_.positions[rows[row] * features], features, &positions_[row * features]);
+    std::copy_n(&data_.positions[rows[row] * features], features, &positions_[row * features]);
   }
   read_curves(architecture_, weights_.data(), positions_.data(), rows.size(), activations_.data());
   for (const auto& layer : architecture_.hidden_layers()) {
@@ -173,12 +205,30 @@ void Learner::forward(std::span<const std::uint32_t> rows, bool is_training) {
                                    points_.data(), width));
 }
 
+// Half the mean squared distance of the points from their targets. Writes its gradient.
+double Learner::imitate(std::span<const std::uint32_t> rows) {
+  const std::size_t width = architecture_.output_layer().width;
+  const float share = 1 / static_cast<float>(rows.size());
+  Slot squares{};
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const float* targets = &data_.targets[rows[row] * width];
+    for (std::size_t axis = 0; axis < width; axis += kCurvesPerSlot) {
+      const Slot error = load_slot(&points_[row * width + axis]) - load_slot(targets + axis);
+      store_slot(&by_points_[row * width + axis], error * share);
+      squares += error * error;
+    }
+  }
+  return sum_of(squares) * share / 2;
+}
+
 double Learner::backward(std::span<const std::uint32_t> rows, bool is_training) {
   by_points_.resize(points_.size());
-  const double loss = vote_.differentiate(rows, points_.data(), by_points_.data());
+  const double loss = recipe_.imitates
+                          ? imitate(rows)
+                          : vote_.differentiate(rows, points_.data(), by_points_.data());
   backward_through_layers(rows.size(), is_training ? recipe_.dropout : 0);
   backward_through_curves(rows.size());
-  backward_to_parameters();
+  backward_to_layers();
   return loss;
 }
 
@@ -229,7 +279,6 @@ void Learner::backward_through_layers(std::size_t rows, float dropout) {
 }
 
 void Learner::backward_through_curves(std::size_t rows) {
-  std::fill_n(gradient_.begin(), architecture_.curve_weight_count(), 0.0F);
   const float* positions = positions_.data();
   const auto features = architecture_.features();
   for (std::size_t row = 0; row < rows; ++row) {
@@ -250,8 +299,8 @@ void Learner::backward_through_curves(std::size_t rows) {
   }
 }
 
-// The reverse of make_weights().
-void Learner::backward_to_parameters() {
+// The reverse of make_curves(), with the gradient multiplied by `share`.
+void Learner::backward_to_curves(float share) {
   float* gradient = gradient_.data();
   const float* weights = weights_.data();
   const float* gains = recipe_.slot_gains.data();
@@ -260,7 +309,7 @@ void Learner::backward_to_parameters() {
   const auto features = architecture_.features();
   for (std::size_t number = 0; number < features.size(); ++number) {
     const auto [first, first_rise, end] = slots_of(architecture_, number);
-    const Slot scale = curve_mask(features[number]) * scales_[number];
+    const Slot scale = curve_mask(features[number]) * scales_[number] * share;
     Slot by_log_scale{};
     Slot by_shift{};
     for (std::size_t slot = first; slot < end; ++slot) {
@@ -268,7 +317,7 @@ void Learner::backward_to_parameters() {
       by_log_scale += slope * load_slot(weights + slot * kCurvesPerSlot);
       if (slot >= first_rise) by_shift += slope;
     }
-    by_log_scales[number] = sum_of(by_log_scale);
+    by_log_scales[number] = sum_of(by_log_scale) * share;
     for (std::size_t slot = first; slot < first_rise; ++slot) {
       float* place = gradient + slot * kCurvesPerSlot;
       store_slot(place, load_slot(place) * scale * gains[slot]);
@@ -280,6 +329,13 @@ void Learner::backward_to_parameters() {
       store_slot(place, by_rise * scale * gains[slot]);
     }
   }
+  by_log_scales[features.size()] *= share;
+}
+
+// The reverse of make_layers().
+void Learner::backward_to_layers() {
+  float* gradient = gradient_.data();
+  const float* weights = weights_.data();
   Slot by_log_size{};
   const float size = scales_.back();
   for (std::size_t i = architecture_.output_layer().first_weight; i < weights_.size();
@@ -287,19 +343,41 @@ void Learner::backward_to_parameters() {
     by_log_size += load_slot(gradient + i) * load_slot(weights + i);
     store_slot(gradient + i, load_slot(gradient + i) * size);
   }
-  by_log_scales[features.size()] = sum_of(by_log_size);
+  gradient[weights_.size() + scales_.size() - 1] += sum_of(by_log_size);
 }
 
-void Learner::update(float pace, float averaging) {
+void Learner::update_curves(std::size_t steps, float learning_rate, float averaging) {
+  backward_to_curves(1 / static_cast<float>(steps));
   for (std::size_t feature = 0; feature + 1 < scales_.size(); ++feature) {
     gradient_[weights_.size() + feature] += recipe_.sparsity * scales_[feature];
   }
-  const auto steps = static_cast<float>(++steps_);
-  const float correction =
-      std::sqrt(1 - std::pow(kMemory, steps)) / (1 - std::pow(kMomentum, steps));
-  kernels_.update({parameters_.size(), parameters_.data(), first_moments_.data(),
-                   second_moments_.data(), averages_.data(), gradient_.data(), recipe_.rates.data(),
-                   recipe_.penalties.data(), kMomentum, kMemory, pace, correction, averaging});
+  update(0, architecture_.curve_weight_count(), steps, learning_rate, averaging);
+  update(weights_.size(), parameters_.size(), steps, learning_rate, averaging);
+  for (float& log_scale : std::span(parameters_).subspan(weights_.size())) {
+    log_scale = std::clamp(log_scale, -kMaxLogScale, kMaxLogScale);
+  }
+}
+
+// One move of Adam that stands for several steps. Their mean gradient has less noise, which allows
+// a move that is longer by the root of their number.
+void Learner::update(std::size_t first, std::size_t end, std::size_t steps, float learning_rate,
+                     float averaging) {
+  const auto count = static_cast<float>(steps);
+  const auto so_far = static_cast<float>(steps_);
+  kernels_.update(
+      {.count = end - first,
+       .parameters = &parameters_[first],
+       .first_moments = &first_moments_[first],
+       .second_moments = &second_moments_[first],
+       .averages = &averages_[first],
+       .gradient = &gradient_[first],
+       .rates = &recipe_.rates[first],
+       .penalties = &recipe_.penalties[first],
+       .momentum = std::pow(kMomentum, count),
+       .memory = std::pow(kMemory, count),
+       .learning_rate = learning_rate * std::sqrt(count),
+       .correction = std::sqrt(1 - std::pow(kMemory, so_far)) / (1 - std::pow(kMomentum, so_far)),
+       .averaging = 1 - std::pow(1 - averaging, count)});
 }
 
 }  // namespace nearvote

@@ -14,12 +14,12 @@ namespace nearvote {
 // A learner is one network in training: its parameters, Adam's state, and room for a batch.
 class Learner {
  public:
-  Learner(const Examples& examples, Recipe recipe);
+  Learner(const TrainingRows& data, Recipe recipe);
 
-  void train(const Stint& stint, Worker& worker);
+  void train(const TrainingRound& round, Worker& worker);
 
   // These use the running average of the parameters. Trainer describes them.
-  void judge(const Trial& trial, std::span<double> losses);
+  void validate(const Validation& validation, std::span<double> losses);
   double differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
                        std::span<double> saliences);
   std::span<const float> weights();
@@ -27,16 +27,23 @@ class Learner {
   void restore(std::span<const float> parameters);
 
  private:
-  void make_weights(const float* parameters);
+  void make_curves(const float* parameters);
+  void make_layers(const float* parameters);
+  std::vector<std::uint32_t> find_neighborhoods(std::span<const std::uint32_t> rows,
+                                                std::size_t batch_size);
   void forward(std::span<const std::uint32_t> rows, bool is_training);
+  double imitate(std::span<const std::uint32_t> rows);
   double backward(std::span<const std::uint32_t> rows, bool is_training);
   void backward_through_layers(std::size_t rows, float dropout);
   void backward_through_curves(std::size_t rows);
-  void backward_to_parameters();
-  void update(float pace, float averaging);
+  void backward_to_layers();
+  void backward_to_curves(float share);
+  void update_curves(std::size_t steps, float learning_rate, float averaging);
+  void update(std::size_t first, std::size_t end, std::size_t steps, float learning_rate,
+              float averaging);
 
   const Architecture& architecture_;
-  const Examples& examples_;
+  const TrainingRows& data_;
   const LearningKernels& kernels_ = learning_kernels();
   Recipe recipe_;
   SoftVote vote_;
@@ -46,9 +53,8 @@ class Learner {
   Buffer<float> parameters_, averages_, first_moments_, second_moments_;
   Buffer<float> weights_;
   std::vector<float> scales_;  // of each feature, and then of the outputs
-  Buffer<float> gradient_;     // by the weights, until backward_to_parameters()
+  Buffer<float> gradient_;     // by the weights, until it is taken back to the parameters
 
-  std::vector<std::uint32_t> order_;
   Buffer<float> positions_, activations_, points_;
   Buffer<float> by_activations_, by_points_, transposed_;
 };

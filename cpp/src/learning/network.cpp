@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "nearvote/matrix.hpp"
 #include "nearvote/simd_level.hpp"
 #include "support/require.hpp"
 
@@ -81,19 +82,32 @@ Architecture::Architecture(std::vector<Feature> features, std::vector<double> kn
   }
 }
 
-void Architecture::require_columns(const Matrix& cells) const {
-  const auto is_present = [&](const Feature& feature) { return feature.column < cells.columns(); };
-  require(std::ranges::all_of(features_, is_present), "The table lacks a feature's column.");
+void require_column(const StridedTable& cells, std::size_t column) {
+  require(column < cells.columns.size(), "The table lacks a feature's column.");
 }
 
-void Architecture::locate(const Matrix& cells, std::size_t row, float* positions) const {
-  cells.visit([&](const auto* values) {
-    values += row * cells.columns();
-    for (std::size_t number = 0; number < features_.size(); ++number) {
-      const Feature& feature = features_[number];
-      positions[number] = position_of(values[feature.column], knots(number), feature.is_category);
-    }
-  });
+void require_projection(std::size_t outputs, std::span<const float> projection,
+                        std::size_t dimensions) {
+  require(dimensions > 0 && dimensions <= outputs && projection.size() == outputs * dimensions,
+          "The projection does not match the networks.");
+}
+
+void require_axes(const StridedTable& cells, std::size_t axes, std::size_t dimensions,
+                  std::span<const float> out) {
+  require(axes > 0 && axes <= dimensions, "The embedding has no such axes.");
+  require(out.size() == cells.rows * axes, "The output has the wrong size.");
+}
+
+void Architecture::require_columns(const StridedTable& cells) const {
+  for (const Feature& feature : features_) require_column(cells, feature.column);
+}
+
+void Architecture::locate(const StridedTable& cells, std::size_t row, float* positions) const {
+  for (std::size_t number = 0; number < features_.size(); ++number) {
+    const Feature& feature = features_[number];
+    positions[number] =
+        position_of(cells.columns[feature.column][row], knots(number), feature.is_category);
+  }
 }
 
 void read_curves(const Architecture& architecture, const float* weights, const float* positions,

@@ -32,14 +32,6 @@ std::vector<float> scatter_of(std::span<const float> points, std::size_t width) 
   return product_of(width, centred.data(), 1, width, centred, width);
 }
 
-float dot(const float* first, const float* second, std::size_t width) {
-  Slot sums{};
-  for (std::size_t i = 0; i < width; i += kCurvesPerSlot) {
-    sums += load_slot(first + i) * load_slot(second + i);
-  }
-  return sum_of(sums);
-}
-
 // Gram and Schmidt's method, on the rows.
 void orthonormalize(std::vector<float>& axes, std::size_t width) {
   for (float* axis = axes.data(); axis != axes.data() + axes.size(); axis += width) {
@@ -54,7 +46,8 @@ void orthonormalize(std::vector<float>& axes, std::size_t width) {
 
 }  // namespace
 
-void find_principal_axes(std::span<const float> points, std::size_t width, std::span<float> axes) {
+std::vector<float> find_principal_axes(std::span<const float> points, std::size_t width,
+                                       std::span<float> axes) {
   require(width > 0 && width % kLayerStep == 0 && !points.empty() && points.size() % width == 0 &&
               axes.size() % width == 0 && axes.size() <= width * width,
           "The points do not match the axes.");
@@ -73,6 +66,15 @@ void find_principal_axes(std::span<const float> points, std::size_t width, std::
   }
   orthonormalize(found, width);
   std::ranges::copy(found, axes.begin());
+
+  std::vector<float> variances(found.size() / width);
+  const auto mapped = product_of(variances.size(), found.data(), width, 1, scatter, width);
+  const std::size_t count = points.size() / width;
+  for (std::size_t axis = 0; axis < variances.size(); ++axis) {
+    const float share = dot(&found[axis * width], &mapped[axis * width], width) - kRidge;
+    variances[axis] = std::max(share, 0.0F) * total / static_cast<float>(count);
+  }
+  return variances;
 }
 
 }  // namespace nearvote

@@ -20,8 +20,8 @@ constexpr double kLeastSquaredError = 1e-4;
 
 }  // namespace
 
-SoftVote::SoftVote(const Examples& examples, std::size_t dimensions)
-    : examples_(examples), dimensions_(dimensions), target_count_(examples.target_count()) {}
+SoftVote::SoftVote(const TrainingRows& data, std::size_t dimensions)
+    : data_(data), dimensions_(dimensions), target_count_(data.target_count()) {}
 
 double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float* points,
                                float* gradient) {
@@ -48,14 +48,15 @@ double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float*
   return loss;
 }
 
-double SoftVote::judge(std::span<const std::uint32_t> rows, std::size_t held, const float* points) {
+double SoftVote::validate(std::span<const std::uint32_t> rows, std::size_t scored,
+                          const float* points) {
   gather(rows, points);
   pairs_.resize(rows_ * kPanelWidth);
-  for (std::size_t first = 0; first < held; first += kPanelWidth) {
+  for (std::size_t first = 0; first < scored; first += kPanelWidth) {
     weigh(panel_at(first, pairs_.data()));
   }
-  add_own_votes(rows.first(held));
-  return target_count_ == 0 ? score_classes(rows.first(held)) : score_targets(rows.first(held));
+  add_own_votes(rows.first(scored));
+  return target_count_ == 0 ? score_classes(rows.first(scored)) : score_targets(rows.first(scored));
 }
 
 void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) {
@@ -72,23 +73,23 @@ void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) 
   pulled_points_.resize(dimensions_ * padded_);
   if (target_count_ > 0) {
     scratch_panel_.resize(rows_ * kPanelWidth);
-    voter_then_judge_.assign(2 * (target_count_ + 1) * padded_, 0);
-    judge_then_voter_.resize(voter_then_judge_.size());
+    voter_then_query_.assign(2 * (target_count_ + 1) * padded_, 0);
+    query_then_voter_.resize(voter_then_query_.size());
     target_sums_.resize(target_count_ * padded_);
   }
 
   for (std::size_t row = 0; row < rows_; ++row) {
     const std::size_t example = rows[row];
-    masses_[row] = examples_.masses[example];
-    groups_[row] = examples_.groups[example];
+    masses_[row] = data_.masses[example];
+    groups_[row] = data_.groups[example];
     if (target_count_ == 0) {
-      classes_[row] = examples_.classes[example];
+      classes_[row] = data_.classes[example];
     } else {
-      voter_then_judge_[target_count_ * padded_ + row] = masses_[row];
+      voter_then_query_[target_count_ * padded_ + row] = masses_[row];
     }
     for (std::size_t target = 0; target < target_count_; ++target) {
-      voter_then_judge_[target * padded_ + row] =
-          masses_[row] * examples_.targets[example * target_count_ + target];
+      voter_then_query_[target * padded_ + row] =
+          masses_[row] * data_.targets[example * target_count_ + target];
     }
   }
 
@@ -128,7 +129,7 @@ void SoftVote::weigh(const Panel& panel) {
   kernels_.multiply({.rows = target_count_,
                      .depth = rows_,
                      .columns = kPanelWidth,
-                     .left = voter_then_judge_.data(),
+                     .left = voter_then_query_.data(),
                      .left_row_stride = padded_,
                      .left_depth_stride = 1,
                      .right = scratch_panel_.data(),
@@ -137,26 +138,26 @@ void SoftVote::weigh(const Panel& panel) {
                      .out_stride = padded_});
 }
 
-void SoftVote::add_own_votes(std::span<const std::uint32_t> judges) {
+void SoftVote::add_own_votes(std::span<const std::uint32_t> scored) {
   // A batch holds only this share of the other rows, so it gets the same share of the repeats.
-  const float share = static_cast<float>(rows_) / static_cast<float>(examples_.masses.size());
-  for (std::size_t row = 0; row < judges.size(); ++row) {
-    const float vote = kOwnCloseness * share * examples_.repeat_masses[judges[row]];
+  const float share = static_cast<float>(rows_) / static_cast<float>(data_.masses.size());
+  for (std::size_t row = 0; row < scored.size(); ++row) {
+    const float vote = kOwnCloseness * share * data_.repeat_masses[scored[row]];
     totals_[row] += vote;
     agreeing_[row] += vote;
     for (std::size_t target = 0; target < target_count_; ++target) {
       target_sums_[target * padded_ + row] +=
-          vote * examples_.targets[judges[row] * target_count_ + target];
+          vote * data_.targets[scored[row] * target_count_ + target];
     }
   }
 }
 
-double SoftVote::score_classes(std::span<const std::uint32_t> judges) {
+double SoftVote::score_classes(std::span<const std::uint32_t> scored) {
   double all_mass = 0;
-  for (const std::uint32_t example : judges) all_mass += examples_.masses[example];
+  for (const std::uint32_t example : scored) all_mass += data_.masses[example];
   double loss = 0;
-  for (std::size_t row = 0; row < judges.size(); ++row) {
-    const auto weight = static_cast<float>(examples_.masses[judges[row]] / all_mass);
+  for (std::size_t row = 0; row < scored.size(); ++row) {
+    const auto weight = static_cast<float>(data_.masses[scored[row]] / all_mass);
     const float total = totals_[row] + kLeastTotal;
     const float right = agreeing_[row] / total;
     loss -= weight * std::log((right + kLeastShare) / (1 + kLeastShare));
@@ -167,17 +168,17 @@ double SoftVote::score_classes(std::span<const std::uint32_t> judges) {
   return loss;
 }
 
-double SoftVote::score_targets(std::span<const std::uint32_t> judges) {
+double SoftVote::score_targets(std::span<const std::uint32_t> scored) {
   const auto mean_of = [&](std::size_t row, std::size_t target) {
     return target_sums_[target * padded_ + row] / (totals_[row] + kLeastTotal);
   };
   const auto error_of = [&](std::size_t row, std::size_t target) {
-    return mean_of(row, target) - examples_.targets[judges[row] * target_count_ + target];
+    return mean_of(row, target) - data_.targets[scored[row] * target_count_ + target];
   };
   double all_mass = 0;
   double squared_error = 0;
-  for (std::size_t row = 0; row < judges.size(); ++row) {
-    const float mass = examples_.masses[judges[row]];
+  for (std::size_t row = 0; row < scored.size(); ++row) {
+    const float mass = data_.masses[scored[row]];
     for (std::size_t target = 0; target < target_count_; ++target) {
       all_mass += mass;
       squared_error += mass * error_of(row, target) * error_of(row, target);
@@ -186,19 +187,19 @@ double SoftVote::score_targets(std::span<const std::uint32_t> judges) {
   squared_error /= all_mass;
 
   const std::size_t half = (target_count_ + 1) * padded_;
-  float* as_judge = &voter_then_judge_[half];
+  float* as_query = &voter_then_query_[half];
   const double scale = -1 / (all_mass * (squared_error + kLeastSquaredError));
-  for (std::size_t row = 0; row < judges.size(); ++row) {
+  for (std::size_t row = 0; row < scored.size(); ++row) {
     const float weight =
-        static_cast<float>(scale * examples_.masses[judges[row]]) / (totals_[row] + kLeastTotal);
+        static_cast<float>(scale * data_.masses[scored[row]]) / (totals_[row] + kLeastTotal);
     for (std::size_t target = 0; target < target_count_; ++target) {
       const float slope = weight * error_of(row, target);
-      as_judge[target * padded_ + row] = slope;
-      as_judge[target_count_ * padded_ + row] -= slope * mean_of(row, target);
+      as_query[target * padded_ + row] = slope;
+      as_query[target_count_ * padded_ + row] -= slope * mean_of(row, target);
     }
   }
-  std::copy_n(as_judge, half, judge_then_voter_.begin());
-  std::copy_n(voter_then_judge_.begin(), half, &judge_then_voter_[half]);
+  std::copy_n(as_query, half, query_then_voter_.begin());
+  std::copy_n(voter_then_query_.begin(), half, &query_then_voter_[half]);
   return squared_error;
 }
 
@@ -207,10 +208,10 @@ void SoftVote::pull(const Panel& panel) {
     kernels_.multiply({.rows = rows_,
                        .depth = 2 * (target_count_ + 1),
                        .columns = kPanelWidth,
-                       .left = voter_then_judge_.data(),
+                       .left = voter_then_query_.data(),
                        .left_row_stride = 1,
                        .left_depth_stride = padded_,
-                       .right = &judge_then_voter_[panel.first],
+                       .right = &query_then_voter_[panel.first],
                        .right_stride = padded_,
                        .out = scratch_panel_.data(),
                        .out_stride = kPanelWidth});

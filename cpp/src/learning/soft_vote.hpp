@@ -16,25 +16,25 @@ namespace nearvote {
 class SoftVote {
  public:
   // `dimensions` is a multiple of kLayerStep.
-  SoftVote(const Examples& examples, std::size_t dimensions);
+  SoftVote(const TrainingRows& data, std::size_t dimensions);
 
-  // Every row judges and votes. Writes the loss's gradient by `points`, which are rows x
+  // Every row votes and is voted on. Writes the loss's gradient by `points`, which are rows x
   // dimensions.
   double differentiate(std::span<const std::uint32_t> rows, const float* points, float* gradient);
 
-  // The first `held` rows judge, and all vote. Returns the mean squared error for targets.
-  double judge(std::span<const std::uint32_t> rows, std::size_t held, const float* points);
+  // The first `scored` rows are voted on, and all vote. Returns the mean squared error for targets.
+  double validate(std::span<const std::uint32_t> rows, std::size_t scored, const float* points);
 
  private:
   void gather(std::span<const std::uint32_t> rows, const float* points);
   Panel panel_at(std::size_t first, float* values) const;
   void weigh(const Panel& panel);
-  void add_own_votes(std::span<const std::uint32_t> judges);
-  double score_classes(std::span<const std::uint32_t> judges);
-  double score_targets(std::span<const std::uint32_t> judges);
+  void add_own_votes(std::span<const std::uint32_t> scored);
+  double score_classes(std::span<const std::uint32_t> scored);
+  double score_targets(std::span<const std::uint32_t> scored);
   void pull(const Panel& panel);
 
-  const Examples& examples_;
+  const TrainingRows& data_;
   const LearningKernels& kernels_ = learning_kernels();
   std::size_t dimensions_;
   std::size_t target_count_;
@@ -52,9 +52,9 @@ class SoftVote {
   std::vector<float> totals_, agreeing_, if_same_, if_other_, pull_sums_;
   Buffer<float> pulled_points_;  // dimensions x padded
   // For targets, a pair's slope is a dot product of two rows' factors. Each row has
-  // (mass x targets, mass) as a voter, and (slope by target, constant) as a judge.
-  Buffer<float> voter_then_judge_;  // 2 (targets + 1) x padded
-  Buffer<float> judge_then_voter_;
+  // (mass x targets, mass) as a voter, and (slope by target, constant) as a query.
+  Buffer<float> voter_then_query_;  // 2 (targets + 1) x padded
+  Buffer<float> query_then_voter_;
   Buffer<float> target_sums_;  // targets x padded
 };
 

@@ -18,15 +18,15 @@ constexpr float kShrinkage = 0.5F;
 // A leaf's mean is shrunk as if it had this much more mass, with a residual of 0.
 constexpr float kPriorMass = 1;
 
-// A tally is the mass of some rows, and their sum of mass x residual.
-struct Tally {
+// A residual is the mass of some rows, and their sum of mass x residual.
+struct Residual {
   float mass = 0, sum = 0;
 
-  void operator+=(const Tally& other) {
+  void operator+=(const Residual& other) {
     mass += other.mass;
     sum += other.sum;
   }
-  Tally operator-(const Tally& other) const {
+  Residual operator-(const Residual& other) const {
     return {std::max(0.0F, mass - other.mass), sum - other.sum};
   }
   float mean() const { return sum / (mass + kPriorMass); }
@@ -42,20 +42,20 @@ struct Cut {
 
 class Forest {
  public:
-  Forest(const Examples& examples, std::span<const std::uint32_t> rows, std::span<float> gains)
-      : examples_(examples),
-        architecture_(examples.architecture),
+  Forest(const TrainingRows& data, std::span<const std::uint32_t> rows, std::span<float> gains)
+      : data_(data),
+        architecture_(data.architecture),
         features_(architecture_.features().size()),
         rows_(rows),
         gains_(gains),
         slots_(rows.size() * features_),
-        tallies_(rows.size()),
+        residuals_(rows.size()),
         order_(rows.size()),
         histogram_(architecture_.slot_count()) {
     for (std::size_t i = 0; i < rows.size(); ++i) {
       for (std::size_t feature = 0; feature < features_; ++feature) {
         // The nearest knot, so that a cut lies halfway up the rise that it asks for.
-        const float position = examples.positions[rows[i] * features_ + feature];
+        const float position = data.positions[rows[i] * features_ + feature];
         slots_[i * features_ + feature] = static_cast<std::uint32_t>(
             architecture_.first_slot(feature) + static_cast<std::size_t>(std::lround(position)));
       }
@@ -64,18 +64,18 @@ class Forest {
 
   // Fits `trees` trees to one target, or to one class against the others.
   void boost(std::size_t outcome, std::size_t trees, Worker& worker) {
-    const std::size_t targets = examples_.target_count();
-    Tally all;
+    const std::size_t targets = data_.target_count();
+    Residual all;
     for (std::size_t i = 0; i < rows_.size(); ++i) {
       const std::size_t row = rows_[i];
       const float value = targets > 0
-                              ? examples_.targets[row * targets + outcome]
-                              : static_cast<float>(std::cmp_equal(examples_.classes[row], outcome));
-      tallies_[i] = {examples_.masses[row], examples_.masses[row] * value};
-      all += tallies_[i];
+                              ? data_.targets[row * targets + outcome]
+                              : static_cast<float>(std::cmp_equal(data_.classes[row], outcome));
+      residuals_[i] = {data_.masses[row], data_.masses[row] * value};
+      all += residuals_[i];
       order_[i] = static_cast<std::uint32_t>(i);
     }
-    for (Tally& tally : tallies_) tally.sum -= tally.mass * all.sum / all.mass;
+    for (Residual& residual : residuals_) residual.sum -= residual.mass * all.sum / all.mass;
     for (std::size_t tree = 0; tree < trees; ++tree) {
       worker.checkpoint();
       grow(order_, kDepth);
@@ -85,12 +85,12 @@ class Forest {
  private:
   // NOLINTNEXTLINE(misc-no-recursion): kDepth bounds it.
   void grow(std::span<std::uint32_t> node, std::size_t depth) {
-    Tally all;
-    for (const std::uint32_t i : node) all += tallies_[i];
+    Residual all;
+    for (const std::uint32_t i : node) all += residuals_[i];
     const Cut cut = depth > 0 && node.size() > 1 ? best_cut(node, all) : Cut();
     if (cut.gain == 0) {
       const float step = kShrinkage * all.mean();
-      for (const std::uint32_t i : node) tallies_[i].sum -= tallies_[i].mass * step;
+      for (const std::uint32_t i : node) residuals_[i].sum -= residuals_[i].mass * step;
       return;
     }
     gains_[cut.slot] += cut.gain;
@@ -104,19 +104,19 @@ class Forest {
     grow({upper, node.end()}, depth - 1);
   }
 
-  Cut best_cut(std::span<const std::uint32_t> node, const Tally& all) {
-    std::ranges::fill(histogram_, Tally());
+  Cut best_cut(std::span<const std::uint32_t> node, const Residual& all) {
+    std::ranges::fill(histogram_, Residual());
     for (const std::uint32_t i : node) {
-      const Tally tally = tallies_[i];
+      const Residual residual = residuals_[i];
       for (const std::uint32_t slot : std::span(&slots_[i * features_], features_)) {
-        histogram_[slot] += tally;
+        histogram_[slot] += residual;
       }
     }
     Cut best;
     const float before = all.explained();
     for (std::size_t feature = 0; feature < features_; ++feature) {
       const bool is_category = architecture_.features()[feature].is_category;
-      Tally upper;
+      Residual upper;
       for (std::size_t slot = architecture_.first_slot(feature + 1);
            slot-- > architecture_.first_slot(feature);) {
         if (histogram_[slot].mass == 0) continue;
@@ -129,34 +129,34 @@ class Forest {
     return best;
   }
 
-  const Examples& examples_;
+  const TrainingRows& data_;
   const Architecture& architecture_;
   std::size_t features_;
   std::span<const std::uint32_t> rows_;
   std::span<float> gains_;
   std::vector<std::uint32_t> slots_;  // rows x features
-  std::vector<Tally> tallies_;        // of each row alone
+  std::vector<Residual> residuals_;   // of each row alone
   std::vector<std::uint32_t> order_;  // the rows of a node lie together
-  std::vector<Tally> histogram_;
+  std::vector<Residual> histogram_;
 };
 
 }  // namespace
 
-void find_split_gains(const Examples& examples,
+void find_split_gains(const TrainingRows& data,
                       std::span<const std::span<const std::uint32_t>> samples,
                       std::span<const std::size_t> outcomes, std::size_t trees,
                       std::span<float> gains, const Execution& execution) {
-  const std::size_t slots = examples.architecture.slot_count();
+  const std::size_t slots = data.architecture.slot_count();
   require(gains.size() == samples.size() * slots, "The output has the wrong size.");
-  require(examples.target_count() == 0 ||
-              std::ranges::all_of(outcomes, [&](auto i) { return i < examples.target_count(); }),
+  require(data.target_count() == 0 ||
+              std::ranges::all_of(outcomes, [&](auto i) { return i < data.target_count(); }),
           "No such target.");
   require(trees <= kMaxTrees, "Too many trees.");
-  for (const auto rows : samples) examples.require_rows(rows);
+  for (const auto rows : samples) data.require_rows(rows);
   std::ranges::fill(gains, 0.0F);
   run_workers(samples.size(), execution, [&](Worker& worker) {
     while (const auto sample = worker.next_task()) {
-      Forest forest(examples, samples[*sample], gains.subspan(*sample * slots, slots));
+      Forest forest(data, samples[*sample], gains.subspan(*sample * slots, slots));
       for (const std::size_t outcome : outcomes) forest.boost(outcome, trees, worker);
     }
   });

@@ -3,6 +3,7 @@
 
 #include "learning/learner.hpp"
 #include "learning/network.hpp"
+#include "nearvote/arithmetic.hpp"
 #include "nearvote/learning.hpp"
 #include "support/parallel.hpp"
 #include "support/require.hpp"
@@ -11,25 +12,26 @@ namespace nearvote {
 
 namespace {
 
-void require_trials(const Examples& examples, std::span<const Trial> trials) {
-  for (const Trial& trial : trials) {
-    examples.require_rows(trial.rows);
-    require(trial.held > 0 && trial.held <= trial.rows.size(), "A trial needs some held rows.");
+void require_validations(const TrainingRows& data, std::span<const Validation> validations) {
+  for (const Validation& validation : validations) {
+    data.require_rows(validation.rows);
+    require(validation.scored > 0 && validation.scored <= validation.rows.size(),
+            "A validation needs some rows to score.");
   }
 }
 
 }  // namespace
 
-Examples::Examples(Architecture architecture, const Matrix& cells,
-                   std::span<const std::size_t> rows, ExampleFacts facts,
-                   const Execution& execution)
-    : ExampleFacts(std::move(facts)), architecture(std::move(architecture)) {
+TrainingRows::TrainingRows(Architecture architecture, const StridedTable& cells,
+                           std::span<const std::size_t> rows, TrainingFacts facts,
+                           const Execution& execution)
+    : TrainingFacts(std::move(facts)), architecture(std::move(architecture)) {
   require(!rows.empty() && masses.size() == rows.size() && repeat_masses.size() == rows.size() &&
               groups.size() == rows.size(),
-          "Each example needs its masses and a group.");
+          "Each row needs its masses and a group.");
   require(targets.empty() ? classes.size() == rows.size() : targets.size() % rows.size() == 0,
-          "Each example needs a class or targets.");
-  require(std::ranges::max(rows) < cells.rows(), "A row is outside the table.");
+          "Each row needs a class or targets.");
+  require(std::ranges::max(rows) < cells.rows, "A row is outside the table.");
   const Architecture& reader = this->architecture;
   reader.require_columns(cells);
   const std::size_t features = reader.features().size();
@@ -40,36 +42,28 @@ Examples::Examples(Architecture architecture, const Matrix& cells,
   });
 }
 
-void Examples::require_rows(std::span<const std::uint32_t> rows) const {
+void TrainingRows::require_rows(std::span<const std::uint32_t> rows) const {
   require(!rows.empty() && std::ranges::max(rows) < masses.size(),
-          "Expected some rows of the examples.");
+          "Expected the numbers of some rows.");
 }
 
-std::vector<double> judge_points(const Examples& examples, std::span<const Trial> trials,
-                                 std::span<const std::span<const float>> points,
-                                 const Execution& execution) {
-  require(points.size() == trials.size(), "Each trial needs its points.");
-  require_trials(examples, trials);
-  std::vector<double> losses(trials.size());
-  run_workers(trials.size(), execution, [&](Worker& worker) {
-    while (const auto task = worker.next_task()) {
-      const auto& [rows, held] = trials[*task];
-      const std::size_t dimensions = points[*task].size() / rows.size();
-      require(dimensions > 0 && dimensions % kLayerStep == 0 &&
-                  points[*task].size() == dimensions * rows.size(),
-              "Each row needs a point, with a multiple of 16 dimensions.");
-      losses[*task] = SoftVote(examples, dimensions).judge(rows, held, points[*task].data());
-    }
-  });
-  return losses;
+double validate_points(const TrainingRows& data, const Validation& validation,
+                       std::span<const float> points) {
+  require_validations(data, {&validation, 1});
+  const std::size_t dimensions = points.size() / validation.rows.size();
+  require(dimensions > 0 && dimensions % kLayerStep == 0 &&
+              points.size() == dimensions * validation.rows.size(),
+          "Each row needs a point, with a multiple of 16 dimensions.");
+  const DefaultArithmetic arithmetic;
+  return SoftVote(data, dimensions).validate(validation.rows, validation.scored, points.data());
 }
 
 std::size_t parameter_count(const Architecture& architecture) {
   return architecture.weight_count() + padded_width(architecture.features().size() + 1);
 }
 
-Trainer::Trainer(std::shared_ptr<const Examples> examples, std::vector<Recipe> recipes)
-    : examples_(std::move(examples)) {
+Trainer::Trainer(std::shared_ptr<const TrainingRows> data, std::vector<Recipe> recipes)
+    : data_(std::move(data)) {
   const std::size_t slots = architecture().slot_count();
   const std::size_t count = parameter_count(architecture());
   for (Recipe& recipe : recipes) {
@@ -80,7 +74,9 @@ Trainer::Trainer(std::shared_ptr<const Examples> examples, std::vector<Recipe> r
                 recipe.penalties.size() == count,
             "The recipe does not match the parameters.");
     require(recipe.dropout >= 0 && recipe.dropout < 1, "Dropout must be from 0 to below 1.");
-    learners_.push_back(std::make_unique<Learner>(*examples_, std::move(recipe)));
+    require(!recipe.imitates || data_->target_count() == architecture().output_layer().width,
+            "A network that imitates needs a target for each output.");
+    learners_.push_back(std::make_unique<Learner>(*data_, std::move(recipe)));
   }
 }
 
@@ -91,22 +87,25 @@ Learner& Trainer::learner(std::size_t network) const {
   return *learners_[network];
 }
 
-std::vector<double> Trainer::train(std::span<const Stint> stints, std::span<const Trial> trials,
+std::vector<double> Trainer::train(std::span<const TrainingRound> rounds,
+                                   std::span<const Validation> validations,
                                    const Execution& execution) {
-  require(stints.size() == learners_.size() && (trials.empty() || trials.size() == stints.size()),
-          "Each network needs a stint, and all or none a trial.");
-  for (const Stint& stint : stints) {
-    examples_->require_rows(stint.rows);
-    require(stint.batch_size > 0, "A batch needs a row.");
+  require(rounds.size() == learners_.size() &&
+              (validations.empty() || validations.size() == rounds.size()),
+          "Each network needs a round, and all or none a validation.");
+  for (const TrainingRound& round : rounds) {
+    data_->require_rows(round.rows);
+    require(round.batch_size > 0, "A batch needs a row.");
+    require(round.curve_period > 0, "The curves' period must be positive.");
   }
-  require_trials(*examples_, trials);
-  std::vector<double> losses(kJudgedScales * trials.size());
+  require_validations(*data_, validations);
+  std::vector<double> losses(kValidatedScales * validations.size());
   run_workers(learners_.size(), execution, [&](Worker& worker) {
     while (const auto network = worker.next_task()) {
-      learners_[*network]->train(stints[*network], worker);
-      if (trials.empty()) continue;
-      learners_[*network]->judge(trials[*network],
-                                 {&losses[*network * kJudgedScales], kJudgedScales});
+      learners_[*network]->train(rounds[*network], worker);
+      if (validations.empty()) continue;
+      learners_[*network]->validate(validations[*network],
+                                    {&losses[*network * kValidatedScales], kValidatedScales});
     }
   });
   return losses;
@@ -125,7 +124,7 @@ std::span<const float> Trainer::weights(std::size_t network) { return learner(ne
 
 double Trainer::differentiate(std::size_t network, std::span<const std::uint32_t> rows,
                               std::span<float> gradient, std::span<double> saliences) {
-  examples_->require_rows(rows);
+  data_->require_rows(rows);
   require(gradient.size() == parameter_count(architecture()) &&
               saliences.size() == architecture().features().size(),
           "The output has the wrong size.");

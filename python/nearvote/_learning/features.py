@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nearvote import _core
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import MAX_MAGNITUDE
 
 #: All numbers together get about this many knots, and each from the least to the most.
 _KNOT_BUDGET, _LEAST_KNOTS, _MOST_KNOTS = 4096, 4, 256
+#: Beyond this many knots, a number gets one for every so many rows.
+_ENOUGH_KNOTS, _ROWS_PER_KNOT = 32, 32
 #: Knots are quantiles of a sample with this many rows for each.
 _SAMPLE_ROWS_PER_KNOT = 64
 _MOST_CATEGORIES = 1 << 15
@@ -39,7 +42,8 @@ class Feature:
 def find_features(cells: Rows, is_category: Sequence[bool], rows: Indices) -> list[Feature]:
     """The features of the columns that vary, or else of the first. `rows` are in random order."""
     numbers = max(1, len(is_category) - sum(is_category))
-    knot_count = int(np.clip(_KNOT_BUDGET // numbers, _LEAST_KNOTS, _MOST_KNOTS))
+    affordable = min(_KNOT_BUDGET // numbers, max(len(rows) // _ROWS_PER_KNOT, _ENOUGH_KNOTS))
+    knot_count = int(np.clip(affordable, _LEAST_KNOTS, _MOST_KNOTS))
     sample = cells[rows[: knot_count * _SAMPLE_ROWS_PER_KNOT]]
     features = []
     for column, holds_categories in enumerate(is_category):
@@ -93,7 +97,9 @@ def recounted(feature: Feature, cells: Rows, rows: Indices) -> Feature:
 
 def _category(column: int, cells: Rows, known: Indices | None = None) -> Feature:
     least = 1 if known is None else known[-1] + 1
-    counts = np.bincount(cells[cells >= 0].astype(np.int64), minlength=least)
+    counts = np.bincount(
+        cells[(cells >= 0) & (cells < _core.MAX_CATEGORY_CODES)].astype(np.int64), minlength=least
+    )
     if np.count_nonzero(counts) > _MOST_KNOTS:  # too many for a lookup table: these are references
         counts[counts == 1] = 0
     elif known is not None:  # each keeps a point of its own, where its repeats can find it

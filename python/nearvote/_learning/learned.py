@@ -38,17 +38,21 @@ class LearnedSpace:
     layer_widths: Indices  #: of the hidden layers, and then of the output
     weights: Singles  #: a row per network
     projection: Singles  #: the outputs of all networks x the dimensions
+    #: Whether it is one network that runs in integers. Format 2 had no such space.
+    is_quantized: NDArray[np.bool_] = dataclasses.field(default_factory=lambda: np.array([False]))
 
     def __post_init__(self) -> None:
         kinds = {"importances": "f", "knots": "f", "weights": "f", "projection": "f"}
         for field in dataclasses.fields(self):
             array = getattr(self, field.name)
-            kind = "b" if field.name == "is_category" else kinds.get(field.name, "i")
+            kind = "b" if field.name.startswith("is_") else kinds.get(field.name, "i")
             axes = 2 if field.name in ("weights", "projection") else 1
             if not (isinstance(array, np.ndarray) and array.dtype.kind == kind):
                 raise ValueError(f"The learned metric's {field.name} have the wrong type.")
             if array.ndim != axes or not np.isfinite(array).all():
                 raise ValueError(f"The learned metric's {field.name} are malformed.")
+        if len(self.is_quantized) != 1:
+            raise ValueError("The learned metric's is_quantized is malformed.")
         if ((self.feature_columns < 0) | (self.feature_columns >= len(self.importances))).any():
             raise ValueError("The learned metric names a column that the table lacks.")
         self._embedding  # noqa: B018 (the core checks the rest)
@@ -60,9 +64,14 @@ class LearnedSpace:
     def dimensions(self) -> int:
         return int(self.projection.shape[1])
 
-    def embed(self, cells: Rows, threads: int, axes: int | None = None) -> Singles:
-        """The rows' coordinates. They have the same bits on every CPU, in any batch."""
-        return self._embedding.embed(cells, threads)[:, :axes]
+    def embed(
+        self, cells: Rows, threads: int, axes: int | None = None, derived: Rows | None = None
+    ) -> Singles:
+        """The coordinates, or the first `axes`, with the same bits on every CPU and in any batch.
+
+        The columns of `derived` count on from those of `cells`. Neither is copied, in any strides.
+        """
+        return self._embedding.embed(cells, derived, axes or self.dimensions, threads)
 
     def curve(self, column: int) -> Curve:
         """The direction in which a column's curves vary most, over all networks.
@@ -85,7 +94,7 @@ class LearnedSpace:
         return Curve(self.knots[knot_end - count : knot_end], heights if rises else -heights)
 
     @cached_property
-    def _embedding(self) -> _core.Embedding:
+    def _embedding(self) -> _core.Embedding | _core.QuantizedEmbedding:
         architecture = _core.Architecture(
             self.feature_columns,
             self.is_category,
@@ -94,4 +103,5 @@ class LearnedSpace:
             self.knots,
             self.layer_widths,
         )
-        return _core.Embedding(architecture, self.weights, self.projection)
+        kind = _core.QuantizedEmbedding if self.is_quantized[0] else _core.Embedding
+        return kind(architecture, self.weights, self.projection)

@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearvote import _core
 from nearvote._base.types import Floats, Indices
 from nearvote._learning.features import Feature
-from nearvote._learning.learned import Singles
+from nearvote._learning.learned import LearnedSpace, Singles
 
 _SLOT = _core.CURVES_PER_SLOT
 _FIRST_KNOT = _core.FIRST_KNOT_SLOT
@@ -20,13 +19,16 @@ _FIRST_KNOT = _core.FIRST_KNOT_SLOT
 #: The features share about this many curves, which are the networks' inputs.
 _CURVE_BUDGET = 96
 _LEAST_CATEGORY_CURVES = 3
-#: The hidden units, which double on a table with this many rows.
-_HIDDEN_UNITS, _LONG_TABLE = 64, 30_000
-#: A network's outputs and the metric's most dimensions. Wide is more features than the budget.
-_NARROW, _WIDE = (16, 32), (32, 48)
+#: The hidden units on most tables, and on one of at least this many rows.
+_HIDDEN_UNITS, _LONG_TABLE = (64, 96), 30_000
+#: A network's outputs on a narrow table of fewer than this many rows, and on any other.
+_OUTPUTS, _TINY_TABLE = (16, 32), 500
+#: The metric's most dimensions, and those where there are more features than the budget.
+_MOST_DIMENSIONS = (32, 48)
 
 #: A number's first curve starts as its standard score, softly clipped here, mixed with its rank.
 _CLIP, _RANK_SHARE = 3.0, 0.5
+_WAVE = 0.0
 #: A category with this many rows starts half as far from the centre as a common one.
 _HALF_TRUSTED_ROWS = 10
 #: At the start, rows lie about this far from their centre.
@@ -49,7 +51,9 @@ _CUT_VARIANCE = 6.0
 _WEAK_CUTS = 0.1
 #: The penalty on each unit of a feature's scale, which switches useless features off.
 _SPARSITY = 6.0
-_DROPOUT = 0.1
+_DROPOUT = 0.05
+#: A student's curves start nearly right, and move at this share of their usual rate.
+_STUDENT_CURVE_RATE = 0.3
 
 
 @dataclass(frozen=True)
@@ -62,33 +66,60 @@ class Recipe:
     parameters: Singles
     rates: Singles
     penalties: Singles
-    sparsity: float
-    dropout: float
-    seed: int
+    sparsity: float = 0.0
+    dropout: float = 0.0
+    seed: int = 0
+    imitates: bool = False
 
 
 class Blueprint:
-    """A blueprint is what the networks for one table share: their shape and their first curves."""
+    """A blueprint is the shape that some networks share, for a table of `row_count` rows."""
 
-    def __init__(self, features: Sequence[Feature], row_count: int) -> None:
-        self.features, self.row_count = features, row_count
-        most = int(np.clip(_CURVE_BUDGET // len(features), 1, _SLOT))
-        limits = [max(most, _LEAST_CATEGORY_CURVES) if f.is_category else most for f in features]
+    def __init__(
+        self,
+        features: Sequence[Feature],
+        curve_counts: Indices,
+        layer_widths: tuple[int, int],
+        row_count: int,
+    ) -> None:
+        self.features, self.curve_counts, self.row_count = features, curve_counts, row_count
+        self.layer_widths = np.array(layer_widths)
         self.columns = np.array([feature.column for feature in features])
         self.is_category = np.array([feature.is_category for feature in features])
-        self.curve_counts = np.clip([feature.level_count - 1 for feature in features], 1, limits)
-        self.knot_counts = np.array([len(feature.knots) for feature in features])
-        self.knots = np.concatenate([feature.knots for feature in features])
-        outputs, self.most_dimensions = _WIDE if len(features) > _CURVE_BUDGET else _NARROW
-        self.layer_widths = np.array([_HIDDEN_UNITS * (1 + (row_count >= _LONG_TABLE)), outputs])
-        self.architecture = _core.Architecture(
+        knot_counts = np.array([len(feature.knots) for feature in features])
+        self.slot_counts = knot_counts + _FIRST_KNOT
+        self.slot_count = int(self.slot_counts.sum())
+        self.most_dimensions = _MOST_DIMENSIONS[len(features) > _CURVE_BUDGET]
+        knots = np.concatenate([feature.knots for feature in features])
+        self._shape = (
             self.columns,
             self.is_category,
-            self.curve_counts,
-            self.knot_counts,
-            self.knots,
+            curve_counts,
+            knot_counts,
+            knots,
             self.layer_widths,
         )
+        self.architecture = _core.Architecture(*self._shape)
+        self._owners = np.repeat(np.arange(len(features)), self.slot_counts)
+        self._is_knot = (
+            np.arange(self.slot_count) - np.searchsorted(self._owners, self._owners) >= _FIRST_KNOT
+        )
+        self._is_rise = self._is_knot & ~self.is_category[self._owners]
+
+    @classmethod
+    def for_table(cls, features: Sequence[Feature], row_count: int) -> "Blueprint":
+        most = int(np.clip(_CURVE_BUDGET // len(features), 1, _SLOT))
+        limits = [max(most, _LEAST_CATEGORY_CURVES) if f.is_category else most for f in features]
+        curve_counts = np.clip([feature.level_count - 1 for feature in features], 1, limits)
+        units = _HIDDEN_UNITS[row_count >= _LONG_TABLE]
+        outputs = _OUTPUTS[row_count >= _TINY_TABLE or len(features) > _CURVE_BUDGET]
+        return cls(features, curve_counts, (units, outputs), row_count)
+
+    def space(self, weights: Sequence[Singles], column_count: int) -> LearnedSpace:
+        """The outputs of some networks side by side."""
+        identity = np.eye(len(weights) * self.layer_widths[-1], dtype=np.float32)
+        importances = np.full(column_count, 1 / column_count)
+        return LearnedSpace(importances, *self._shape, np.stack(weights), identity)
 
     def recipe(self, features: Sequence[Feature], split_gains: Singles, seed: int) -> Recipe:
         """The start of a network. Its `features` have the shares of its own training rows."""
@@ -103,22 +134,14 @@ class Blueprint:
                 )
             ]
         )
-        owners = np.repeat(np.arange(len(features)), self.knot_counts + _FIRST_KNOT)
-        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
-        is_rise = (places >= _FIRST_KNOT) & ~self.is_category[owners]
-        shares = np.zeros(len(owners))
-        shares[places >= _FIRST_KNOT] = np.concatenate([*map(_among_present, features)])
-        # A category of one row could only be learned by heart, so it stays where it starts.
-        rows = [np.r_[np.inf, 0, feature.shares * feature.row_count] for feature in features]
-        may_move = np.concatenate(rows).round() > 1
-        rates, penalties = self._restraints(is_rise)
+        slot_shares, slot_gains = self._slot_shares_and_gains(features, split_gains)
+        feature_gains = np.bincount(self._owners, split_gains).astype(float)
+        rates, penalties = self._restraints()
         return Recipe(
             start_curves=start_curves,
-            slot_shares=shares,
-            slot_gains=np.where(is_rise, self._rise_spreads(split_gains, owners), may_move),
-            parameters=self._first_parameters(
-                np.bincount(owners, split_gains).astype(float), random
-            ),
+            slot_shares=slot_shares,
+            slot_gains=slot_gains,
+            parameters=self._first_parameters(feature_gains, random),
             rates=rates,
             penalties=penalties,
             sparsity=_SPARSITY / self.row_count,
@@ -126,15 +149,57 @@ class Blueprint:
             seed=seed,
         )
 
-    def _rise_spreads(self, split_gains: Singles, owners: Indices) -> Floats:
-        """A curve departs from its start as a random walk, with longer steps where trees cut."""
-        cuts = np.sqrt(split_gains)
-        totals = np.bincount(owners, cuts)
-        cut_shares = cuts / (totals + (_WEAK_CUTS * totals.max() or 1.0))[owners]
-        return np.sqrt(1 / self.knot_counts[owners] + _CUT_VARIANCE * cut_shares)
+    def imitation(
+        self,
+        curves: Sequence[Floats],
+        to_units: Floats,
+        from_inputs: Floats,
+        from_units: Floats,
+        split_gains: Singles,
+    ) -> Recipe:
+        """The start of a student with these curves and layers. `to_units` ends with the bias."""
+        (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
+        parameters = np.zeros(self.architecture.parameter_count, np.float32)
+        first = parameters[hidden:output].reshape(-1, units)
+        first[: len(from_inputs)], first[-1] = to_units[:-1], to_units[-1]
+        second = parameters[output : self.architecture.weight_count].reshape(-1, outputs)
+        second[: len(from_inputs), : from_inputs.shape[1]] = from_inputs
+        second[inputs:, : from_units.shape[1]] = from_units
+        start_curves = np.zeros((self.slot_count, _SLOT))
+        for own, slots in zip(
+            curves, np.split(start_curves, np.cumsum(self.slot_counts)), strict=False
+        ):
+            slots[:, : own.shape[1]] = own
+        shares, gains = self._slot_shares_and_gains(self.features, split_gains)
+        rates, penalties = self._restraints()
+        rates[:hidden] *= _STUDENT_CURVE_RATE
+        return Recipe(start_curves, shares, gains, parameters, rates, 0 * penalties, imitates=True)
 
-    def _restraints(self, is_rise: NDArray[np.bool_]) -> tuple[Singles, Singles]:
+    def first_weights(self, imitation: Recipe) -> Singles:
+        """The weights of a student that has taken no step."""
+        weights = imitation.parameters[: self.architecture.weight_count].copy()
+        weights[: imitation.start_curves.size] = imitation.start_curves.ravel()
+        return weights
+
+    def _slot_shares_and_gains(
+        self, features: Sequence[Feature], split_gains: Singles
+    ) -> tuple[Floats, Floats]:
+        shares = np.zeros(self.slot_count)
+        shares[self._is_knot] = np.concatenate([*map(_among_present, features)])
+        # A category of one row could only be learned by heart, so it stays where it starts.
+        rows = [part for each in features for part in ([np.inf, 0], each.shares * each.row_count)]
+        may_move = np.concatenate(rows).round() > 1
+        # A curve departs from its start as a random walk, with longer steps where trees cut.
+        cuts = np.sqrt(split_gains)
+        totals = np.bincount(self._owners, cuts)
+        cut_shares = cuts / (totals + (_WEAK_CUTS * totals.max() or 1.0))[self._owners]
+        even_shares = 1 / (self.slot_counts - _FIRST_KNOT)[self._owners]
+        spreads = np.sqrt(even_shares + _CUT_VARIANCE * cut_shares)
+        return shares, np.where(self._is_rise, spreads, may_move)
+
+    def _restraints(self) -> tuple[Singles, Singles]:
         """The rate and the penalty of each parameter."""
+        is_rise = self._is_rise
         rates, penalties = np.zeros((2, self.architecture.parameter_count), np.float32)
         curves = slice(0, len(is_rise) * _SLOT)
         rates[curves] = np.where(is_rise, _CURVE_RATE, _CATEGORY_RATE).repeat(_SLOT)
@@ -183,6 +248,11 @@ class Blueprint:
         return parameters
 
 
+def padded(width: int) -> int:
+    """The least width of a layer that has room for this one."""
+    return -(-width // _core.LAYER_STEP) * _core.LAYER_STEP
+
+
 def _among_present(feature: Feature) -> Floats:
     return feature.shares / (feature.shares.sum() or 1.0)
 
@@ -198,6 +268,9 @@ def _number_start(feature: Feature, curve_count: int) -> Floats:
     curve = (1 - _RANK_SHARE) * scores + _RANK_SHARE * ranks
     slots = np.zeros((_FIRST_KNOT + len(curve), _SLOT))
     slots[_FIRST_KNOT:, 0] = curve - (curve * shares).sum()
+    for k in range(1, curve_count - (feature.missing_share > 0)):
+        wave = np.cos(np.pi * (k + 1) * ranks / np.sqrt(12)) * _WAVE
+        slots[_FIRST_KNOT:, k] = wave - (wave * shares).sum()
     slots[0, curve_count - 1] = feature.missing_share > 0
     return slots
 

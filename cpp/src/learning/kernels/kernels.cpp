@@ -63,7 +63,7 @@ void update(const AdamUpdate& shared_update) {
     const Floats second = load(adam.second_moments + i) * adam.memory +
                           (slope * slope + kLeastSquare) * (1 - adam.memory);
     const Floats move = first * adam.correction / sqrt(second);
-    parameter = flushed(parameter - move * load(adam.rates + i) * adam.pace);
+    parameter = flushed(parameter - move * load(adam.rates + i) * adam.learning_rate);
     const Floats average = load(adam.averages + i);
     store(adam.first_moments + i, flushed(first));
     store(adam.second_moments + i, second);
