@@ -292,7 +292,8 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
 
     def typicality(self, X: ArrayLike) -> Floats:
         """A p-value for each row of X. A small one means that it is unlike the training rows."""
-        return evidence.typicality(*self._ready(X))
+        model, table, run = self._ready(X)
+        return evidence.typicality(model, table and replace(table, may_be_odd=True), run)
 
     def save(self, path: str | PathLike[str], rows: bool = True) -> None:
         """Writes the fitted model to a file that :func:`nearvote.load` and the command read.

@@ -158,7 +158,7 @@ class Space:
                 f"Row {row}, column {column.name!r} of X is {given.values[given.codes[row]]}, not "
                 f"one of {listing(column.known)}."
             )
-        if self.usual_gaps is None or len(cells) < _FEWEST_JUDGED:
+        if self.usual_gaps is None or len(cells) < _FEWEST_JUDGED or table.may_be_odd:
             return
         sample, usual = cells[:: len(cells) // _JUDGED_ROWS | 1], self.usual_gaps
         shares = np.zeros_like(usual)

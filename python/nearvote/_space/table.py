@@ -51,6 +51,8 @@ class Table:
     notation: Notation = Notation()  # noqa: RUF009 (it is frozen)
     #: Whether the matrix is what a model's columns have already made of the cells.
     is_read: bool = False
+    #: Whether the caller is looking for odd rows, and so needs no warning of their gaps.
+    may_be_odd: bool = False
 
     @property
     def is_sparse(self) -> bool:

@@ -67,7 +67,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--target", required=True, metavar="COLUMN", help="the column to predict")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--task", choices=["classification", "regression"], help="default: classification")
-    no_rows = "write a binned model without its training rows"
+    no_rows = "bin the rows under a learned metric, and leave them out of the model file"
     add("--no-rows", dest="rows", action="store_false", help=no_rows)
     _add_json(parser)
 
@@ -96,7 +96,7 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
         help="standardise the numbers, leave them, or turn degrees into haversine's radians",
     )
     add("--class-weight", choices=["balanced"], help="make each class count the same")
-    losses = ["brier", "error", "log_loss", "balanced_accuracy", "roc_auc"]
+    losses = ["brier", "error", "log_loss", "balanced_accuracy", "roc_auc", "average_precision"]
     add("--scoring", choices=[*losses, "squared_error", "absolute_error"], help="what to tune for")
 
 

@@ -1,6 +1,5 @@
 """``nearvote evaluate``."""
 
-import math
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
@@ -14,7 +13,7 @@ from nearvote._model.conformal import predict_interval, predict_set
 from nearvote._model.model import Model
 from nearvote._space.cells import as_coded
 from nearvote._space.table import Table
-from nearvote._vote.task import Classes, LabelColumns, Targets
+from nearvote._vote.task import Classes, LabelColumns
 from nearvote.cli.answers import classes_and_shares
 from nearvote.cli.figures import draw, figure_format
 from nearvote.cli.limits import MAX_CLASSES
@@ -47,7 +46,7 @@ def _evaluated(model: Model, options: Namespace) -> tuple[ClassTally | ErrorTall
     if isinstance(task, LabelColumns):
         raise ValueError("evaluate takes a model with one label column, and this has several.")
     targets = options.target or ([model.origin.target] if model.origin else [])
-    if len(targets) != (count := math.prod(task.shape) if isinstance(task, Targets) else 1):
+    if len(targets) != (count := model.outcome_count):
         needed = counted(count, "column")
         raise ValueError(f"this model predicts {needed}. Name the true values with --target.")
     coverage = options.coverage or _usual_coverage(model, run)

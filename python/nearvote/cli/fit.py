@@ -32,6 +32,8 @@ from nearvote.weights import Optimal, Uniform
 
 # The encoded rows are held about this many times over while the scalings are compared.
 _COPIES = 4
+#: The most bins of a model that is written without its rows, and so must have bins.
+_BINS_WITHOUT_ROWS = 4096
 
 
 def run(options: Namespace) -> None:
@@ -68,13 +70,16 @@ def _settings(options: Namespace) -> Settings:
         raise ValueError("--scale degrees goes with --metric haversine only.")
     if metric == "auto" and (options.scale or options.p is not None):
         metric = "euclidean" if options.p is None else "minkowski"
+    if not options.rows and metric not in ("auto", "learned"):
+        raise ValueError("--no-rows goes with a learned metric only, since no other has bins.")
     ks = options.neighbors or ["auto"]
     return Settings(
         task,
         n_neighbors=ks if len(ks) > 1 else ks[0],
         weights=_weights(options.weights, options.distance_power),
-        metric=metric,
+        metric=metric if options.rows else "learned",
         p=2 if options.p is None else options.p,
+        voter_bins="auto" if options.rows else _BINS_WITHOUT_ROWS,
         class_weight=options.class_weight,
         scoring=options.scoring,
         n_jobs=options.threads,
@@ -95,9 +100,8 @@ def _fitted(settings: Settings, examples: Examples, scale: str | None) -> Model:
     table, scalings = examples.features, None
     settings = replace(settings, column_kinds=examples.column_kinds)
     is_all_named = settings.metric == "auto" and not settings.may_learn()
-    if is_all_named:
-        is_plain = is_all_numbers(table, settings.column_kinds)
-        settings = replace(settings, metric="euclidean" if is_plain else "learned")
+    if is_all_named and is_all_numbers(table, settings.column_kinds):
+        settings = replace(settings, metric="euclidean")
     if settings.metric not in ("auto", "learned", "nan_euclidean"):
         _require_room(table, settings)
         both = ["standard", "none"] if settings.metric in MINKOWSKI_METRICS else ["none"]

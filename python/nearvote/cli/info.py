@@ -47,7 +47,7 @@ def _facts(model: Model) -> dict[str, Any]:
         "task": model.settings.task,
         "target": origin and origin.target,
         "classes": label_texts(task.classes) if isinstance(task, Classes) else None,
-        "rows": len(model.facts),
+        "rows": model.voting_rows,
         "feature_count": space.width - len(ignored),
         "features": space.names and [n for n, _ in source_columns(space.names) if n not in ignored],
         "kinds": {column.name: column.kind for column in columns},
@@ -106,6 +106,7 @@ def _lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         if features
         else counted(facts["feature_count"], "unnamed column"),
         "categories" if facts["importances"] else "one-hot": ", ".join(categories),
+        "not used": listing([name for name, kind in facts["kinds"].items() if kind == "ignored"]),
         "dates": listing([name for name, kind in facts["kinds"].items() if kind == "date"]),
         "free text": listing([name for name, kind in facts["kinds"].items() if kind == "text"]),
         "scaling": scaling,
