@@ -104,6 +104,12 @@ def test_doubt_names_the_column_and_the_cell(cells, odd, cause):
     assert read([odd, *cells[1:]], "category")[0] == "category"
 
 
+def test_a_rare_spelling_of_a_category_is_a_slip():
+    assert read(["Red", "red.", *["red", "blue"] * 50])[1][:4, 0].tolist() == [1, 1, 1, 0]
+    assert read(["Red", "red", "blue"] * 50)[1][:3, 0].tolist() == [1, 2, 0]
+    assert read(["Red", *["red", "blue"] * 50], "category")[1][:3, 0].tolist() == [1, 2, 0]
+
+
 def test_another_column_may_show_the_notation():
     texts = {"first": DAYS.strftime("%m/01/%Y"), "any": DAYS.strftime("%m/%d/%Y")}
     texts |= {"round": [f"{count}.000" for count in COUNTS], "fine": ["1,5"] * ROWS}

@@ -36,7 +36,7 @@ def column_key(text: str) -> str:
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    return unicodedata.normalize("NFC", text.rstrip("\0").strip())  # some exports pad with NUL
 
 
 def text_of(value: Any) -> str:

@@ -3,9 +3,10 @@
 import datetime
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 from zlib import crc32
 
@@ -13,7 +14,14 @@ import numpy as np
 
 from nearvote._base import missing, notation
 from nearvote._base.notation import CURRENCY, FLAG, PLAIN_NUMBER, DoubtError, Notation
-from nearvote._base.spelling import EXACT_IN_FLOAT, in_order, listing, source_columns, text_of
+from nearvote._base.spelling import (
+    EXACT_IN_FLOAT,
+    in_order,
+    listing,
+    source_columns,
+    text_of,
+    value_key,
+)
 from nearvote._base.types import Indices
 from nearvote._base.validation import require_choice
 from nearvote._space.cells import Cells, Coded, Dates, Numbers, Strings, Vectors, as_coded
@@ -43,6 +51,8 @@ _RARE_SHARE, _RARE_ROWS = 0.02, 5
 _SENTENCE_WORDS, _STOCK_PHRASE_ROWS = 4, 100
 #: A column with this share of different values names its rows.
 _NEARLY_ALL = 0.9
+#: A spelling is a slip if another of the same word is so many times as common.
+_SLIP_RATIO = 10
 #: About so many of a column's different values show what it holds.
 _WITNESSES = 2000
 #: Such as V57, 85123A and 02134-1234, which show that the numbers beside them are codes too.
@@ -114,6 +124,7 @@ def _inferred(
         levels = dict.fromkeys(text_of(v) for v in coded.values if not missing.is_null(v))
         return CategoryColumn(name, tuple(levels), is_ordered=True)
     counts, markers = coded.counted(rows), frozenset({""}) if kind else missing.MARKERS
+    is_as_typed = bool(kind) or coded.is_declared
     if not kind:
         if all(missing.is_missing(value, markers) for value in counts):
             return IgnoredColumn(name, "it is empty")
@@ -124,11 +135,29 @@ def _inferred(
         is_compact = any(text_of(value)[:8].isdigit() for value in _witnesses(counts))
         return DateColumn(name, "ymd" if is_compact and not any(map(_is_date, counts)) else None)
     if kind == "category":
-        texts = [
-            text for text in dict.fromkeys(map(text_of, counts)) if text.lower() not in markers
-        ]
-        return CategoryColumn(name, tuple(in_order(texts)))
+        spellings: Counter[str] = Counter()
+        for value, count in counts.items():
+            if (text := text_of(value)).lower() not in markers:
+                spellings[text] += count
+        texts = in_order([*spellings])
+        return CategoryColumn(
+            name, tuple(texts if is_as_typed else _without_slips(texts, spellings))
+        )
     return TextColumn(name) if kind == "text" else IgnoredColumn(name, "it names single rows")
+
+
+def _without_slips(texts: list[str], counts: Counter[str]) -> Iterator[str]:
+    """A rare "Red" among many "red" is no category, so its cells match the usual spelling.
+
+    The texts are in order, which puts those of one value together.
+    """
+    for key, run in groupby(texts, value_key):
+        alike = list(run)
+        if len(alike) > 1 and isinstance(key, str) and len(key) > 1:
+            usual = max(alike, key=counts.__getitem__)
+            if counts[usual] >= _SLIP_RATIO * (sum(map(counts.__getitem__, alike)) - counts[usual]):
+                alike = [usual]
+        yield from alike
 
 
 def _witnesses(values: Iterable[Any]) -> list[Any]:
