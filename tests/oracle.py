@@ -68,3 +68,31 @@ def class_scores(X, y, queries, rank_weights, **options):
 
 def first_leader(scores):
     return (scores >= scores.max(axis=1, keepdims=True) - 1e-12).argmax(axis=1)
+
+
+def model_shares(model, queries):
+    """queries x row numbers, from a fitted estimator's voters and weights, but not its search.
+
+    A binned row stands at the centre that lies nearest to it. Under weights that tuning chose, a
+    row that is over 16 times nearer than the next counts as being as far as that one.
+    """
+    inner = model.fitted_model()
+    facts, weighting, rows = inner.facts, inner.weighting, inner.neighbors.index.rows()
+    points, asked = inner.space.geometry.embed(rows, 1), model.embed(queries)
+    if inner.bins is not None:
+        centres = inner.bins.centres
+        points, asked = points[:, : centres.shape[1]], asked[:, : centres.shape[1]]
+        points = centres[nearest(centres, points, 1)[1][:, 0]]
+    table = np.zeros((len(asked), inner.row_count))
+    for query, out in zip(asked, table, strict=True):
+        distance = distances(points, query)
+        found = shares(distance, weighting.rank_weights, mass=facts.masses)
+        if power := weighting.weights.distance_power:
+            steps = np.unique(distance)
+            if weighting.tempers_matches and len(steps) > 1 and 16 * steps[0] < steps[1]:
+                distance = np.maximum(distance, steps[1])
+            found *= distance == 0 if distance.min() == 0 else distance ** -float(power)
+        if inner.task.class_weights is not None:
+            found *= inner.task.class_weights[facts.outcomes]
+        out[facts.numbers_of(np.arange(len(facts)))] = found / found.sum()
+    return table

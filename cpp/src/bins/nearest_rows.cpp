@@ -39,13 +39,12 @@ struct RowPicker {
 
   void operator()(std::size_t query, const Neighborhood& near) {
     const std::span<const double> weights = rule.weigh(query, near, scratch);
-    const auto weight_of = [&](std::size_t i) {
-      if (class_weights.empty()) return weights[i];
-      return weights[i] *
-             class_weights[static_cast<std::size_t>(source.outcomes().labels[near.voters[i]])];
+    const auto factor_of = [&](std::size_t i) {
+      if (class_weights.empty()) return 1.0;
+      return class_weights[static_cast<std::size_t>(source.outcomes().labels[near.voters[i]])];
     };
     double total = 0;
-    for (std::size_t i = 0; i < weights.size(); ++i) total += weight_of(i);
+    for (std::size_t i = 0; i < weights.size(); ++i) total += weights[i] * factor_of(i);
     piles.clear();
     near.for_each_group([&](std::size_t begin, std::size_t end, double, double) {
       if (begin < weights.size()) piles.push_back({begin, end, weights[begin] / near.mass(begin)});
@@ -58,7 +57,8 @@ struct RowPicker {
       if (total <= 0 || shares.size() == most) break;
       const auto taken = std::ssize(shares);
       for (std::size_t i = pile.begin; i < pile.end; ++i) {
-        if (weight_of(i) != 0) add_rows(query, near.voters[i], weight_of(i) / total / near.mass(i));
+        const double share_per_mass = pile.density * factor_of(i) / total;
+        if (share_per_mass != 0) add_rows(query, near.voters[i], share_per_mass);
       }
       const std::size_t kept = std::min(most, shares.size());
       std::partial_sort(shares.begin() + taken, shares.begin() + static_cast<std::ptrdiff_t>(kept),
