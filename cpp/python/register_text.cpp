@@ -79,11 +79,7 @@ py::tuple read(Object<TokenSource> source, const py::array& cells,
 
 py::array find_tokens(const Array<Token>& known, const Array<Token>& tokens) {
   const Output<std::uint32_t> places({view(tokens).size()});
-  without_gil([&] {
-    const Vocabulary vocabulary(view(known));
-    std::ranges::transform(view(tokens), places.values.begin(),
-                           [&](Token token) { return vocabulary.find(token); });
-  });
+  without_gil([&] { Vocabulary(view(known)).find(view(tokens), places.values); });
   return places.array;
 }
 
@@ -138,7 +134,7 @@ py::array derive(Object<DerivedColumns> self, const py::array& cells,
 
 void register_text(py::module_& module) {
   module.attr("MAX_TEXT_BYTES") = kMaxTextBytes;
-  module.attr("TEXT_FOLDS") = kTextFolds;
+  module.attr("SCORE_FOLDS") = kScoreFolds;
   module.attr("CYCLES_PER_DATE") = DerivedColumns::kCyclesPerDate;
   module.def("hash_texts", &mixed_hashes, "texts"_a, "hashes"_a, "threads"_a);
   module.def("gather_texts", &gathered, "texts"_a, "rows"_a, "bytes"_a);

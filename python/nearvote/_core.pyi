@@ -288,7 +288,7 @@ class Trainer:
 def principal_axes(points: _Singles, count: int) -> _Singles: ...
 
 MAX_TEXT_BYTES: int
-TEXT_FOLDS: int
+SCORE_FOLDS: int
 CYCLES_PER_DATE: int
 _Tokens = NDArray[np.uint32]
 _Texts = tuple[NDArray[np.uint8], Indices]

@@ -33,7 +33,14 @@ class TokenTable {
 //
 // That would flatter a row that helped to fit the weights. So such a row is known by its key, and
 // gets the scores that it had under weights fitted without it.
+//
+// A text gives two more columns: the number of its tokens, and the whole text as a category, whose
+// code is its place in the weights' vocabulary or -1.
 struct Scorer {
+  static constexpr std::size_t kTextColumns = 2;
+
+  std::size_t column_count() const { return weights.width() + (text_column ? kTextColumns : 0); }
+
   TokenSource source;
   std::optional<std::size_t> text_column;
   TokenTable weights;

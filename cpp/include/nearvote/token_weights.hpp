@@ -1,6 +1,6 @@
 #pragma once
 
-// Fitting a weight to each token of some texts, together with the out-of-fold score of each text.
+// Fitting a weight to each token of some rows, together with the out-of-fold score of each row.
 
 #include <cstddef>
 #include <cstdint>
@@ -10,7 +10,7 @@
 
 namespace nearvote {
 
-inline constexpr std::size_t kTextFolds = 7;
+inline constexpr std::size_t kScoreFolds = 7;
 
 // A linear problem is one regression for each output, on the same sparse rows. A row's entry for a
 // token that it has is the product of their two factors, and rows are about 1 long.
@@ -19,7 +19,7 @@ struct LinearProblem {
   std::span<const std::uint32_t> places;  // of the rows' tokens, in `token_factors`
   std::span<const float> row_factors, token_factors;
   std::span<const float> masses;
-  std::span<const std::uint8_t> folds;  // a row of fold kTextFolds is never left out
+  std::span<const std::uint8_t> folds;  // a row of fold kScoreFolds is never left out
   std::span<const float> targets;       // outputs x rows, each output with a mean of 0
   // For classes, a score beyond its target costs nothing: the loss is a squared hinge.
   bool is_hinged = false;

@@ -112,19 +112,8 @@ class Vocabulary {
 
   std::size_t size() const { return tokens_.size() - kWindow; }
 
-  // An unknown token gets size().
-  std::uint32_t find(Token token) const {
-    const std::uint32_t* bucket = &bucket_starts_[std::uint64_t{token} >> shift_];
-    std::uint32_t place = bucket[0];
-    // Few buckets are longer than the window, so the CPU foresees every branch here.
-    do {
-      std::uint32_t smaller = 0;
-      for (std::uint32_t i = 0; i < kWindow - 1; ++i) smaller += tokens_[place + i] < token;
-      place += smaller;
-    } while (tokens_[place] < token);
-    const auto unknown = static_cast<std::uint32_t>(size());
-    return unknown + (place - unknown) * static_cast<std::uint32_t>(tokens_[place] == token);
-  }
+  // An unknown token gets size(). Many at once are faster, since their waits for memory overlap.
+  void find(std::span<const Token> tokens, std::span<std::uint32_t> places) const;
 
  private:
   static constexpr std::uint32_t kWindow = 4;

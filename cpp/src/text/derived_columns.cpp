@@ -33,19 +33,50 @@ std::optional<Texts> texts_of(const Scorer& scorer, const std::map<std::size_t, 
   return found->second;
 }
 
-// `places` is scratch.
-void score(const Scorer& scorer, const RowReader::Row& row, std::vector<std::uint32_t>& places,
-           double* out) {
-  const std::uint32_t known = scorer.known_rows.vocabulary().find(row.key);
-  if (known < scorer.known_rows.vocabulary().size()) {
-    scorer.known_rows.sum({&known, 1}, 1, out);
-    return;
+// A block is the tokens of some rows, which are looked up together.
+class Block {
+ public:
+  // Reads rows from `first` on, until the block is full. Returns the first row that it left.
+  std::size_t read(RowReader& reader, std::size_t first, std::size_t end) {
+    constexpr std::size_t kEnoughTokens = 512;
+    keys_.clear();
+    tokens_.clear();
+    starts_.assign(1, 0);
+    for (; first < end && tokens_.size() < kEnoughTokens; ++first) {
+      const RowReader::Row row = reader(first);
+      keys_.push_back(row.key);
+      tokens_.insert(tokens_.end(), row.tokens.begin(), row.tokens.end());
+      starts_.push_back(tokens_.size());
+    }
+    return first;
   }
-  places.resize(row.tokens.size());
-  std::transform(row.tokens.begin(), row.tokens.end(), places.begin(),
-                 [&](Token token) { return scorer.weights.vocabulary().find(token); });
-  scorer.weights.sum(places, 1 / std::sqrt(static_cast<double>(places.size())), out);
-}
+
+  void score(const Scorer& scorer, double* out, std::size_t out_stride) {
+    const auto& [source, text_column, weights, known_rows] = scorer;
+    key_places_.resize(keys_.size());
+    token_places_.resize(tokens_.size());
+    known_rows.vocabulary().find(keys_, key_places_);
+    weights.vocabulary().find(tokens_, token_places_);
+    for (std::size_t row = 0; row < keys_.size(); ++row) {
+      double* own = out + row * out_stride;
+      const std::span places(&token_places_[starts_[row]], starts_[row + 1] - starts_[row]);
+      const auto count = static_cast<double>(places.size());
+      if (key_places_[row] < known_rows.vocabulary().size()) {
+        known_rows.sum({&key_places_[row], 1}, 1, own);
+      } else {
+        weights.sum(places, 1 / std::sqrt(count), own);
+      }
+      if (!text_column) continue;
+      own[weights.width()] = count;
+      own[weights.width() + 1] = places[0] < weights.vocabulary().size() ? places[0] : -1.0;
+    }
+  }
+
+ private:
+  std::vector<Token> keys_, tokens_;
+  std::vector<std::size_t> starts_;
+  std::vector<std::uint32_t> key_places_, token_places_;
+};
 
 }  // namespace
 
@@ -96,7 +127,7 @@ DerivedColumns::DerivedColumns(std::vector<std::size_t> dates,
             "A score's tables differ in width.");
     require(scorer->text_column.has_value() == scorer->source.terms.empty(),
             "A score reads either a text or some terms.");
-    count_ += scorer->weights.width();
+    count_ += scorer->column_count();
   }
 }
 
@@ -111,13 +142,14 @@ void DerivedColumns::derive(const StridedCells& cells, const std::map<std::size_
     for (std::size_t row = begin; row < end; ++row) {
       column = derive_from_dates(cells, row, &out[row * count_]);
     }
-    std::vector<std::uint32_t> places;
+    Block block;
     for (const auto& scorer : scorers_) {
-      RowReader read(scorer->source, cells, texts_of(*scorer, texts));
-      for (std::size_t row = begin; row < end; ++row) {
-        score(*scorer, read(row), places, &out[row * count_ + column]);
+      RowReader reader(scorer->source, cells, texts_of(*scorer, texts));
+      for (std::size_t row = begin; row < end;) {
+        const std::size_t first = std::exchange(row, block.read(reader, row, end));
+        block.score(*scorer, &out[first * count_ + column], count_);
       }
-      column += scorer->weights.width();
+      column += scorer->column_count();
     }
   });
 }

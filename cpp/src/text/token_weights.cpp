@@ -19,7 +19,7 @@ constexpr std::size_t kPassesPerPenalty = 3;
 
 // The models that each leave out a fold, and the one of all rows, are fitted in the lanes of a
 // vector. So together they cost little more than one.
-constexpr std::size_t kLanes = kTextFolds + 1;
+constexpr std::size_t kLanes = kScoreFolds + 1;
 struct alignas(kLanes * sizeof(float)) Lanes : std::array<float, kLanes> {};
 
 // A descent is the fit of one output.
@@ -82,7 +82,7 @@ class Descent {
     const Lanes scores = predict(row);
     Lanes changes{};
     for (std::size_t lane = 0; lane < kLanes; ++lane) {
-      if (lane == problem_->folds[row] && lane < kTextFolds) continue;
+      if (lane == problem_->folds[row] && lane < kScoreFolds) continue;
       float& dual = duals_[row][lane];
       const float error = targets_[row] - scores[lane];
       float best = dual + (error - penalty * dual) / (squared_lengths_[row] + penalty);
@@ -116,7 +116,7 @@ std::vector<float> checked_squared_lengths(const LinearProblem& problem) {
           "The rows' starts are malformed.");
   std::vector<float> squares(rows);
   for (std::size_t row = 0; row < rows; ++row) {
-    require(problem.folds[row] <= kTextFolds, "There is no such fold.");
+    require(problem.folds[row] <= kScoreFolds, "There is no such fold.");
     for (std::size_t i = problem.starts[row]; i < problem.starts[row + 1]; ++i) {
       require(problem.places[i] < problem.token_factors.size(), "There is no such token.");
       const float entry = problem.token_factors[problem.places[i]] * problem.row_factors[row];

@@ -109,4 +109,25 @@ Vocabulary::Vocabulary(std::span<const Token> tokens)
   tokens_.resize(tokens.size() + kWindow, std::numeric_limits<Token>::max());
 }
 
+void Vocabulary::find(std::span<const Token> tokens, std::span<std::uint32_t> places) const {
+  require(places.size() == tokens.size(), "The output has the wrong size.");
+  const auto unknown = static_cast<std::uint32_t>(size());
+  const Token* known = tokens_.data();
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    places[i] = bucket_starts_[std::uint64_t{tokens[i]} >> shift_];
+    __builtin_prefetch(known + places[i]);
+  }
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const Token token = tokens[i];
+    std::size_t place = places[i];
+    // Few buckets are longer than the window, so the CPU foresees every branch here.
+    do {
+      const Token* window = known + place;
+      for (std::size_t step = 0; step < kWindow - 1; ++step) place += window[step] < token ? 1 : 0;
+    } while (known[place] < token);
+    const auto is_known = static_cast<std::uint32_t>(known[place] == token);
+    places[i] = unknown + (static_cast<std::uint32_t>(place) - unknown) * is_known;
+  }
+}
+
 }  // namespace nearvote

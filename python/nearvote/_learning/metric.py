@@ -41,7 +41,7 @@ class DerivedColumns:
     def sources(self) -> list[Indices]:
         """For each derived column, the table's columns from which it comes."""
         cycles = dates_among(self.kinds).repeat(_core.CYCLES_PER_DATE)
-        scores = [own.source.scored_columns for own in self.scorers for _ in range(own.width)]
+        scores = [own.source.scored_columns for own in self.scorers for _ in own.kinds]
         return [*cycles[:, None], *self.date_pairs, *scores]
 
     def appended_to(self, cells: Rows | TextRows, threads: int) -> Rows:
@@ -125,7 +125,8 @@ def learn_metrics(
     pairs = find_date_pairs(numbers_of(data.cells), kinds, data.rows)
     derived = DerivedColumns(kinds, pairs, _learn_scorers(data, places, threads))
     cells = derived.appended_to(data.cells, threads)
-    inputs = (*kinds, *["number"] * len(derived.sources))
+    scores = [kind for scorer in derived.scorers for kind in scorer.kinds]
+    inputs = (*kinds, *["number"] * (len(derived.sources) - len(scores)), *scores)
     final, by_split = learn_spaces(
         replace(data, cells=cells, kinds=inputs), splits, threads, progress
     )
@@ -137,4 +138,4 @@ def _learn_scorers(data: TrainingSet, places: Indices, threads: int) -> tuple[Sc
     cells: Rows | TextRows = data.cells
     texts = cells.texts if isinstance(cells, TextRows) else {}
     found = [learn_text_scorer(data, places, j, texts[j], threads) for j in sorted(texts)]
-    return tuple(filter(None, [*found, learn_category_scorer(data, places)]))
+    return tuple(filter(None, [*found, learn_category_scorer(data, places, threads)]))

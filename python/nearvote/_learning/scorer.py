@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._base.types import Floats, Indices
+from nearvote._base.types import Floats, Indices, Rows
+from nearvote._learning.texts import TextRows, numbers_of
 
 Tokens = NDArray[np.uint32]
 
@@ -42,12 +43,21 @@ class Source:
     def for_core(self, kinds: Sequence[str]) -> _core.TokenSource:
         return _core.TokenSource([(j, kinds[j] == "date") for j in self.columns], self.terms)
 
+    def read(
+        self, cells: Rows | TextRows, kinds: Sequence[str], rows: Indices
+    ) -> tuple[Tokens, Indices, Tokens]:
+        """The keys of some rows, where each row's tokens start, and those tokens."""
+        texts = None
+        if isinstance(cells, TextRows) and self.text_column is not None:
+            texts = cells.texts[self.text_column].arrays
+        return self.for_core(kinds).read(numbers_of(cells), texts, rows)
+
     @property
     def scored_columns(self) -> Indices:
         """A column comes once for each term that it is in."""
         if self.text_column is not None:
             return np.array([self.text_column])
-        return np.take(self.columns, self.terms).ravel()
+        return np.array([self.columns[place] for term in self.terms for place in term], np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +70,10 @@ class Scorer:
     known_rows: TokenTable
 
     @property
-    def width(self) -> int:
-        return len(self.weights.units)
+    def kinds(self) -> list[str]:
+        """The kinds of the columns that it gives: its scores, and a text's length and identity."""
+        of_text = [] if self.source.text_column is None else ["number", "category"]
+        return ["number"] * len(self.weights.units) + of_text
 
     def for_core(self, kinds: Sequence[str]) -> _core.Scorer:
         source = self.source
@@ -87,11 +99,6 @@ class Scorer:
         ):
             raise ValueError("The learned metric's scores are malformed.")
         return cls(source, TokenTable(*arrays[:3]), TokenTable(*arrays[3:]))
-
-
-def token_counts(tokens: Tokens) -> tuple[Tokens, Indices]:
-    """The distinct tokens in ascending order, and how often each comes."""
-    return np.unique(tokens, return_counts=True)
 
 
 def commonest(counts: Indices | Floats, limit: int) -> Indices:
