@@ -66,10 +66,10 @@ def test_the_cycles_of_a_date_are_its_exact_remainders(rng, dtype):
     day = 86400.0
     seconds = np.r_[rng.uniform(-4e9, 4e9, 500), day * rng.integers(-9e4, 9e4, 500), np.nan]
     cells = np.asfortranarray(np.c_[seconds, np.nextafter(seconds, 0)], dtype)[::-1]
-    found = DerivedColumns(("date", "date"), np.array([[0, 1]]), ()).appended_to(cells, 1)
+    found = DerivedColumns(("date", "date"), np.array([[0, 1]]), ()).of(cells, 1)
     phases = np.mod(cells[:, :, None], np.array([1, 7, 365.2425]) * day) // [1, day, day]
     gaps = np.diff(cells.astype(float))
-    assert_array_equal(found, np.c_[cells, phases.reshape(-1, 6), gaps])
+    assert_array_equal(found, np.c_[phases.reshape(-1, 6), gaps])
 
 
 @pytest.mark.parametrize(

@@ -44,13 +44,11 @@ class DerivedColumns:
         scores = [own.source.scored_columns for own in self.scorers for _ in own.kinds]
         return [*cycles[:, None], *self.date_pairs, *scores]
 
-    def appended_to(self, cells: Rows | TextRows, threads: int) -> Rows:
-        numbers: Rows = numbers_of(cells)
-        if not self.sources:
-            return numbers
-        texts = cells.texts if isinstance(cells, TextRows) else {}
-        derived = self._derivation.derive(numbers, {j: texts[j].arrays for j in texts}, threads)
-        return np.concatenate([numbers, derived], axis=1)
+    def of(self, cells: Rows | TextRows, threads: int) -> Floats:
+        if not isinstance(cells, TextRows):
+            return self._derivation.derive(cells, {}, threads)
+        texts = {column: own.arrays for column, own in cells.texts.items()}
+        return self._derivation.derive(cells.numbers, texts, threads)
 
     @cached_property
     def _derivation(self) -> _core.DerivedColumns:
@@ -89,7 +87,8 @@ class LearnedMetric:
 
     def embed(self, cells: Rows | TextRows, threads: int, axes: int | None = None) -> Singles:
         """The rows' coordinates, or their first ``axes``. A row's depend on its cells alone."""
-        return self.space.embed(self.derived.appended_to(cells, threads), threads, axes)
+        derived = self.derived.of(cells, threads) if self.derived.sources else None
+        return self.space.embed(numbers_of(cells), threads, axes, derived)
 
     def curve(self, column: int) -> Curve:
         return self.space.curve(column)
@@ -124,13 +123,15 @@ def learn_metrics(
     places = np.sort(splits[0][0]) if len(splits) == 1 else np.arange(len(data.rows))
     pairs = find_date_pairs(numbers_of(data.cells), kinds, data.rows)
     derived = DerivedColumns(kinds, pairs, _learn_scorers(data, places, threads))
-    cells = derived.appended_to(data.cells, threads)
+    cells = numbers_of(data.cells)
+    if derived.sources:
+        cells = np.hstack([cells, derived.of(data.cells, threads)])
     scores = [kind for scorer in derived.scorers for kind in scorer.kinds]
     inputs = (*kinds, *["number"] * (len(derived.sources) - len(scores)), *scores)
     final, by_split = learn_spaces(
         replace(data, cells=cells, kinds=inputs), splits, threads, progress
     )
-    metrics = {space: LearnedMetric(derived, space) for space in (final, *by_split)}
+    metrics = {space: _without_unread_scorers(derived, space) for space in (final, *by_split)}
     return metrics[final], [metrics[space] for space in by_split]
 
 
@@ -139,3 +140,18 @@ def _learn_scorers(data: TrainingSet, places: Indices, threads: int) -> tuple[Sc
     texts = cells.texts if isinstance(cells, TextRows) else {}
     found = [learn_text_scorer(data, places, j, texts[j], threads) for j in sorted(texts)]
     return tuple(filter(None, [*found, learn_category_scorer(data, places, threads)]))
+
+
+def _without_unread_scorers(derived: DerivedColumns, space: LearnedSpace) -> LearnedMetric:
+    widths = [len(scorer.kinds) for scorer in derived.scorers]
+    # For each input the number of its scorer, where 0 stands for none.
+    owners = np.arange(len(widths) + 1).repeat([len(space.importances) - sum(widths), *widths])
+    read = {0, *owners[space.feature_columns]}
+    if len(read) > len(widths):
+        return LearnedMetric(derived, space)
+    is_kept = np.isin(owners, [*read])
+    importances = space.importances[is_kept] / space.importances[is_kept].sum()
+    columns = (is_kept.cumsum() - 1)[space.feature_columns]
+    scorers = tuple(own for number, own in enumerate(derived.scorers, 1) if number in read)
+    space = replace(space, importances=importances, feature_columns=columns)
+    return LearnedMetric(replace(derived, scorers=scorers), space)
