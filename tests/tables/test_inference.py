@@ -40,6 +40,10 @@ def read(cells, kind=None):
         ([f"{price:.2f} kg".replace(".", ",") for price in PRICES], PRICES),
         ([f"{price:.2f}%" for price in PRICES], PRICES / 100),
         ([f"{count - 99} day{'s' * int(count > 100)}" for count in COUNTS], COUNTS - 99),
+        ([f"${count}/month" for count in COUNTS], COUNTS),
+        ([f"Rs. {count}" for count in COUNTS], COUNTS),
+        ([f"{price} m2" for price in PRICES], PRICES),
+        ([f"{count} sq ft" for count in COUNTS], COUNTS),
         (["?", *map(str, COUNTS[1:])], [np.nan, *COUNTS[1:]]),
         ([f"{count // 60}:{count % 60:02}" for count in COUNTS], COUNTS * 60),
         (["true", "FALSE", "unknown"] * 200, [1, 0, np.nan] * 200),
@@ -51,7 +55,9 @@ def test_numbers_as_people_type_them(cells, values):
     assert_allclose(found[:, 0], values, rtol=1e-15)
 
 
-@pytest.mark.parametrize("form", ["%m/%d/%Y", "%d/%m/%y", "%d.%m.%Y", "%b %d, %Y", "%Y-%m-%d"])
+@pytest.mark.parametrize(
+    "form", ["%m/%d/%Y", "%d/%m/%y", "%d.%m.%Y", "%b %d, %Y", "%Y-%m-%d", "%c"]
+)
 def test_dates_as_people_type_them(form):
     kind, found = read(["0000-00-00 00:00:00", *DAYS.strftime(form)[1:]])
     assert kind == "date"
@@ -63,6 +69,11 @@ def test_dates_as_people_type_them(form):
     [
         (["1", "2", "more"] * 200, "category"),
         (["1.1", "1.10", "1.2"] * 200, "category"),
+        (DAYS.strftime("%Y-%m"), "date"),
+        (DAYS.strftime("%b-%Y"), "date"),
+        (["2010-11", "2011-12", "2012-13"] * 200, "category"),
+        ([f"Store {count}" for count in COUNTS], "category"),
+        ([uuid.UUID(bytes=RNG.bytes(16)) for _ in range(ROWS)], "ignored"),
         (["1_12", "11_2"] * 300, "category"),
         ([f"{count:05}" for count in COUNTS], "category"),
         ([f"V{count}" if count < 108 else f"{count}.1" for count in COUNTS], "category"),
@@ -92,6 +103,8 @@ def test_text_that_is_no_number(cells, kind):
         ([f"{price} kg" for price in PRICES], "3 lb", "is not a number in kg"),
         ([f"${price}" for price in PRICES], "€3", r"is not a number in \$"),
         ([f"{count},000" for count in COUNTS], "1,250", "may have a decimal mark"),
+        ([f"about {price}" for price in PRICES], "about 1.5", "is not a number"),
+        (DAYS.astype(str), "2024-01-01 10:00 CST", "names its time zone in letters"),
         (DAYS.astype(str), "soon", "is not a date"),
         (DAYS.astype(str), "2024-01-01 10:00Z", "has a time zone"),
         (DAYS.strftime("%d-%b-%y"), "05-May-52", "leaves its century open"),

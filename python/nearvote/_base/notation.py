@@ -31,7 +31,7 @@ FLAGS = {"true": 1, "false": 0}
 PLAIN_NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 CURRENCY = re.compile(
     r"[A-Z]{0,2}[$\xa2-\xa5\u0e3f\u20a0-\u20bf\uffe0\uffe1\uffe5\uffe6]"
-    r"|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+    r"|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|BRL|MXN|ZAR|(?:Rs|Rp|kr|Fr)\.?"
 )
 #: Full-width digits and signs, the typographic minus and apostrophe, and spaces that do not break.
 _ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -42,11 +42,13 @@ _DIGITS = {
     ",": r"(?:\d+|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,\d*)?|,\d+",
 }
 _TO_PLAIN = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
+#: Such as kg, m2, /month and sq ft.
+_UNIT = r"(?:[^\W\d_]|\xb0|/(?=[a-z]))[^\s\d()]{0,11}(?:(?<=m)[23]|(?: [a-z]{1,6}\.?){1,2})?"
 _AMOUNT = {
     mark: re.compile(
         rf"(?P<sign>[-+(]?)(?:(?P<before>{CURRENCY.pattern}) *(?P<late_sign>[-(]?))?"
         rf"(?P<digits>{digits})(?P<exponent>[eE][-+]?\d{{1,4}})?(?P<last_sign>-?) *"
-        rf"(?P<after>%|{CURRENCY.pattern}|(?:[^\W\d_]|\xb0)[^\s\d()]{{0,11}})?(?P<bracket>\)?)"
+        rf"(?P<after>%|{CURRENCY.pattern}|{_UNIT})?(?P<bracket>\)?)"
     )
     for mark, digits in _DIGITS.items()
 }
@@ -84,10 +86,10 @@ def _amount(text: str, mark: str) -> tuple[float, str] | None:
     if not parts:
         return None
     sign, before, late_sign, digits, exponent, last_sign, after, bracket = parts.groups("")
-    signs, unit = sign + late_sign + last_sign + bracket, before or after
+    signs, unit = sign + late_sign + last_sign + bracket, before + after
     # Accountants put a minus last, but so does the grade 2-.
     is_grade = last_sign and mark not in digits
-    if signs not in ("", "+", "-", "()") or is_grade or (before and after):
+    if signs not in ("", "+", "-", "()") or is_grade:
         return None
     power = int(exponent[1:] or 0) - 2 * (unit == "%")
     value = float(f"{digits.translate(_TO_PLAIN[mark])}e{power}")
@@ -114,6 +116,7 @@ _YEAR, _FULL_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>\d{4})"
 _MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _ZONE = r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>\d\d)?)?"
+_ZONE += r"(?P<zone_name>(?<= )(?-i:[A-Z]{1,3}T))?"
 
 
 def _form(day: str) -> re.Pattern[str]:
@@ -126,13 +129,19 @@ _CLEAR_FORMS = [
     _form(rf"(?P<day>\d\d)\.(?P<month>\d\d)\.{_YEAR}"),
     _form(rf"{_WEEKDAY}{_DAY}[-. ]*{_MONTH_NAME}[-, ]*{_YEAR}"),
     _form(rf"{_WEEKDAY}{_MONTH_NAME} {_DAY}(?:st|nd|rd|th)?,? {_FULL_YEAR}"),
+    re.compile(rf"{_WEEKDAY}{_MONTH_NAME} +{_DAY} {_TIME}{_ZONE} {_FULL_YEAR}", re.IGNORECASE),
 ]
 _ORDERED_FORMS = {
     "dmy": _form(rf"{_DAY}[-/]{_MONTH}[-/]{_YEAR}"),
     "mdy": _form(rf"{_MONTH}[-/]{_DAY}[-/]{_YEAR}"),
     "ymd": _form(rf"{_FULL_YEAR}(?P<month>\d\d)(?P<day>\d\d)"),
 }
-_WHOLE_MONTH = re.compile(r"\d{4}-\d\d")
+#: 2024-03, 03/2024 and Mar 2024.
+_WHOLE_MONTH = re.compile(
+    r"((?:19|20)\d\d)-(0[1-9]|1[0-2])"
+    rf"|(0[1-9]|1[0-2]|(?:{'|'.join(_MONTHS)})[a-z]*)[-/ ]((?:19|20)\d\d)",
+    re.IGNORECASE,
+)
 #: Two digits stand for one of these years. The rest are as likely a birth as a due date.
 _USUAL_YEARS = (1969, 2039)
 
@@ -141,12 +150,17 @@ def has_date_form(text: str) -> bool:
     return any(form.fullmatch(text) for form in (*_CLEAR_FORMS, _ORDERED_FORMS["dmy"]))
 
 
+def is_whole_month(text: str) -> bool:
+    return bool(_WHOLE_MONTH.fullmatch(text))
+
+
 def date_in(text: str, order: str | None, years: tuple[int, int] | None = None) -> datetime | None:
     """The date that a trimmed text holds, or None. ``years`` are those that two digits may mean."""
     if text[4:5] == "-" == text[7:8] and text[10:11] in "T ":
         with suppress(ValueError):
             return datetime.fromisoformat(text)
-    text += "-01" if _WHOLE_MONTH.fullmatch(text) else ""
+    if whole := _WHOLE_MONTH.fullmatch(text):
+        return datetime(int(whole[1] or whole[4]), _month_number(whole[2] or whole[3]), 1)
     for form in (_ORDERED_FORMS[order], *_CLEAR_FORMS) if order else _CLEAR_FORMS:
         if parts := form.fullmatch(text):
             return _date(parts, years)
@@ -167,18 +181,23 @@ def date_order_shown(texts: Iterable[str]) -> str | None:
 
 def _date(parts: re.Match[str], years: tuple[int, int] | None) -> datetime | None:
     year = int(parts["year"]) if len(parts["year"]) > 2 else _full_year(int(parts["year"]), years)
-    month, zone = parts["month"].lower(), None
+    if parts["zone_name"]:
+        raise DoubtError("names its time zone in letters, which several zones share. Use an offset")
+    zone = None
     if int(parts["hour"] or 0) > (12 if parts["half"] else 24):
         return None
     if parts["utc"] or parts["sign"]:
         offset = timedelta(hours=int(parts["hours"] or 0), minutes=int(parts["minutes"] or 0))
         zone = timezone(-offset if parts["sign"] == "-" else offset)
     try:
-        number = int(month) if month.isdigit() else _MONTHS.index(month) + 1
-        day = datetime(year, number, int(parts["day"]), tzinfo=zone)
+        day = datetime(year, _month_number(parts["month"]), int(parts["day"]), tzinfo=zone)
         return day + _elapsed(parts) if parts["hour"] else day
     except (ValueError, OverflowError):
         return None
+
+
+def _month_number(month: str) -> int:
+    return int(month) if month.isdigit() else _MONTHS.index(month[:3].casefold()) + 1
 
 
 def _full_year(digits: int, years: tuple[int, int] | None) -> int:

@@ -59,6 +59,7 @@ _WITNESSES = 2000
 _CODE = re.compile(r"[A-Z][^a-z]*\d.*|\d+[A-Z]\w*|\d+([-/]\d+)+|\d+(\.\d+){2,}")
 #: The part of a reference that varies: C-1234, or a UUID or hash.
 _SERIAL = re.compile(r"[\da-fA-F]*\d[-\da-fA-F]*|(?<![^-])[a-fA-F]{4,}(?![^-])")
+_MEASUREMENT = re.compile(r"\D*\d[\d,]*[.,]\d+\D*")
 #: In scripts without spaces, a word has about two characters.
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\W\d_]+")
 #: The kinds whose cells have a notation, if they come as text.
@@ -172,7 +173,10 @@ def _kind_of(counts: Counter[Any], has_types: bool) -> str:
     """Takes how often each value occurs."""
     values = _witnesses(counts)
     rows = sum(counts[value] for value in values)
-    if 2 * sum(counts[value] for value in values if _is_date(value)) > rows:
+    texts = [text_of(value) for value in values]
+    # Among months, a season such as 2012-13 is no stray cell: it shows that they are all seasons.
+    are_months = bool(texts) and all(map(notation.is_whole_month, texts))
+    if are_months or 2 * sum(counts[value] for value in values if _is_date(value)) > rows:
         return "date"
     repeats = rows >= _REPEATS * len(values)
     units = [*map(_unit_in, values)]
@@ -185,7 +189,6 @@ def _kind_of(counts: Counter[Any], has_types: bool) -> str:
         for value, unit in zip(values, units, strict=True)
         if unit not in fitting and not (unit and (unit == "%" or CURRENCY.fullmatch(unit)))
     ]
-    texts = [text_of(value) for value in values]
     are_whole = sum("." in text or "," in text for text in texts) <= len(strays)
     if strays:
         codes = sum(bool(_CODE.fullmatch(text_of(value))) for value in strays)
@@ -209,16 +212,18 @@ def _kind_of(counts: Counter[Any], has_types: bool) -> str:
 
 def _kind_of_words(counts: Counter[Any], values: list[Any]) -> str:
     """``values`` are the witnesses."""
-    if not values or not all(isinstance(value, str) for value in values):
+    if not values:
         return "category"
-    rows = sum(counts[value] for value in values)
-    words = [len(_WORD.findall(text[:200])) for text in values]
+    rows, texts = sum(counts[value] for value in values), [text_of(v)[:200] for v in values]
+    words = [len(_WORD.findall(text)) for text in texts]
     are_sentences = sum(words) >= _SENTENCE_WORDS * len(values)
     if len(counts) <= _FEW and (rows >= 2 * len(values) or not are_sentences):
         return "category"
     has_phrases = 2 * sum(count > 1 for count in words) >= len(words)
-    if len({_SERIAL.sub("", text[:200]) for text in values}) <= max(2, len(values) // _FEW):
-        is_spaced = 2 * sum(" " in text for text in values) > len(values)
+    if len({_SERIAL.sub("", text) for text in texts}) <= max(2, len(values) // _FEW):
+        if rows < _REPEATS * len(values) and all(map(_MEASUREMENT.fullmatch, texts)):
+            return "number"  # its cells are then refused, and not lost in silence
+        is_spaced = 2 * sum(" " in text for text in texts) > len(values)
         if not (is_spaced and has_phrases):
             return "ignored" if len(values) > _NEARLY_ALL * rows else "category"
     rare = sum(counts[value] for value in values if counts[value] < _RARE_ROWS)

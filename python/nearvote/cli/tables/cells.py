@@ -137,10 +137,12 @@ class CellReader:
         def cast(chunk: pa.Array, to: pa.DataType) -> pa.Array:
             if isinstance(chunk, pa.DictionaryArray):
                 return cast(chunk.dictionary, to).take(chunk.indices)
-            chunk = pc.if_else(_is_among(chunk, self.missing_words), None, chunk)
+            plain = chunk
             if to in numbers and self.table.decimal_mark == ",":
-                chunk = pc.replace_substring(pc.replace_substring(chunk, ".", "?"), ",", ".")
-            return chunk.cast(to)
+                plain = pc.replace_substring(pc.replace_substring(chunk, ".", "?"), ",", ".")
+            with suppress(pa.ArrowInvalid):
+                return plain.cast(to)
+            return pc.if_else(_is_among(chunk, self.missing_words), None, plain).cast(to)
 
         for to in (*numbers, *dates):
             with suppress(pa.ArrowInvalid):
