@@ -116,7 +116,9 @@ def test_the_words_of_one_author_do_not_teach_that_authors_rows(rng):
     habits = words(rng, 300)[authors]
     X = pd.DataFrame({"x": y + rng.normal(size=2400), "post": sentences(rng, 0 * y)})
     X["post"] += " " + habits
-    model = WeightedNeighborsClassifier().fit(X[:1200], y[:1200], groups=authors[:1200])
+    model = WeightedNeighborsClassifier(metric="learned").fit(
+        X[:1200], y[:1200], groups=authors[:1200]
+    )
     assert model.feature_importances_[1] < 0.05
     assert model.estimate_.error == pytest.approx(1 - model.score(X[1200:], y[1200:]), abs=0.06)
 
