@@ -1,6 +1,7 @@
 #include <exception>
 #include <iostream>
 
+#include "networks.hpp"
 #include "options.hpp"
 #include "report.hpp"
 #include "stages.hpp"
@@ -38,6 +39,24 @@ bool run_on(const Problem& problem, const Options& options, Report& report) {
   return is_right;
 }
 
+bool run_learned_on(const Problem& problem, const Options& options, Report& report) {
+  bool is_right = true;
+  for (const SimdLevel level : options.levels) {
+    for (const std::size_t threads : options.threads) {
+      const NetworkTimings timings = run_networks(problem, level, threads);
+      report.add({{"n", problem.rows.rows()},
+                  {"d", problem.rows.matrix().columns()},
+                  {"threads", threads},
+                  {"simd", name_of(level)},
+                  {"embed_us", 1e6 * timings.embedding},
+                  {"step_us", 1e6 * timings.step},
+                  {"right", timings.is_right}});
+      is_right &= timings.is_right;
+    }
+  }
+  return is_right;
+}
+
 int run(const Options& options) {
   if (options.help) {
     std::cout << kUsage;
@@ -47,7 +66,8 @@ int run(const Options& options) {
   bool is_right = true;
   for (const std::size_t rows : options.rows) {
     for (const std::size_t columns : options.columns) {
-      is_right &= run_on(Problem(rows, columns, options.queries), options, report);
+      const Problem problem(rows, columns, options.queries);
+      is_right &= (options.learned ? run_learned_on : run_on)(problem, options, report);
     }
   }
   report.finish();

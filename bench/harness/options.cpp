@@ -70,6 +70,8 @@ Options parse_options(std::span<char* const> arguments) {
           value(), {Algorithm::automatic, Algorithm::kd_tree, Algorithm::brute});
     } else if (flag == "--queries") {
       options.queries = parse_count(value());
+    } else if (flag == "--learned") {
+      options.learned = true;
     } else if (flag == "--json") {
       options.json = true;
     } else if (flag == "--help") {

@@ -19,6 +19,7 @@ inline constexpr std::string_view kUsage =
   --simd avx2,avx512  or baseline; default: all that this CPU runs
   --algorithm auto    or kd_tree, brute
   --queries 10000
+  --learned           times a learned metric's embedding and a training step instead
   --json              in place of the table
 )";
 
@@ -30,6 +31,7 @@ struct Options {
   std::vector<SimdLevel> levels;
   std::vector<Algorithm> algorithms = {Algorithm::automatic};
   std::size_t queries = 10'000;
+  bool learned = false;
   bool json = false;
   bool help = false;
 };

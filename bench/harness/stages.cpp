@@ -1,7 +1,6 @@
 #include "stages.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "nearvote/neighbors.hpp"
 #include "nearvote/vote.hpp"
 #include "oracle.hpp"
+#include "timing.hpp"
 
 namespace nearvote::bench {
 namespace {
@@ -31,19 +31,6 @@ test::Table draw(std::size_t rows, std::size_t columns, std::uint64_t seed) {
     values[i] = normal + (i / columns % 2 == 1 ? shift : 0);
   }
   return {std::move(values), columns, true};
-}
-
-// Divided by the number of items that one call deals with.
-template <class Call>
-double best_seconds(std::size_t items, Call call) {
-  using Clock = std::chrono::steady_clock;
-  auto best = Clock::duration::max();
-  for (int run = 0; run < 3; ++run) {
-    const auto start = Clock::now();
-    call();
-    best = std::min(best, Clock::now() - start);
-  }
-  return std::chrono::duration<double>(best).count() / static_cast<double>(items);
 }
 
 Bisection* bisection_for([[maybe_unused]] SimdLevel level) {

@@ -124,7 +124,7 @@ Recipe to_recipe(const py::handle& recipe) {
           .imitates = field<bool>(recipe, "imitates")};
 }
 
-std::shared_ptr<TrainingRows> make_training_rows(
+std::shared_ptr<LocatedRows> make_located_rows(
     Object<Architecture> architecture, const py::array& cells, const Array<std::size_t>& rows,
     const OptionalArray<std::int32_t>& classes, const OptionalArray<float>& targets,
     const Array<float>& masses, const Array<float>& repeat_masses,
@@ -134,8 +134,8 @@ std::shared_ptr<TrainingRows> make_training_rows(
   return without_gil([&] {
     TrainingFacts facts{to_vector(view(classes)), to_vector(view(targets)), to_vector(view(masses)),
                         to_vector(view(repeat_masses)), to_vector(view(groups))};
-    return std::make_shared<TrainingRows>(reader, columns.table(), view(rows), std::move(facts),
-                                          interruptible(threads));
+    return std::make_shared<LocatedRows>(reader, columns.table(), view(rows), std::move(facts),
+                                         interruptible(threads));
   });
 }
 
@@ -145,13 +145,13 @@ std::vector<Validation> to_validations(const Validations& validations) {
   return converted;
 }
 
-double validate(Object<TrainingRows> data, const Array<std::uint32_t>& rows, std::size_t scored,
+double validate(Object<LocatedRows> data, const Array<std::uint32_t>& rows, std::size_t scored,
                 const Array<float>& points) {
-  const TrainingRows& known = live(data);
+  const LocatedRows& known = live(data);
   return without_gil([&] { return validate_points(known, {view(rows), scored}, view(points)); });
 }
 
-py::array split_gains(Object<TrainingRows> data, const RowLists& samples,
+py::array split_gains(Object<LocatedRows> data, const RowLists& samples,
                       const Array<std::size_t>& outcomes, std::size_t trees, std::size_t threads) {
   std::vector<std::span<const std::uint32_t>> views;
   for (const auto& rows : samples) views.push_back(view(rows));
@@ -162,7 +162,7 @@ py::array split_gains(Object<TrainingRows> data, const RowLists& samples,
   return gains.array;
 }
 
-std::shared_ptr<Trainer> make_trainer(Object<TrainingRows> data, const py::list& recipes) {
+std::shared_ptr<Trainer> make_trainer(Object<LocatedRows> data, const py::list& recipes) {
   live(data);
   std::vector<Recipe> converted;
   for (const py::handle recipe : recipes) converted.push_back(to_recipe(recipe));
@@ -238,8 +238,8 @@ void register_learning(py::module_& module) {
   register_embedding<Embedding>(module, "Embedding");
   register_embedding<QuantizedEmbedding>(module, "QuantizedEmbedding");
 
-  py::classh<TrainingRows>(module, "TrainingRows")
-      .def(py::init(&make_training_rows), "architecture"_a, "cells"_a, "rows"_a, "classes"_a,
+  py::classh<LocatedRows>(module, "LocatedRows")
+      .def(py::init(&make_located_rows), "architecture"_a, "cells"_a, "rows"_a, "classes"_a,
            "targets"_a, "masses"_a, "repeat_masses"_a, "groups"_a, "threads"_a)
       .def("validate", &validate, "rows"_a, "scored"_a, "points"_a)
       .def("split_gains", &split_gains, "samples"_a, "outcomes"_a, "trees"_a, "threads"_a);

@@ -1,9 +1,10 @@
-# Other builds compile the harness without linking it, so that it cannot fall out of date.
-add_library(search_harness OBJECT search.cpp)
-target_link_libraries(search_harness PUBLIC test_support)
-
-if(NEARVOTE_FUZZ)
-  add_executable(fuzz_search)
-  target_link_libraries(fuzz_search PRIVATE search_harness)
-  target_link_options(fuzz_search PRIVATE -fsanitize=fuzzer)
-endif()
+# Other builds compile the harnesses without linking them, so that they cannot fall out of date.
+foreach(subject IN ITEMS learning search)
+  add_library(${subject}_harness OBJECT ${subject}.cpp)
+  target_link_libraries(${subject}_harness PUBLIC test_support)
+  if(NEARVOTE_FUZZ)
+    add_executable(fuzz_${subject})
+    target_link_libraries(fuzz_${subject} PRIVATE ${subject}_harness)
+    target_link_options(fuzz_${subject} PRIVATE -fsanitize=fuzzer)
+  endif()
+endforeach()

@@ -63,7 +63,7 @@ def test_the_gradient_equals_finite_differences(simd, target_count):
     features = find_features(cells, [kind == "category" for kind in KINDS], rows)
     blueprint = Blueprint.for_table(features, count)
     given = (None, outcomes) if target_count else (outcomes, None)
-    data = _core.TrainingRows(blueprint.architecture, cells, rows, *given, *facts, 1)
+    data = _core.LocatedRows(blueprint.architecture, cells, rows, *given, *facts, 1)
     recipe = blueprint.recipe(features, data.split_gains([rows], [0], 3, 1)[0], 0)
     point = (recipe.parameters + rng.normal(0, 0.05, len(recipe.parameters))).astype(np.float32)
     trainer = _core.Trainer(data, [dataclasses.replace(recipe, parameters=point)])
@@ -175,6 +175,6 @@ def test_trees_cut_where_the_outcome_jumps():
     classes = (cells[:, 0] >= 13) & (cells[:, 2] < 4)
     blueprint = Blueprint.for_table(find_features(cells, [False] * 3, rows), 600)
     facts = np.ones(600), np.zeros(600), rows
-    data = _core.TrainingRows(blueprint.architecture, cells, rows, classes, None, *facts, 1)
+    data = _core.LocatedRows(blueprint.architecture, cells, rows, classes, None, *facts, 1)
     gains = data.split_gains([rows], np.arange(1), 4, 1).reshape(3, 22)[:, 2:]
     assert np.argwhere(gains > 0.01 * gains.max()).tolist() == [[0, 13], [2, 4]]

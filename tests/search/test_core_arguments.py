@@ -14,7 +14,7 @@ from nearvote._learning.schedule import Round
 from subprocesses import linux_only, run_isolated, within
 
 CLASSES = [_core.Index, _core.Rule, _core.Electorate, _core.Source, _core.BoxTree, _core.Shortlists]
-CLASSES += [_core.Embedding, _core.QuantizedEmbedding, _core.TrainingRows, _core.Trainer]
+CLASSES += [_core.Embedding, _core.QuantizedEmbedding, _core.LocatedRows, _core.Trainer]
 ROWS = np.random.default_rng(0).integers(0, 5, (40, 2)).astype(float)
 LABELS = np.arange(40, dtype=np.int32) % 3
 ONES = np.ones(40)
@@ -40,12 +40,12 @@ def valid_shard_calls(index):
 
 
 def valid_learning_calls():
-    TrainingRows, Trainer, places = _core.TrainingRows, _core.Trainer, np.arange(40)
+    LocatedRows, Trainer, places = _core.LocatedRows, _core.Trainer, np.arange(40)
     plan = Blueprint.for_table(find_features(ROWS, [False, True], places), 40)
     features = (plan.columns, plan.is_category, plan.curve_counts, plan.slot_counts - 2)
     knots = np.concatenate([feature.knots for feature in plan.features])
     facts = (ONES, 0 * ONES, places, 1)
-    data = TrainingRows(plan.architecture, ROWS, places, None, ONES, *facts)
+    data = LocatedRows(plan.architecture, ROWS, places, None, ONES, *facts)
     recipes = [plan.recipe(plan.features, data.split_gains([places], [0], 1, 1)[0], 0)]
     trainer, points = Trainer(data, recipes), np.tile(ROWS, 8)
     network = (plan.architecture, trainer.weights(0), np.eye(16))
@@ -54,9 +54,9 @@ def valid_learning_calls():
         (_core.Architecture, *features, knots, plan.layer_widths),
         *((kind, *network) for kind in kinds),
         *((kind.embed, kind(*network), ROWS[:, :1], ROWS, 3, 1) for kind in kinds),
-        (TrainingRows, plan.architecture, ROWS, places, LABELS, None, *facts),
-        (TrainingRows.split_gains, data, [places], [0], 1, 1),
-        (TrainingRows.validate, data, places, 9, points),
+        (LocatedRows, plan.architecture, ROWS, places, LABELS, None, *facts),
+        (LocatedRows.split_gains, data, [places], [0], 1, 1),
+        (LocatedRows.validate, data, places, 9, points),
         (Trainer, data, recipes),
         (Trainer.train, trainer, [places], Round(16, ONES[:3], 0.5, 2, 2), [(places, 9)], 1, None),
         (Trainer.parameters, trainer, 0),

@@ -22,12 +22,12 @@ struct TrainingFacts {
   std::vector<std::int32_t> groups;  // rows of one group do not vote for each other
 };
 
-// The rows that train or validate a metric's networks.
-struct TrainingRows : TrainingFacts {
+// The rows that train or validate a metric's networks, with each cell located among its knots.
+struct LocatedRows : TrainingFacts {
   // The facts are those of the chosen `rows` of `cells`, in their order. Throws
   // std::invalid_argument unless the sizes agree.
-  TrainingRows(Architecture architecture, const StridedTable& cells,
-               std::span<const std::size_t> rows, TrainingFacts facts, const Execution& execution);
+  LocatedRows(Architecture architecture, const StridedTable& cells,
+              std::span<const std::size_t> rows, TrainingFacts facts, const Execution& execution);
 
   std::size_t target_count() const { return targets.size() / masses.size(); }
   // Throws std::invalid_argument unless these are the numbers of some rows.
@@ -45,12 +45,12 @@ struct Validation {
 
 // The loss of a soft vote among the rows at the given points, which are rows x dimensions: the mean
 // log loss, or the mean squared error.
-double validate_points(const TrainingRows& data, const Validation& validation,
+double validate_points(const LocatedRows& data, const Validation& validation,
                        std::span<const float> points);
 
 // Shows where the outcomes jump. For each sample of rows, boosts `trees` small trees on each of the
 // `outcomes`, which are classes or targets, and sums what their cuts gain at each slot.
-void find_split_gains(const TrainingRows& data,
+void find_split_gains(const LocatedRows& data,
                       std::span<const std::span<const std::uint32_t>> samples,
                       std::span<const std::size_t> outcomes, std::size_t trees,
                       std::span<float> gains, const Execution& execution);
@@ -98,7 +98,7 @@ class Learner;
 class Trainer {
  public:
   // Throws std::invalid_argument unless the sizes agree.
-  Trainer(std::shared_ptr<const TrainingRows> data, std::vector<Recipe> recipes);
+  Trainer(std::shared_ptr<const LocatedRows> data, std::vector<Recipe> recipes);
   Trainer(const Trainer&) = delete;
   Trainer& operator=(const Trainer&) = delete;
   ~Trainer();
@@ -127,7 +127,7 @@ class Trainer {
  private:
   Learner& learner(std::size_t network) const;
 
-  std::shared_ptr<const TrainingRows> data_;
+  std::shared_ptr<const LocatedRows> data_;
   std::vector<std::unique_ptr<Learner>> learners_;
 };
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "nearvote/embedding.hpp"
+#include "nearvote/simd_level.hpp"
 
 namespace nearvote {
 
@@ -26,7 +27,7 @@ class QuantizedEmbedding {
 
   // Writes the first `axes` coordinates of each row. NaN is a missing cell.
   void embed(const StridedTable& cells, std::size_t axes, std::span<float> out,
-             const Execution& execution) const;
+             const Execution& execution, SimdLevel widest = SimdLevel::avx512) const;
 
  private:
   std::shared_ptr<const QuantizedNetwork> network_;

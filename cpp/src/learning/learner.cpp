@@ -37,7 +37,7 @@ SlotRange slots_of(const Architecture& architecture, std::size_t feature) {
 
 }  // namespace
 
-Learner::Learner(const TrainingRows& data, Recipe recipe)
+Learner::Learner(const LocatedRows& data, Recipe recipe)
     : architecture_(data.architecture),
       data_(data),
       recipe_(std::move(recipe)),

@@ -14,7 +14,7 @@ namespace nearvote {
 // A learner is one network in training: its parameters, Adam's state, and room for a batch.
 class Learner {
  public:
-  Learner(const TrainingRows& data, Recipe recipe);
+  Learner(const LocatedRows& data, Recipe recipe);
 
   void train(const TrainingRound& round, Worker& worker);
 
@@ -43,7 +43,7 @@ class Learner {
               float averaging);
 
   const Architecture& architecture_;
-  const TrainingRows& data_;
+  const LocatedRows& data_;
   const LearningKernels& kernels_ = learning_kernels();
   Recipe recipe_;
   SoftVote vote_;

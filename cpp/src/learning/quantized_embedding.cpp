@@ -21,6 +21,9 @@ constexpr double kLargestShort = 32760;
 constexpr double kInputBudget = 0x1p17;
 // A curve is flat between knots whose offsets are closer than this, so that no slope overflows.
 constexpr float kLeastGap = 1e-30F;
+// Knots lie within this many typical gaps of the middle one, so that a wild one such as 1e99 leaves
+// the others' offsets apart.
+constexpr double kFarthestGaps = 1e15;
 // Knots are compared a vector at a time, so a guide need not part this many.
 constexpr std::size_t kUnguidedKnots = 3;
 constexpr std::size_t kBucketsPerKnot = 2;
@@ -52,16 +55,28 @@ Guide guide_to(std::span<const float> offsets) {
   return guide;
 }
 
+// The lower median of the gaps between knots, or 0 if there is one knot.
+double typical_gap(std::span<const double> knots) {
+  if (knots.size() == 1) return 0;
+  std::vector<double> gaps(knots.size() - 1);
+  std::transform(knots.begin() + 1, knots.end(), knots.begin(), gaps.begin(), std::minus());
+  const auto median = gaps.begin() + static_cast<std::ptrdiff_t>((gaps.size() - 1) / 2);
+  std::nth_element(gaps.begin(), median, gaps.end());
+  return *median;
+}
+
 // `heights` has kCurvesPerSlot values for each slot, in the inputs' units.
 NumberCurves number_curves(std::span<const double> knots, std::span<const float> heights) {
   NumberCurves curves;
-  curves.least = knots.front();
-  curves.greatest = knots.back();
   curves.centre = knots[knots.size() / 2];
-  curves.scale = 1 / std::max(knots.back() - knots.front(), std::numeric_limits<double>::min());
+  const double reach = kFarthestGaps * typical_gap(knots);
+  curves.least = std::max(knots.front(), curves.centre - reach);
+  curves.greatest = std::min(knots.back(), curves.centre + reach);
+  curves.scale = 1 / std::max(curves.greatest - curves.least, std::numeric_limits<double>::min());
   curves.knots = {kMissingOffset};
   for (const double knot : knots) {
-    curves.knots.push_back(static_cast<float>((knot - curves.centre) * curves.scale));
+    const double clamped = std::clamp(knot, curves.least, curves.greatest);
+    curves.knots.push_back(static_cast<float>((clamped - curves.centre) * curves.scale));
   }
   curves.guide = guide_to(std::span(curves.knots).subspan(1));
   curves.segments.resize(curves.knots.size());
@@ -220,11 +235,11 @@ QuantizedEmbedding::QuantizedEmbedding(const Architecture& architecture,
 }
 
 void QuantizedEmbedding::embed(const StridedTable& cells, std::size_t axes, std::span<float> out,
-                               const Execution& execution) const {
+                               const Execution& execution, SimdLevel widest) const {
   const QuantizedNetwork& network = *network_;
   for (const QuantizedFeature& feature : network.features) require_column(cells, feature.column);
   require_axes(cells, axes, dimensions_, out);
-  const SimdLevel level = best_simd_level();
+  const SimdLevel level = std::min(widest, best_simd_level());
   EmbedBlock* const kernel = NEARVOTE_FOR_LEVEL(level, embed_block);
   // A task is several blocks, so that a thread reads a long run of each column.
   constexpr std::size_t kTaskRows = 8 * kQuantizedBlockRows;

@@ -20,7 +20,7 @@ constexpr double kLeastSquaredError = 1e-4;
 
 }  // namespace
 
-SoftVote::SoftVote(const TrainingRows& data, std::size_t dimensions)
+SoftVote::SoftVote(const LocatedRows& data, std::size_t dimensions)
     : data_(data), dimensions_(dimensions), target_count_(data.target_count()) {}
 
 double SoftVote::differentiate(std::span<const std::uint32_t> rows, const float* points,

@@ -16,7 +16,7 @@ namespace nearvote {
 class SoftVote {
  public:
   // `dimensions` is a multiple of kLayerStep.
-  SoftVote(const TrainingRows& data, std::size_t dimensions);
+  SoftVote(const LocatedRows& data, std::size_t dimensions);
 
   // Every row votes and is voted on. Writes the loss's gradient by `points`, which are rows x
   // dimensions.
@@ -34,7 +34,7 @@ class SoftVote {
   double score_targets(std::span<const std::uint32_t> scored);
   void pull(const Panel& panel);
 
-  const TrainingRows& data_;
+  const LocatedRows& data_;
   const LearningKernels& kernels_ = learning_kernels();
   std::size_t dimensions_;
   std::size_t target_count_;

@@ -42,7 +42,7 @@ struct Cut {
 
 class Forest {
  public:
-  Forest(const TrainingRows& data, std::span<const std::uint32_t> rows, std::span<float> gains)
+  Forest(const LocatedRows& data, std::span<const std::uint32_t> rows, std::span<float> gains)
       : data_(data),
         architecture_(data.architecture),
         features_(architecture_.features().size()),
@@ -129,7 +129,7 @@ class Forest {
     return best;
   }
 
-  const TrainingRows& data_;
+  const LocatedRows& data_;
   const Architecture& architecture_;
   std::size_t features_;
   std::span<const std::uint32_t> rows_;
@@ -142,7 +142,7 @@ class Forest {
 
 }  // namespace
 
-void find_split_gains(const TrainingRows& data,
+void find_split_gains(const LocatedRows& data,
                       std::span<const std::span<const std::uint32_t>> samples,
                       std::span<const std::size_t> outcomes, std::size_t trees,
                       std::span<float> gains, const Execution& execution) {

@@ -12,7 +12,7 @@ namespace nearvote {
 
 namespace {
 
-void require_validations(const TrainingRows& data, std::span<const Validation> validations) {
+void require_validations(const LocatedRows& data, std::span<const Validation> validations) {
   for (const Validation& validation : validations) {
     data.require_rows(validation.rows);
     require(validation.scored > 0 && validation.scored <= validation.rows.size(),
@@ -22,9 +22,9 @@ void require_validations(const TrainingRows& data, std::span<const Validation> v
 
 }  // namespace
 
-TrainingRows::TrainingRows(Architecture architecture, const StridedTable& cells,
-                           std::span<const std::size_t> rows, TrainingFacts facts,
-                           const Execution& execution)
+LocatedRows::LocatedRows(Architecture architecture, const StridedTable& cells,
+                         std::span<const std::size_t> rows, TrainingFacts facts,
+                         const Execution& execution)
     : TrainingFacts(std::move(facts)), architecture(std::move(architecture)) {
   require(!rows.empty() && masses.size() == rows.size() && repeat_masses.size() == rows.size() &&
               groups.size() == rows.size(),
@@ -42,12 +42,12 @@ TrainingRows::TrainingRows(Architecture architecture, const StridedTable& cells,
   });
 }
 
-void TrainingRows::require_rows(std::span<const std::uint32_t> rows) const {
+void LocatedRows::require_rows(std::span<const std::uint32_t> rows) const {
   require(!rows.empty() && std::ranges::max(rows) < masses.size(),
           "Expected the numbers of some rows.");
 }
 
-double validate_points(const TrainingRows& data, const Validation& validation,
+double validate_points(const LocatedRows& data, const Validation& validation,
                        std::span<const float> points) {
   require_validations(data, {&validation, 1});
   const std::size_t dimensions = points.size() / validation.rows.size();
@@ -62,7 +62,7 @@ std::size_t parameter_count(const Architecture& architecture) {
   return architecture.weight_count() + padded_width(architecture.features().size() + 1);
 }
 
-Trainer::Trainer(std::shared_ptr<const TrainingRows> data, std::vector<Recipe> recipes)
+Trainer::Trainer(std::shared_ptr<const LocatedRows> data, std::vector<Recipe> recipes)
     : data_(std::move(data)) {
   const std::size_t slots = architecture().slot_count();
   const std::size_t count = parameter_count(architecture());

@@ -84,7 +84,7 @@ def distilled(
 
     places, ones = np.arange(len(sample)), np.ones(len(sample))
     facts = (None, targets, ones, 0 * ones, places.astype(np.int32))
-    lessons = _core.TrainingRows(student.architecture, sample, places, *facts, threads)
+    lessons = _core.LocatedRows(student.architecture, sample, places, *facts, threads)
     trainer = _core.Trainer(lessons, [recipe])
     trainer.train([places], course, [], threads)
     return replace(

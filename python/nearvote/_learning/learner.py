@@ -95,7 +95,7 @@ class _Ensemble:
         features = find_features(data.cells, is_category, observed(self._known))
         self._blueprint = Blueprint.for_table(features, round(repeats[self._known].sum()))
         self._schedule = Schedule(len(splits[0][0]), self._blueprint.slot_count)
-        self._rows = self._training_rows()
+        self._rows = self._located_rows()
 
         self._training: list[Indices] = []
         self._validations: list[tuple[Indices, int]] = []
@@ -195,13 +195,13 @@ class _Ensemble:
     def _cells(self, places: Indices) -> Rows:
         return self._data.cells[self._data.rows[places]]
 
-    def _training_rows(self) -> _core.TrainingRows:
+    def _located_rows(self) -> _core.LocatedRows:
         data = self._data
         classes = data.outcomes if data.class_count else None
         targets = None if data.class_count else _standardised(data.outcomes, self._known)
         facts = (classes, targets, data.masses, data.repeat_masses, data.groups)
         architecture = self._blueprint.architecture
-        return _core.TrainingRows(architecture, data.cells, data.rows, *facts, self._threads)
+        return _core.LocatedRows(architecture, data.cells, data.rows, *facts, self._threads)
 
     def _importances(self) -> Floats:
         """Each column's share in the squares of how much the loss responds to it."""

@@ -54,13 +54,15 @@ NEARVOTE_INLINE void multiply_tile(const Product& product, std::size_t row, std:
 // product is a copy, so that no store can alias its sizes.
 template <bool kFuses, std::size_t kVectors>
 void multiply_strips(const Product product, std::size_t column) {
-  constexpr std::size_t kSumRegisters = kLanes == 16 ? 16 : 8;
+  constexpr std::size_t kSumRegisters = kLanes == 16 ? 16 : kFuses && kLanes == 8 ? 12 : 8;
   constexpr std::size_t kRows = std::min<std::size_t>(8, kSumRegisters / kVectors);
   for (; column + kVectors * kLanes <= product.columns; column += kVectors * kLanes) {
     std::size_t row = 0;
     for (; row + kRows <= product.rows; row += kRows) {
       multiply_tile<kFuses, kRows, kVectors>(product, row, column);
     }
+    for (; row + 4 <= product.rows; row += 4)
+      multiply_tile<kFuses, 4, kVectors>(product, row, column);
     for (; row < product.rows; ++row) multiply_tile<kFuses, 1, kVectors>(product, row, column);
   }
   if constexpr (kVectors > 1 && kLanes == 16)
