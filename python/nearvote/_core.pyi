@@ -222,6 +222,8 @@ class BoxTree:
 
 CURVES_PER_SLOT: int
 FIRST_KNOT_SLOT: int
+LAYER_STEP: int
+MAX_CATEGORY_CODES: int
 _Singles: TypeAlias = NDArray[np.float32]
 _Places: TypeAlias = NDArray[np.integer[Any]]
 
@@ -246,37 +248,39 @@ class Embedding:
     def __init__(
         self, architecture: Architecture, weights: _Singles, projection: _Singles
     ) -> None: ...
-    def embed(self, cells: Rows, threads: int) -> _Singles: ...
+    def embed(self, cells: Rows, derived: Rows | None, axes: int, threads: int) -> _Singles: ...
 
-class Examples:
+class QuantizedEmbedding:
+    def __init__(
+        self, architecture: Architecture, weights: _Singles, projection: _Singles
+    ) -> None: ...
+    def embed(self, cells: Rows, derived: Rows | None, axes: int, threads: int) -> _Singles: ...
+
+class LocatedRows:
     def __init__(
         self,
         architecture: Architecture,
         cells: Rows,
         rows: Indices,
         classes: Labels | None,
-        targets: Floats | None,
+        targets: Floats | _Singles | None,
         masses: Floats,
         repeat_masses: Floats,
         groups: Labels,
         threads: int,
     ) -> None: ...
-    def judge(
-        self, trials: Sequence[tuple[_Places, int]], points: Sequence[_Singles], threads: int
-    ) -> list[float]: ...
+    def validate(self, rows: _Places, scored: int, points: _Singles) -> float: ...
     def split_gains(
         self, samples: Sequence[_Places], outcomes: Indices, trees: int, threads: int
     ) -> _Singles: ...
 
 class Trainer:
-    def __init__(self, examples: Examples, recipes: list[Any]) -> None: ...
+    def __init__(self, data: LocatedRows, recipes: list[Any]) -> None: ...
     def train(
         self,
         rows: Sequence[_Places],
-        batch_size: int,
-        paces: Floats,
-        averaging: float,
-        trials: Sequence[tuple[_Places, int]],
+        round: Any,
+        validations: Sequence[tuple[_Places, int]],
         threads: int,
         progress: _Progress = None,
     ) -> list[float]: ...
@@ -285,7 +289,7 @@ class Trainer:
     def weights(self, network: int) -> _Singles: ...
     def differentiate(self, network: int, rows: _Places) -> tuple[float, _Singles, Floats]: ...
 
-def principal_axes(points: _Singles, count: int) -> _Singles: ...
+def principal_axes(points: _Singles, count: int) -> tuple[_Singles, _Singles]: ...
 
 MAX_TEXT_BYTES: int
 SCORE_FOLDS: int
