@@ -96,7 +96,8 @@ class HeldOutRows:
     def binned(self, layout: Layout, in_use: Neighbors | None = None) -> "HeldOutRows":
         """Each view gets bins of its own, but for the first if they are given.
 
-        Its judges have no part in where they lie, as new rows will have none.
+        Its judges have no part in where they lie, as new rows will have none. But cells that recur
+        by chance do, since a new row will find them there.
         """
         cases, threads, views = self.holdout.cases, self.holdout.threads, []
         for number, view in enumerate(self.views):
@@ -105,7 +106,7 @@ class HeldOutRows:
                 continue
             index, points = view.neighbors.index, self._points(number)
             assert isinstance(index.geometry, LearnedGeometry)
-            seen = ~view.unseen[cases.rows] | view.unseen.all()
+            seen = ~view.unseen[cases.rows] | view.unseen.all() | self.holdout.recurs
             centres = cut_bins(points, cases.rows[seen], cases.masses[seen], layout, threads)
             bins = BinnedIndex(index.geometry, centres, find_bins(centres, points, threads), index)
             views.append(replace(view, neighbors=replace(view.neighbors, index=bins)))

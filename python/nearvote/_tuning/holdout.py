@@ -100,6 +100,17 @@ class Holdout:
         return ranks_of(self.keys)
 
     @cached_property
+    def recurs(self) -> Mask:
+        """By case, whether its cells were observed more than once, and not as mere copies."""
+        if self.held_out != "rows":
+            return np.zeros(len(self.cases), bool)
+        units, counts = (
+            self.units[self.cases.rows],
+            self.cases.masses / self.repeats.observation_masses,
+        )
+        return np.bincount(units, counts)[units] > 1.5
+
+    @cached_property
     def is_apart(self) -> bool:
         """Whether the validation rows of a split are left out of its index, too."""
         if self.facts.times is not None or self.is_made is not None:
