@@ -107,9 +107,10 @@ TokenTable to_table(const TableArrays& arrays) {
 
 std::shared_ptr<Scorer> make_scorer(Object<TokenSource> source,
                                     std::optional<std::size_t> text_column,
-                                    const TableArrays& weights, const TableArrays& known_rows) {
+                                    const TableArrays& weights, const TableArrays& known_rows,
+                                    double lead_gain) {
   return std::make_shared<Scorer>(
-      Scorer{live(source), text_column, to_table(weights), to_table(known_rows)});
+      Scorer{live(source), text_column, to_table(weights), to_table(known_rows), lead_gain});
 }
 
 std::shared_ptr<DerivedColumns> make_derived(std::vector<std::size_t> dates, Pairs date_pairs,
@@ -148,7 +149,8 @@ void register_text(py::module_& module) {
       .def("read", &read, "cells"_a, "texts"_a, "rows"_a);
 
   py::classh<Scorer>(module, "Scorer")
-      .def(py::init(&make_scorer), "source"_a, "text_column"_a, "weights"_a, "known_rows"_a);
+      .def(py::init(&make_scorer), "source"_a, "text_column"_a, "weights"_a, "known_rows"_a,
+           "lead_gain"_a);
 
   py::classh<DerivedColumns>(module, "DerivedColumns")
       .def(py::init(&make_derived), "dates"_a, "date_pairs"_a, "scorers"_a)

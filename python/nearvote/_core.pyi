@@ -329,6 +329,7 @@ class Scorer:
         text_column: int | None,
         weights: _TokenTable,
         known_rows: _TokenTable,
+        lead_gain: float,
     ) -> None: ...
 
 class DerivedColumns:

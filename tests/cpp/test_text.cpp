@@ -131,6 +131,19 @@ TEST(text_scores_are_sums_of_weights_unless_the_row_is_known) {
   CHECK_THROWS(std::invalid_argument, derived.derive(cells, {}, out, {}));
 }
 
+TEST(text_scores_of_the_two_leading_classes_are_stretched) {
+  const TokenSource source{{{0, false}}, {{0, 0}}};
+  const double cell = 1;
+  const StridedCells cells{std::as_bytes(std::span(&cell, 1)).data(), 1, 1};
+  const std::vector<Token> keys{RowReader(source, cells, {})(0).key};
+  const std::vector<std::int8_t> values{1, 5, -3, 2};
+  const std::vector<double> units(4, 1);
+  const Scorer scorer{source, {}, {{}, {}, units}, {keys, values, units}, 10};
+  std::vector<double> out(4);
+  DerivedColumns({}, {}, {std::make_shared<Scorer>(scorer)}).derive(cells, {}, out, {});
+  CHECK(out == std::vector<double>{1, 45, -3, 12});
+}
+
 // Where each row has one token, ridge regression gives that token's shrunken mean.
 TEST(text_weights_are_those_of_a_ridge_regression_without_each_fold) {
   constexpr std::size_t kRows = 200, kTokens = 40;

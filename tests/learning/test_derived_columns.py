@@ -88,6 +88,21 @@ def test_bare_texts_are_classified_in_any_script_and_case(rng, alphabet, length,
     assert model.score([text.upper() for text in texts[500:]], y[500:]) > 0.95
 
 
+def test_more_classes_than_scores_are_told_apart(rng):
+    y = rng.integers(140, size=2300)
+    texts = sentences(rng, y)
+    model = WeightedNeighborsClassifier().fit(texts[:2000], y[:2000])
+    assert model.score(texts[2000:], y[2000:]) > 0.85
+
+
+def test_repeated_texts_are_learned_as_categories_are(rng):
+    titles = rng.integers(40, size=1000)
+    X, y = pd.DataFrame({"title": words(rng, 40)[titles]}), titles % 3
+    noisy = (y + (rng.random(1000) < 0.1)) % 3
+    model = WeightedNeighborsClassifier(column_kinds={"title": "text"}).fit(X[:800], noisy[:800])
+    assert model.score(X[800:], y[800:]) > 0.97
+
+
 def test_a_text_and_a_number_add_up_and_a_name_is_not_read(rng):
     topics = rng.integers(5, size=1200)
     names = [*map(" ".join, rng.choice(words(rng, 300), (1200, 2)))]
@@ -185,6 +200,7 @@ def test_scores_are_stored_and_a_removed_text_is_not(reviews, tmp_path):
         (0, 5, lambda units: units * np.float32(np.inf)),
         (1, 6, lambda keys: keys[1:]),
         (1, 8, lambda units: units[:0]),
+        (0, 9, lambda gain: np.nan),
     ],
 )
 def test_damaged_scores_are_refused(reviews, scorer, place, damage):

@@ -45,6 +45,9 @@ struct Scorer {
   std::optional<std::size_t> text_column;
   TokenTable weights;
   TokenTable known_rows;
+  // The two highest scores gain this many times their lead over the third. Among the scores of many
+  // classes, those two would otherwise be lost in the noise of the rest.
+  double lead_gain = 0;
 };
 
 // The derived columns are, in this order: the time of day, the weekday and the day of the year of

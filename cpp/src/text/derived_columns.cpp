@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <utility>
 
 #include "support/parallel.hpp"
@@ -33,6 +34,14 @@ std::optional<Texts> texts_of(const Scorer& scorer, const std::map<std::size_t, 
   return found->second;
 }
 
+void stretch_leads(std::span<double> scores, double gain) {
+  std::array<double, 3> highest{};
+  if (gain == 0 || scores.size() < highest.size()) return;
+  std::partial_sort_copy(scores.begin(), scores.end(), highest.begin(), highest.end(),
+                         std::greater());
+  for (double& score : scores) score += gain * std::max(score - highest.back(), 0.0);
+}
+
 // A block is the tokens of some rows, which are looked up together.
 class Block {
  public:
@@ -52,7 +61,7 @@ class Block {
   }
 
   void score(const Scorer& scorer, double* out, std::size_t out_stride) {
-    const auto& [source, text_column, weights, known_rows] = scorer;
+    const auto& [source, text_column, weights, known_rows, lead_gain] = scorer;
     key_places_.resize(keys_.size());
     token_places_.resize(tokens_.size());
     known_rows.vocabulary().find(keys_, key_places_);
@@ -66,6 +75,7 @@ class Block {
       } else {
         weights.sum(places, 1 / std::sqrt(count), own);
       }
+      stretch_leads({own, weights.width()}, lead_gain);
       if (!text_column) continue;
       own[weights.width()] = count;
       own[weights.width() + 1] = places[0] < weights.vocabulary().size() ? places[0] : -1.0;

@@ -12,6 +12,8 @@ from nearvote._base.types import Floats, Indices, Rows
 from nearvote._learning.texts import TextRows, numbers_of
 
 Tokens = NDArray[np.uint32]
+#: How much the highest scores of many classes are stretched.
+LEAD_GAIN = 4.0
 
 
 class TokenTable(NamedTuple):
@@ -68,6 +70,7 @@ class Scorer:
     weights: TokenTable
     #: The out-of-fold scores of the rows that taught the weights, by the rows' keys.
     known_rows: TokenTable
+    lead_gain: float = 0.0
 
     @property
     def kinds(self) -> list[str]:
@@ -78,27 +81,33 @@ class Scorer:
     def for_core(self, kinds: Sequence[str]) -> _core.Scorer:
         source = self.source
         return _core.Scorer(
-            source.for_core(kinds), source.text_column, self.weights, self.known_rows
+            source.for_core(kinds),
+            source.text_column,
+            self.weights,
+            self.known_rows,
+            self.lead_gain,
         )
 
     def entries(self) -> list[Any]:
         source = self.source
-        return [source.text_column, source.columns, source.terms, *self.weights, *self.known_rows]
+        tables = [*self.weights, *self.known_rows]
+        return [source.text_column, source.columns, source.terms, *tables, self.lead_gain]
 
     @classmethod
     def of_entries(cls, kinds: Sequence[str], entries: Sequence[Any]) -> "Scorer":
         """Raises ValueError where the core would not notice that they are damaged."""
-        source, arrays = Source(*entries[:3]), entries[3:]
+        source, (*arrays, lead_gain) = Source(*entries[:3]), entries[3:]
         types = [getattr(array, "dtype", None) for array in arrays]
         if not (
             types == [np.uint32, np.int8, np.float32] * 2
             and all(array.ndim == 1 and np.isfinite(array).all() for array in arrays)
+            and 0 <= lead_gain <= LEAD_GAIN
             and all(j in range(len(kinds)) for j in source.columns)
             and all(place in range(len(source.columns)) for term in source.terms for place in term)
             and source.text_column in [None, *(j for j, k in enumerate(kinds) if k == "text")]
         ):
             raise ValueError("The learned metric's scores are malformed.")
-        return cls(source, TokenTable(*arrays[:3]), TokenTable(*arrays[3:]))
+        return cls(source, TokenTable(*arrays[:3]), TokenTable(*arrays[3:]), lead_gain)
 
 
 def commonest(counts: Indices | Floats, limit: int) -> Indices:

@@ -6,10 +6,12 @@ from nearvote import _core
 from nearvote._base.types import Indices
 from nearvote._learning.folds import FoldedRows, distinct, output_count
 from nearvote._learning.learner import TrainingSet
-from nearvote._learning.scorer import Scorer, Source, TokenTable, commonest
+from nearvote._learning.scorer import LEAD_GAIN, Scorer, Source, TokenTable, commonest
 from nearvote._learning.texts import Texts
 
 _MOST_OUTPUTS = 128
+#: The networks have an output for each of this many classes.
+_FEW_CLASSES = 16
 #: A scorer has at most this many tokens and weights.
 _MOST_TOKENS, _MOST_WEIGHTS = 1 << 19, 1 << 22
 #: It learns from at most this many bytes of text, bytes times outputs, and rows times outputs.
@@ -39,4 +41,5 @@ def learn_text_scorer(
     weights, scores = rows.fit_linear(tokens, np.where(tokens % 2, _RUN_FACTOR, 1), threads)
     if not rows.are_predicted_by(scores):
         return None
-    return Scorer(rows.source, TokenTable.of_numbers(tokens, weights.T), rows.known_rows(scores))
+    tables = TokenTable.of_numbers(tokens, weights.T), rows.known_rows(scores)
+    return Scorer(rows.source, *tables, LEAD_GAIN if data.class_count > _FEW_CLASSES else 0.0)
