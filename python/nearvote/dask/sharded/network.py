@@ -16,11 +16,11 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar, cast
 
-import distributed
 import numpy as np
 from distributed import (
     Client,
@@ -32,7 +32,7 @@ from distributed import (
     get_worker,
     wait,
 )
-from distributed.protocol import to_serialize
+from distributed.protocol.serialize import to_serialize
 
 from nearvote.dask.sharded.shard import Shard
 
@@ -220,7 +220,7 @@ def require_internals(client: Client) -> None:
     if lacking := sorted({*own, *chain.from_iterable(on_workers.values())}):
         raise RuntimeError(
             f"The sharded estimators need {', '.join(lacking)}, which distributed "
-            f"{distributed.__version__} has changed or lacks. Install a newer nearvote or an "
+            f"{version('distributed')} has changed or lacks. Install a newer nearvote or an "
             "older Dask. nearvote.dask.predict needs none of them."
         )
 
