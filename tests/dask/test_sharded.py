@@ -278,7 +278,7 @@ LABELS = da.from_array(np.arange(10) % 2, 5)
     ],
 )
 def test_bad_training_data_is_named(client, X, y, masses, message):
-    model = ShardedClassifier(Classifier(3, weights="uniform"))
+    model = ShardedClassifier(Classifier(3, weights="uniform", metric="euclidean"))
     with pytest.raises((TypeError, ValueError), match=message):
         model.fit(X, y, masses)
     with pytest.raises(NotFittedError):

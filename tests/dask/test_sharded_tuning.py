@@ -2,12 +2,24 @@
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 
-from clusters import UNEVEN, assert_same_answers, fading, fit_both, mixed_frame, uneven_masses
+import dask
+import nearvote.dask
+from clusters import (
+    UNEVEN,
+    assert_same_answers,
+    fading,
+    fit_both,
+    mixed_frame,
+    split,
+    uneven_masses,
+)
 from nearvote import WeightedNeighborsClassifier as Classifier
 from nearvote import WeightedNeighborsRegressor as Regressor
-from nearvote.dask import ShardedClassifier
+from nearvote.dask import ShardedClassifier, ShardedRegressor
 from nearvote.dask.sharded import summary
 from samples import labelled
 
@@ -86,7 +98,7 @@ def test_a_metric_learned_on_a_sample_of_a_mixed_frame(client, small_sample):
     new.loc[0, "kind"] = "yew"
     frame, queries = dd.from_pandas(table, 4), dd.from_pandas(new, 3)
     X = table.columns[:-1].tolist()
-    model = ShardedClassifier().fit(frame[X], frame.label)
+    model = ShardedClassifier(Classifier(voter_bins=None)).fit(frame[X], frame.label)
     assert model.metric_ == "learned"
     assert model.feature_importances_[:2].sum() > 0.6  # the other three columns are noise
     error = 1 - model.score(queries[X], queries.label)
@@ -95,7 +107,87 @@ def test_a_metric_learned_on_a_sample_of_a_mixed_frame(client, small_sample):
 
     # Its neighbours are the exact ones in the space that it learned.
     outline = model._model.shard_set.router.outline
-    points, asked = (outline.points_of(outline.model.rows_of(own[X])) for own in (table, new[:50]))
+    points, asked = (outline.rows_of(own[X]) for own in (table, new[:50]))
     gaps = np.linalg.norm(asked[:, None].astype(float) - points, axis=2)
     rows = model.kneighbors(dd.from_pandas(new[X][:50], 1), 5, False).compute()
     np.testing.assert_array_equal(rows, gaps.argsort(kind="stable")[:, :5])
+
+
+@pytest.mark.parametrize("kind", [Classifier, Regressor])
+def test_bins_are_summed_over_the_shards_and_vote_without_them(
+    client, small_sample, kind, tmp_path
+):
+    rng = np.random.default_rng(0)
+    X, Q = rng.normal(size=(6000, 3)), rng.normal(size=(40, 3))
+    y = X[:, 0] + rng.normal(size=6000)
+    y = y if kind is Regressor else np.digitize(y, [0, 4.6])  # the last class is rare
+    sharded = (ShardedRegressor if kind is Regressor else ShardedClassifier)(kind(voter_bins=32))
+    sharded.fit(split(X, 1500), split(y, 1500)).save(tmp_path / "model")
+    assert 1 < sharded.n_bins_ <= 32
+
+    # Every row votes from the nearest centre, with the mass that the model gives it.
+    outline = sharded._model.shard_set.router.outline
+    centres = outline.model.bins.centres.astype(float)
+    points, asked = (outline.rows_of(own).astype(float) for own in (X, Q))
+    axes = slice(centres.shape[1])
+    places = centres[cdist(points[:, axes], centres).argmin(axis=1)]
+    ranks = np.cumsum(np.r_[0, sharded.rank_weights_])
+    shares = []
+    for gaps in cdist(asked[:, axes], places):
+        distinct, group, counts = np.unique(gaps, return_inverse=True, return_counts=True)
+        ends = np.r_[0, counts.cumsum()] / sharded.weight_unit_
+        weights = np.diff(np.interp(ends, np.arange(len(ranks)), ranks)) / counts
+        shares.append((weights / distinct**sharded.weights_.distance_power)[group])
+    shares = np.array(shares) / np.sum(shares, axis=1, keepdims=True)
+
+    for model in [sharded, nearvote.dask.load(tmp_path / "model")]:
+        lazy = (model.predict if kind is Regressor else model.predict_proba)(split(Q, 20))
+        if kind is Regressor:
+            np.testing.assert_allclose(lazy.compute(), shares @ y, atol=1e-4)
+        else:
+            expected = outline.model.task.smoothed(shares @ np.eye(3)[y])
+            np.testing.assert_allclose(lazy.compute(), expected, atol=1e-4)
+        assert model._model.shard_set.shared_router.key not in dict(lazy.dask)
+        nearest = model.kneighbors(split(Q, 20), 3, False).compute()
+        np.testing.assert_array_equal(nearest, cdist(asked, points).argsort()[:, :3])
+
+
+def test_a_small_binned_table_gets_the_model_of_one_machine(client):
+    X, y, Q = labelled("normal", 900, 3)
+    single, sharded = fit_both(Classifier(voter_bins=16), X, y, None, 300)
+    assert_same_tuning(single, sharded)
+    assert_same_answers(single, sharded, Q)
+    found = nearvote.dask.predict_proba(single, split(Q, 20)).compute()
+    np.testing.assert_array_equal(found, single.predict_proba(Q))
+
+
+def test_one_missing_cell_outside_the_sample_is_taken_as_on_one_machine(client, small_sample):
+    X, y, _ = labelled("normal", 20_000, 2)
+    X[12_345, 1] = np.nan
+    model = ShardedClassifier(Classifier(5, weights="uniform")).fit(split(X, 5000), split(y, 5000))
+    assert model.predict(split(X[12_340:12_350], 5)).compute().shape == (10,)
+
+
+def test_text_amounts_and_vectors_are_read_as_on_one_machine(client, tmp_path):
+    rng = np.random.default_rng(0)
+    y, words = rng.integers(2, size=200), [f"{a}{b}ing" for a in "bcdfghk" for b in "aeiou"]
+    table = pd.DataFrame(
+        {
+            "note": [" ".join([*rng.choice(words, 6), ["good", "poor"][label]]) for label in y],
+            "price": [f"${amount:,.2f}" for amount in rng.lognormal(7, 1, 200)],
+            "vector": list(rng.normal(size=(200, 2))),
+        }
+    )
+    single = Classifier(metric="learned").fit(table, y)
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_pandas(table, 2)
+    ShardedClassifier(single).fit(frame, split(y, 100)).save(tmp_path / "model")
+    found = nearvote.dask.load(tmp_path / "model").predict_proba(frame).compute()
+    np.testing.assert_allclose(found, single.predict_proba(table), atol=1e-9)
+    assert (found.to_numpy().argmax(axis=1) == y).mean() > 0.95
+
+
+def test_medians_are_refused(client):
+    X, y, _ = labelled("normal", 20, 2)
+    with pytest.raises(ValueError, match="cannot predict the medians"):
+        ShardedRegressor(Regressor(scoring="absolute_error")).fit(split(X, 10), split(y, 10))

@@ -37,7 +37,10 @@ def test_an_old_file_gives_its_old_answers(path):
     if "sets" in record:
         assert model.predict_set(queries, 0.8).tolist() == record["sets"]
     if "intervals" in record:
-        np.testing.assert_allclose(model.predict_interval(queries, 0.8), record["intervals"])
+        old = np.array(record["intervals"])
+        if np.min(model.training_targets_) >= 0:  # later releases cut these at 0
+            old = old.clip(0)
+        np.testing.assert_allclose(model.predict_interval(queries, 0.8), old)
 
 
 PICKLES = json.loads((FOLDER / "v1_pickles.json").read_bytes())

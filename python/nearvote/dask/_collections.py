@@ -18,7 +18,7 @@ from dask.delayed import Delayed
 from numpy.typing import NDArray
 
 from nearvote._model.model import Model
-from nearvote._vote.task import label_columns
+from nearvote._vote.task import label_columns, outcome_shape
 
 DaskTable: TypeAlias = da.Array | dd.DataFrame
 Collection: TypeAlias = da.Array | dd.DataFrame | dd.Series
@@ -40,7 +40,8 @@ class AnswerForm:
     @classmethod
     def of_predictions(cls, model: Model) -> "AnswerForm":
         types = [_frame_type(each.classes) for each in label_columns(model.task)]
-        return cls(model.task.labels(model.facts.outcomes[:1]).copy(), None, types)
+        outcome = np.zeros((1, *outcome_shape(model.task)), np.int32 if types else float)
+        return cls(model.task.labels(outcome), None, types)
 
     @classmethod
     def of_probabilities(cls, model: Model) -> list["AnswerForm"]:

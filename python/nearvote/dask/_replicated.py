@@ -20,6 +20,7 @@ from sklearn.pipeline import Pipeline
 
 import dask
 from nearvote._adapters import model_inside
+from nearvote._model import conformal
 from nearvote._model.model import Model
 from nearvote._table_model import TableModel
 from nearvote.dask._collections import (
@@ -113,24 +114,28 @@ def _call(method: str, partition: Any, parcel: Parcel) -> list[NDArray[Any]]:
 
 
 def _on_one_thread(holder: Any) -> Any:
-    """A twin that shares the rows. Unpickled, it builds its index and predicts on one thread."""
+    """A twin that predicts on one thread. It shares the rows, or with bins goes without them."""
     if isinstance(holder, Pipeline):
         twin, (name, last) = copy.copy(holder), holder.steps[-1]
         twin.steps = [*holder.steps[:-1], (name, _on_one_thread(last))]
         return twin
+    model = holder.fitted_model()
+    if model.bins is not None and model.recorded is not None:
+        model = conformal.without_rows(model)
     if isinstance(holder, TableModel):
-        model = holder.fitted_model()
         return TableModel(replace(model, settings=replace(model.settings, n_jobs=1, verbose=False)))
     # copy.copy would go by way of the pickled state, and build a second index.
     twin = object.__new__(type(holder))
-    vars(twin).update(vars(holder), n_jobs=1, verbose=False)
+    vars(twin).update(vars(holder), n_jobs=1, verbose=False, _model=model)
     return twin
 
 
 def _parcel_of(holder: Any) -> Delayed:
     """A task rather than scattered data, so that the scheduler can replace a lost copy."""
     pickled, model = cloudpickle.dumps(holder), model_inside(holder)
-    opened_bytes = model.neighbors.index.nbytes + 2 * model.facts.outcomes.nbytes
+    opened_bytes = len(pickled)
+    if model.bins is None:
+        opened_bytes = model.neighbors.index.nbytes + 2 * model.facts.outcomes.nbytes
     key = f"nearvote-model-{hashlib.sha256(pickled).hexdigest()}"
     try:
         client = get_client()

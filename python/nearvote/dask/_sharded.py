@@ -89,7 +89,7 @@ class _ShardedEstimator(BaseEstimator):
         if k > count:
             raise ValueError(f"k = {k} neighbours were asked of n = {count} rows.")
         forms = [AnswerForm(np.zeros((1, k), kind)) for kind in (float, np.int64)]
-        distances, rows = self._map(X, partial(_kneighbors, k), forms)
+        distances, rows = self._map(X, partial(_kneighbors, k), forms, votes=False)
         return (distances, rows) if return_distance else rows
 
     def score(self, X: DaskTable, y: Collection, sample_weight: Collection | None = None) -> float:
@@ -108,7 +108,8 @@ class _ShardedEstimator(BaseEstimator):
 
     def _adopt(self: _Self, model: ShardedModel) -> _Self:
         """In one step, so that a fit that fails leaves the estimator as it was."""
-        attributes = vars(estimator_around(model.shard_set.router.outline.model))
+        estimator = estimator_around(model.shard_set.router.outline.model)
+        attributes = vars(estimator) | {"columns_": estimator.columns_}
         fitted = {name: value for name, value in attributes.items() if name.endswith("_")}
         del fitted["algorithm_"]  # each shard has its own
         fitted |= {"n_shards_": len(model.shard_set.shards), "_model": model}
@@ -121,11 +122,13 @@ class _ShardedEstimator(BaseEstimator):
         return self._model.shard_set.router.outline.model
 
     def _map(
-        self, X: DaskTable, answerer: Answerer, forms: Sequence[AnswerForm]
+        self, X: DaskTable, answerer: Answerer, forms: Sequence[AnswerForm], votes: bool = True
     ) -> list[Collection]:
         estimator, X = estimator_around(self._outline()), as_dask_table(X)
         estimator.embed(without_rows(X))  # finds wrong columns now
-        return map_rows(X, answerer, delayed(self._model.shard_set.shared_router), forms)
+        shards = self._model.shard_set
+        router = shards.voting_router if votes else shards.shared_router
+        return map_rows(X, answerer, delayed(router), forms)
 
     def _predict(self, X: DaskTable) -> Collection:
         return self._map(X, _predict, [AnswerForm.of_predictions(self._outline())])[0]
@@ -157,9 +160,9 @@ class ShardedClassifier(_ShardedEstimator):
     ----------
     n_shards_ : int
         As many as X has partitions with any weight, unless the rows are too few to fill them.
-    classes_, metric_, feature_importances_, estimate_, n_neighbors_, weight_unit_, weights_, \\
-rank_weights_, cv_results_, dimension_, class_weight_, n_samples_fit_, n_features_in_, \\
-feature_names_in_
+    classes_, metric_, feature_importances_, estimate_, n_neighbors_, weight_unit_, weights_, \
+rank_weights_, cv_results_, dimension_, class_weight_, n_samples_fit_, n_features_in_, \
+feature_names_in_, n_bins_, columns_
         As for the estimator.
     """
 

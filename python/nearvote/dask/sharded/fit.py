@@ -3,6 +3,7 @@
 # mypy: allow-untyped-calls
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from dask.delayed import delayed
 
 from nearvote._base.run import Run
 from nearvote._model.settings import Settings
+from nearvote._search.bins import tallied
 from nearvote._search.neighbors import whole_rows
 from nearvote._tuning.calibration import Estimate
 from nearvote._tuning.selection import require_enough_mass
@@ -20,6 +22,7 @@ from nearvote.dask._collections import DaskTable, partitions_beside, partitions_
 from nearvote.dask.sharded.outline import Outline
 from nearvote.dask.sharded.placement import merged, submit_dealt
 from nearvote.dask.sharded.plan import Plan, make_plan
+from nearvote.dask.sharded.shard import Shard, Tally
 from nearvote.dask.sharded.shard_set import ShardSet, current_client
 from nearvote.dask.sharded.shuffle import shuffled, unpack
 from nearvote.dask.sharded.summary import merge_summaries, sample_size, summarize
@@ -40,6 +43,11 @@ def fit_sharded(
     settings: Settings, X: DaskTable, y: Any, sample_weight: Any, task_bytes: int | None
 ) -> ShardedModel:
     settings.search_options()  # finds a slip in the parameters before any work
+    if settings.predicts_medians():
+        raise ValueError(
+            'A sharded estimator cannot predict the medians that scoring="absolute_error" calls '
+            "for, since shards merge tied rows into their mean. Use the default scoring."
+        )
     beside = partitions_beside(X, "y", y), partitions_beside(X, "sample_weight", sample_weight)
     partitions, client = list(zip(partitions_of(X), *beside, strict=True)), current_client()
 
@@ -67,17 +75,27 @@ def fit_sharded(
 
 
 def _settle_vote(shard_set: ShardSet, plan: Plan, run: Run) -> tuple[Outline, Estimate | None]:
-    model, estimate = plan.outline.model, plan.estimate
-    mass, candidates = model.facts.total_mass, model.settings.candidates()
-    extremes = np.concatenate([each.extremes for each in shard_set.facts])
-    n, dimension = whole_rows(mass), model.space.geometry.dimension(extremes)
-    scheme, k = candidates.only_choice(n, dimension) or (model.weighting.weights, model.weighting.k)
+    model, estimate, count = plan.outline.model, plan.estimate, shard_set.router.count
+    if model.bins is not None:
+        tallies = merged(_summed, shard_set.map(Shard.tally))
+        bins, outcomes, masses = shard_set.client.compute(tallies, sync=True)
+        summed = replace(model.bins, row_count=count, bins=bins, outcomes=outcomes, masses=masses)
+        model = replace(model, bins=summed)
+    elif not model.space.geometry.is_learned:
+        extremes = np.concatenate([each.extremes for each in shard_set.facts])
+        model = replace(model, dimension=model.space.geometry.dimension(extremes))
+    facts, vote, d = model.voters.facts, model.weighting, model.dimension
     if plan.tuning:
-        choice, calibration = tune(shard_set, plan.tuning, dimension, run)
+        choice, calibration = tune(shard_set, plan.tuning, d, run)
         task = with_smoothing(model.task, calibration.best_smoothing(model.task))
-        scheme, k, estimate = choice.scheme, choice.k, calibration.estimate(task)
+        vote, estimate = choice.weighting, calibration.estimate(task)
         model = replace(model, task=task, tuning=choice.results)
-    is_weighted = mass != shard_set.router.count
-    require_enough_mass(k, mass, model.facts if is_weighted else replace(model.facts, masses=None))
-    weighting = Weighting.for_data(scheme, k, n, dimension)
-    return Outline(replace(model, weighting=weighting, dimension=dimension)), estimate
+    mass, n = facts.total_mass, whole_rows(facts.total_mass)
+    scheme, k = model.settings.candidates().only_choice(n, d) or (vote.weights, vote.k)
+    require_enough_mass(k, mass, facts if mass != count else replace(facts, masses=None))
+    weighting = Weighting.for_data(scheme, k, n, d, vote.tempers_matches)
+    return Outline(replace(model, weighting=weighting)), estimate
+
+
+def _summed(tallies: Sequence[Tally]) -> Tally:
+    return tallied(*map(np.concatenate, zip(*tallies, strict=True)))

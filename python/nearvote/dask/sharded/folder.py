@@ -22,6 +22,7 @@ from nearvote._storage.document import document_of, model_of
 from nearvote._storage.entries import Document, is_array, require
 from nearvote._storage.file import loading, read_document, write_document
 from nearvote._tuning.calibration import Estimate
+from nearvote._vote.task import outcome_shape
 from nearvote.dask.sharded.fit import ShardedModel
 from nearvote.dask.sharded.outline import Outline
 from nearvote.dask.sharded.placement import submit_beside, submit_dealt
@@ -29,7 +30,7 @@ from nearvote.dask.sharded.shard import Shard
 from nearvote.dask.sharded.shard_set import ShardSet, current_client
 
 MANIFEST = "manifest"
-VERSION = 1
+VERSION = 2
 _MANIFEST_FORMAT, _SHARD_FORMAT = "nearvote sharded model", "nearvote shard"
 _TOKEN = "[0-9a-f]{32}"
 #: The shards of any model, and the drafts that a killed worker leaves behind.
@@ -115,11 +116,15 @@ def _read_shard(path: Path, outline: Outline) -> Shard:
         data, model = document["data"], outline.model
         if data["file"] != path.name:
             raise ValueError(f"it was saved as {data['file']}")
-        rows, numbers, like = data["rows"], data["row_numbers"], model.facts.outcomes
+        rows, numbers = data["rows"], data["row_numbers"]
         require(isinstance(rows, np.ndarray), "rows")
-        require(rows.shape[1:] == model.neighbors.index.shape[1:], "rows")
-        flat = (len(rows),)
-        require(is_array(data["outcomes"], [like.dtype], flat + like.shape[1:]), "outcomes")
+        is_learned = model.space.geometry.is_learned
+        if is_learned and document["version"] == 1:  # it holds cells, and not coordinates
+            rows = model.learned.embed(rows, 1)
+        width = model.learned.learned.dimensions if is_learned else model.neighbors.index.shape[1]
+        require(rows.shape[1:] == (width,), "rows")
+        flat, kind = (len(rows),), np.int32 if model.settings.classifies else float
+        require(is_array(data["outcomes"], [kind], flat + outcome_shape(model.task)), "outcomes")
         require(is_array(numbers, [np.int64], flat), "row_numbers")
         require((np.diff(numbers, prepend=-1, append=model.row_count) > 0).all(), "row_numbers")
         require((data["priorities"] is None) == (model.tie_rule.name == "share"), "priorities")

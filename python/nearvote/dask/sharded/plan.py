@@ -10,27 +10,30 @@ from nearvote._model import inputs
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
+from nearvote._search.index import hash_rows
 from nearvote._search.neighbors import RowFacts, TieRule
 from nearvote._tuning.calibration import Estimate
-from nearvote._tuning.holdout import Holdout, target_limits
-from nearvote._tuning.repeats import typical_mass
+from nearvote._tuning.cases import find_cases
+from nearvote._tuning.holdout import target_limits
+from nearvote._tuning.selection import Candidates
 from nearvote._vote.task import Classes, Targets, Task
 from nearvote.dask.sharded.cuts import Cut, plan_cuts
 from nearvote.dask.sharded.outline import Outline
-from nearvote.dask.sharded.summary import Examples, Summary
+from nearvote.dask.sharded.summary import Sample, Summary
 
-#: This share of a sample teaches the metric, so that some cases are always left to judge it.
-_TAUGHT_SHARE = 0.75
+#: If a metric has learned from more than this share of the cases, the rest do not tune again.
+_MOST_SAMPLED_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class TuningPlan:
     """A tuning plan is what the sample of cases shows about holding rows out of all the shards."""
 
-    #: Whether repeated rows may be copies, which must be held out together.
-    has_copies: bool
+    votes: Candidates
+    #: "rows", or "copies" if repeated rows must be held out together.
+    held_out: str
     #: The hashes of the cases from which the metric was learned. They may not judge.
-    taught: Hashes
+    seen: Hashes
     #: The total weight of each class; empty for regression.
     class_weights: Floats
     #: The least and greatest targets that are not outliers; None for classes.
@@ -43,48 +46,62 @@ class Plan:
 
     outline: Outline
     cuts: Cut | None
-    #: None where the vote is named, or was chosen on a sample that holds all the rows.
+    #: None where the vote is named, or the sample's choice stands.
     tuning: TuningPlan | None
-    estimate: Estimate | None = None
+    estimate: Estimate | None
 
 
 def make_plan(
     summary: Summary, settings: Settings, tie_rule: TieRule, row_count: int, shard_count: int
 ) -> Plan:
-    task, sample, candidates = _task_of(summary, settings), summary.cases, settings.candidates()
-    learns, is_named = settings.may_learn(), candidates.only_choice(2, 1) is not None
-    is_whole = bool(sample and sample.is_complete and (learns or not sample.is_folded))
-    quiet = replace(settings, n_jobs=1, verbose=False)
-    if sample and is_whole:
-        model = _fit(quiet, sample.examples)
-        task = model.task
-    elif sample and learns:
-        taught = np.argsort(sample.keys)[: int(_TAUGHT_SHARE * len(sample.keys))]
-        model = _fit(_with_class_weights_of(task, quiet), sample.examples.take(taught))
-    else:  # only the space is wanted
-        fixed = replace(quiet, n_neighbors=1, weights="uniform", class_weight=None)
-        model = _fit(fixed, summary.rows.examples)
+    """Fits the sample as one machine would, and keeps what holds for all the rows."""
+    task, sample = _task_of(summary, settings), summary.cases or summary.rows
+    examples = sample.examples
+    model = fit_model(_for_sample(settings, task, sample), examples.X, examples.y, examples.weights)
     if not model.space.geometry.is_minkowski:
         raise ValueError(f"A sharded estimator cannot use the {model.space.geometry.name} metric.")
+    if isinstance(task, Classes) and isinstance(model.task, Classes):
+        task = replace(task, smoothing=model.task.smoothing)
 
-    unit, tuning, estimate = summary.weight_of_one_row, None, None
-    if is_whole:
-        unit = model.weight_unit if candidates.leaves_k_open else unit
-        estimate = model.estimate(Run(1)) if model.tuning else None
-    elif sample and not is_named:
-        holdout = _holdout_of(sample.examples, model, task)
-        unit = typical_mass(holdout.cases) if candidates.leaves_k_open else unit
-        seen = _holdout_of(sample.examples.take(taught), model, task) if learns else None
-        tuning = TuningPlan(
-            holdout.held_out == "copies",
-            seen.cases.hashes if seen else np.empty(0, np.uint64),
-            summary.class_weights,
-            None if settings.classifies else target_limits(holdout.facts.outcomes),
-        )
+    unit = summary.weight_of_one_row
+    if settings.candidates().leaves_k_open:
+        unit = model.weight_unit
+        if model.bins is not None and not sample.is_complete:  # so that k spans as many bins
+            unit *= summary.total_weight / examples.weights.sum()
     whole = {"settings": settings, "task": task, "tie_rule": tie_rule, "row_count": row_count}
     outline = Outline.of(model, summary.total_weight / unit, weight_unit=unit, **whole)
-    points = outline.points_of(model.rows_of(summary.rows.examples.X))
-    return Plan(outline, plan_cuts(points, shard_count, model.space.geometry), tuning, estimate)
+    points = outline.points_of(outline.rows_of(summary.rows.examples.X))
+    return Plan(
+        outline,
+        plan_cuts(points, shard_count, outline.geometry),
+        _tuning_plan(model, outline, sample, summary.class_weights),
+        model.estimate(Run(1)) if model.tuning else None,
+    )
+
+
+def _tuning_plan(
+    model: Model, outline: Outline, sample: Sample, class_weights: Floats
+) -> TuningPlan | None:
+    """The best k grows with the rows, so the shards tune again where the sample is not all of them.
+
+    But bins already stand for any number of rows, and a clump's rows may lie in several shards.
+    """
+    if model.tuning is None or model.bins is not None or model.facts.clumps is not None:
+        return None
+    votes, seen = model.settings.candidates(), np.empty(0, np.uint64)
+    votes = replace(votes, tempers_matches=model.weighting.tempers_matches)
+    if model.space.geometry.is_learned:
+        if sample.share > _MOST_SAMPLED_SHARE:
+            return None
+        facts = RowFacts(outcomes_of(sample.examples.y, outline.model.task))
+        seen = find_cases(hash_rows(outline.rows_of(sample.examples.X), 1), facts, 1).hashes
+        if votes.is_automatic:  # a learned metric has a short list of its own
+            ks = np.unique(model.tuning["n_neighbors"]).tolist()
+            votes = replace(votes, schemes=[*dict.fromkeys(model.tuning["weights"])], ks=ks)
+    elif sample.is_complete and not sample.is_folded:
+        return None
+    limits = None if model.settings.classifies else target_limits(model.facts.outcomes)
+    return TuningPlan(votes, model.calibration(Run(1)).held_out, seen, class_weights, limits)
 
 
 def outcomes_of(y: np.ndarray, task: Task) -> np.ndarray:
@@ -106,19 +123,14 @@ def _task_of(summary: Summary, settings: Settings) -> Task:
     return inputs.as_classes(summary.classes, summary.class_weights, *votes)[0]
 
 
-def _with_class_weights_of(task: Task, settings: Settings) -> Settings:
-    """A sample may lack a class, and has other shares than the whole."""
-    if not isinstance(task, Classes) or task.class_weights is None:
+def _for_sample(settings: Settings, task: Task, sample: Sample) -> Settings:
+    """A part of the rows may lack a class, has other shares of each, and may be too few for k."""
+    settings = replace(settings, n_jobs=1, verbose=False)
+    if sample.is_complete and not sample.is_folded:
         return settings
-    return replace(
-        settings, class_weight=dict(zip(task.classes.tolist(), task.class_weights, strict=True))
-    )
-
-
-def _fit(settings: Settings, examples: Examples) -> Model:
-    return fit_model(settings, examples.X, examples.y, examples.weights)
-
-
-def _holdout_of(examples: Examples, model: Model, task: Task) -> Holdout:
-    facts = RowFacts(outcomes_of(examples.y, task), examples.weights)
-    return Holdout.of(model.rows_of(examples.X), task, facts, 1)
+    if isinstance(task, Classes) and task.class_weights is not None:
+        factors = dict(zip(task.classes.tolist(), task.class_weights, strict=True))
+        settings = replace(settings, class_weight=factors)
+    if (named := settings.candidates().only_choice(2, 1)) and not settings.may_learn():
+        return replace(settings, n_neighbors=min(named[1], len(sample.keys)), weights="uniform")
+    return settings

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
+from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._space.table import read_table
 from nearvote.dask.sharded.network import Caller, connect
 from nearvote.dask.sharded.outline import Outline
 from nearvote.dask.sharded.shard import Queries, RowSearch, Search
@@ -45,12 +45,12 @@ class Router:
 
     def batch_size(self, ranks: int) -> int:
         model = self.outline.model
-        entries = _LISTS_PER_QUERY * ranks * max(1, self.count / model.facts.total_mass)
+        entries = _LISTS_PER_QUERY * ranks * max(1, self.count / self.outline.mass)
         # A distance, a mass and perhaps a priority; then a label, or each target's two moments.
         entry_bytes = 16 if model.tie_rule.name == "share" else 24
-        entry_bytes += 4 if model.settings.classifies else 16 * model.facts.outcomes.size
+        entry_bytes += 4 if model.settings.classifies else 16 * model.outcome_count
         copies = 2 + min(len(self.keys), _MOST_SHARDS_PER_ROUND)
-        query_bytes = 8 * max(self.boxes.shape[2], model.neighbors.index.shape[1]) + 16
+        query_bytes = 8 * self.boxes.shape[2] + 16
         return max(1, int(self.task_bytes / (entries * entry_bytes + copies * query_bytes)))
 
     def search(self, queries: Queries, search: Search, call: Caller) -> _core.Shortlists:
@@ -90,6 +90,8 @@ class Router:
 
     def answer(self, X: Any, compute: _Compute) -> NDArray[Any]:
         """What ``compute`` gives for each row of X, under the model's weighting."""
+        if self.outline.model.bins is not None:
+            return self.outline.model.answer(X, Run(1), compute)
         search = Search(self.outline.model.weighting.ranks)
         return self._in_batches(X, search, partial(self._vote, compute))[0]
 
@@ -103,9 +105,7 @@ class Router:
         Batches follow the order of the shards. So if the queries lie as the training rows do, a
         batch is run beside the shards that it needs, and few of its lists cross the network.
         """
-        model, table = self.outline.model, read_table(X)
-        rows = model.rows_of(table)
-        model.space.name_bad_cell(table)
+        rows = self.outline.rows_of(X)
         batch_count = -(-len(rows) // self.batch_size(search.ranks))
         order = self._by_home_shard(rows) if batch_count > 1 else np.arange(len(rows))
         jobs = [
@@ -139,7 +139,7 @@ class Router:
         return np.concatenate(self._box_tree().queries_by_box(self._points_of(rows), limits, 0, 1))
 
     def _box_tree(self) -> _core.BoxTree:
-        geometry = self.outline.model.space.geometry
+        geometry = self.outline.geometry
         return _core.BoxTree(self.boxes, geometry.p, geometry.weights)
 
     def _points_of(self, rows: Rows) -> Floats:

@@ -1,5 +1,6 @@
 """The rows of one region, and what they answer."""
 
+import math
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -7,10 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote import _core
-from nearvote._base.types import Floats, Hashes, Indices, Mask, Rows
+from nearvote._base.types import Floats, Hashes, Indices, Labels, Mask, Rows
+from nearvote._search.bins import find_bins, tallied
 from nearvote._search.index import hash_rows
 from nearvote._search.neighbors import Neighbors, RowFacts
 from nearvote.dask.sharded.outline import Outline
+
+#: The bin, the outcome and the mass of each stand-in for some rows.
+Tally = tuple[Labels, NDArray[Any], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,13 +113,22 @@ class Shard:
 
     def __init__(self, outline: Outline, rows: Rows, facts: RowFacts) -> None:
         self._outline = outline
-        self.neighbors = Neighbors(outline.index_of(rows), outline.model.task, facts).built()
+        self.neighbors = Neighbors(outline.index_of(rows), outline.model.task, facts)
+        if outline.model.bins is None:  # beside bins, only kneighbors needs the index
+            self.neighbors.built()
         self._for_tuning: dict[str, Any] = {}
 
     def describe(self) -> ShardFacts:
         rows, facts = self.neighbors.index.rows(), self.neighbors.facts
         tables = (self._outline.points_of(rows), rows, facts.outcomes)
         return ShardFacts(len(facts), self.__sizeof__(), *map(_extremes, tables))
+
+    def tally(self) -> Tally:
+        model, facts = self._outline.model, self.neighbors.facts
+        assert model.bins is not None
+        _, labels, targets = model.task.for_core(facts.outcomes)
+        bins = find_bins(model.bins.centres, self.neighbors.index.rows(), 1)
+        return tallied(bins, targets if labels is None else labels, facts.row_masses())
 
     def find(self, numbers: Indices) -> tuple[Mask, Indices]:
         """Which of these rows are here, and the places of those that are."""
@@ -143,13 +157,12 @@ class Shard:
 
     def __sizeof__(self) -> int:
         """For Dask's decisions to spill. The core has its own copy of most of the facts."""
-        facts = self.neighbors.facts
+        index, facts = self.neighbors.index, self.neighbors.facts
         copied = [
             each for each in (facts.outcomes, facts.masses, facts.priorities) if each is not None
         ]
-        return (
-            self.neighbors.index.nbytes + 2 * sum(each.nbytes for each in copied) + 8 * len(facts)
-        )
+        held = index.nbytes if self._outline.model.bins is None else 8 * math.prod(index.shape)
+        return held + 2 * sum(each.nbytes for each in copied) + 8 * len(facts)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shard, (self._outline, self.neighbors.index.rows(), self.neighbors.facts)

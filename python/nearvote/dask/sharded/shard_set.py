@@ -13,7 +13,12 @@ from distributed import Client, Future, get_client
 
 from nearvote.dask.sharded.network import ShardServer, require_internals, tie_to_shards
 from nearvote.dask.sharded.outline import Outline
-from nearvote.dask.sharded.placement import least_memory_limit, submit_beside, warn_if_crowded
+from nearvote.dask.sharded.placement import (
+    least_memory_limit,
+    share,
+    submit_beside,
+    warn_if_crowded,
+)
 from nearvote.dask.sharded.router import Router
 from nearvote.dask.sharded.shard import Shard, ShardFacts
 
@@ -40,21 +45,26 @@ class ShardSet:
         warn_if_crowded(client, self.shards, [each.nbytes for each in self.facts])
 
         client.register_plugin(ShardServer())
-        share = int(_TASK_SHARE_OF_MEMORY * least_memory_limit(client)) or _MAX_TASK_BYTES
+        usual = int(_TASK_SHARE_OF_MEMORY * least_memory_limit(client)) or _MAX_TASK_BYTES
         self.router = Router(
             outline,
             [str(shard.key) for shard in self.shards],
             np.array([each.box for each in self.facts]),
             sum(each.count for each in self.facts),
-            task_bytes or min(share, _MAX_TASK_BYTES),
+            task_bytes or min(usual, _MAX_TASK_BYTES),
         )
         self.adopt(outline)
 
     def adopt(self, outline: Outline) -> None:
-        """Takes an outline with another vote. A task gets the router from ``shared_router``."""
+        """Takes an outline with another vote. A task gets the router from ``shared_router``.
+
+        A vote gets it from ``voting_router``, which with bins does not wait for a lost shard.
+        """
         self.router = replace(self.router, outline=outline)
         self.shared_router = self.client.submit(_after, self.router, self.map(bool), pure=False)
         tie_to_shards(self.client, self.shared_router, self.router.keys)
+        has_bins = outline.model.bins is not None
+        self.voting_router = share(self.client, self.router) if has_bins else self.shared_router
 
     def map(self, task: Callable[..., Any], *arguments: Any) -> list[Future[Any]]:
         """Submits ``task(shard, *arguments)`` beside each shard."""

@@ -79,7 +79,7 @@ def _pack(plan: Plan, extent: _Extent, X: Any, y: Any, sample_weight: Any) -> pd
                 f"It had {len(extent.rows)} rows when it was first read, and has changed. The "
                 "training data must stay the same while the model is in use."
             )
-        rows, outcomes = model.rows_of(examples.X), outcomes_of(examples.y, model.task)
+        rows, outcomes = outline.rows_of(examples.X), outcomes_of(examples.y, model.task)
         points = outline.points_of(rows)
     is_plain = sample_weight is None and model.weight_unit == 1
     facts = RowFacts(

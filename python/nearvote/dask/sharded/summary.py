@@ -57,6 +57,11 @@ class Sample:
     #: Whether some rows have handed their weight to a row with the same key.
     is_folded: bool = False
 
+    @property
+    def share(self) -> float:
+        """About how much of all the keys it holds, since they are spread evenly."""
+        return 1.0 if self.is_complete else float(self.keys.max()) / 2**64
+
     def thinned(self, size: int) -> "Sample":
         """At most ``size`` rows. If there are more, a key keeps two, so that a repeat shows."""
         if len(self.keys) <= size:
@@ -149,19 +154,29 @@ def summarize(
         examples, kept = read_examples(X, y, sample_weight)
         if len(kept) == 0:
             return (len(X), 0), None
-        table, learns, weights = read_table(X), settings.may_learn(), examples.weights
+        table, weights = read_table(X), examples.weights
+        takes_missing = settings.metric in ("auto", "learned")
         # What a frame's columns are is inferred once, from the sample, and not for each partition.
         if is_plain := table.matrix is not None and table.names is None:
-            require_valid_cells(cells := cells_of(table, None), table, takes_missing=learns)
+            require_valid_cells(cells := cells_of(table, None), table, takes_missing)
         classes, class_weights, outcome_keys = _read_outcomes(examples, kept, settings)
 
-    lots = np.random.PCG64(number).random_raw(len(kept))
-    drawn = np.argpartition(lots, min(size, len(lots) - 1))[: size + 1]
-    rows, cases = Sample(examples.take(drawn), lots[drawn]).thinned(size), None
-    if learns or not settings.candidates().only_choice(2, 1):
+    lots, cases = np.random.PCG64(number).random_raw(len(kept)), None
+    gap = kept[:0]
+    if takes_missing and not settings.may_learn():
+        # One missing cell changes what "auto" means here, so a least key puts it in the sample.
+        has_gap: Any = np.isnan(cells) if is_plain else np.asarray(pd.isna(X))
+        gap = np.flatnonzero(has_gap.any(axis=1)[kept])[:1]
+    lots[gap] = number
+    if not settings.candidates().is_named:
         # A category's place differs between partitions, so text is hashed as it is.
-        keys = hash_rows(cells, 1) if is_plain else _hash_frame(pd.DataFrame(X))
-        cases = Sample(examples, keys[kept] ^ outcome_keys).thinned(size)
+        keys = (hash_rows(cells, 1) if is_plain else _hash_frame(pd.DataFrame(X)))[
+            kept
+        ] ^ outcome_keys
+        keys[gap] = number
+        cases = Sample(examples, keys).thinned(size)
+    drawn = np.argpartition(lots, min(size, len(lots) - 1))[: size + 1]
+    rows = Sample(examples.take(drawn), lots[drawn]).thinned(size)
     totals = (float(weights.sum()), float(weights.min()), float(weights.max()))
     has_fractions = bool((weights != np.floor(weights)).any())
     summary = Summary(len(kept), *totals, has_fractions, classes, class_weights, rows, cases)
@@ -217,4 +232,9 @@ def _joined_frames(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 
 
 def _hash_frame(frame: pd.DataFrame) -> Hashes:
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    try:
+        return pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    except (TypeError, ValueError):  # pandas cannot hash a vector
+        return _hash_frame(
+            frame.map(lambda cell: np.array(cell, float).tobytes() if np.ndim(cell) else str(cell))
+        )

@@ -16,12 +16,12 @@ from nearvote._base.progress import Progress
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Hashes, Indices, Rows
 from nearvote._search.index import hash_rows
-from nearvote._search.neighbors import whole_rows
+from nearvote._search.neighbors import RowFacts, whole_rows
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration, calibrate
-from nearvote._tuning.cases import MAX_JUDGES, Cases, find_cases, ranks_of, sample_cases
-from nearvote._tuning.holdout import BATCHES, Fold, Judges, Reading, class_boosts
-from nearvote._tuning.repeats import read_repeats
-from nearvote._tuning.scoring import Scoring
+from nearvote._tuning.cases import MAX_JUDGES, Cases, find_cases, sample_cases
+from nearvote._tuning.folds import Fold, Judges, class_boosts, draw_judges
+from nearvote._tuning.holdout import Holdout
+from nearvote._tuning.scoring import RANKING_LOSSES, Scoring
 from nearvote._tuning.selection import Choice, choose, score_folds
 from nearvote._vote.weighting import SourceOf, Weighting
 from nearvote.dask.sharded.network import connect
@@ -60,28 +60,28 @@ class _HeldOutRows:
     """Held-out rows are judges with all that a task needs to make a fold of them."""
 
     judges: Judges
-    queries: Queries
-    has_copies: bool
+    rows: Rows
+    held_out: str
     #: None unless some target lies beyond them.
     target_limits: Floats | None
 
     def take(self, places: Indices) -> "_HeldOutRows":
-        return replace(self, judges=_take(self.judges, places), queries=self.queries.take(places))
+        return replace(self, judges=_take(self.judges, places), rows=self.rows[places])
 
     def fold(self, router: Router, ranks: int) -> Fold:
-        def reading(queries: Queries, limits: Floats | None) -> Reading:
-            def search(progress: Progress) -> SourceOf:
-                with connect(router.keys) as connection:
-                    lists = router.search(queries, HeldOutSearch(ranks, limits), connection.call)
-                return partial(source_of, lists, router.outline.form)
+        judges, limits = self.judges, self.target_limits
 
-            truth = self.judges.outcomes
-            return Reading(search, truth if limits is None else truth.clip(*limits))
+        def search(_: Progress, is_tamed: bool, is_together: bool) -> SourceOf:
+            removed = None if is_together else judges.observation_masses
+            wanted = HeldOutSearch(ranks, limits if is_tamed else None)
+            with connect(router.keys) as connection:
+                lists = router.search(
+                    Queries(self.rows, judges.rows, removed), wanted, connection.call
+                )
+            return partial(source_of, lists, router.outline.form)
 
-        ways = [replace(self.queries, removed_masses=None)] * self.has_copies + [self.queries]
-        deciding = [reading(way, self.target_limits) for way in ways]
-        reported = deciding[0] if self.target_limits is None else reading(ways[0], None)
-        return Fold(self.judges, router.outline.model.facts.total_mass - 1, reported, deciding)
+        tamed = None if limits is None else judges.outcomes.clip(*limits)
+        return Fold.of(judges, router.outline.mass - 1, search, self.held_out, tamed)
 
 
 def tune(
@@ -99,11 +99,10 @@ def tune(
 
     # This fold only describes the judges. The tasks search folds of their own.
     whole = held.fold(shard_set.router, 0)
-    choice = choose(model.settings.candidates(), model.task, [whole], dimension, run, score)
+    choice = choose(plan.votes, model.task, [whole], dimension, run, score)
 
-    scheme, k, held_out = choice.scheme, choice.k, "copies" if plan.has_copies else "rows"
-    ranks = Weighting.for_data(scheme, k, whole_rows(whole.mass), dimension).ranks
-    task = partial(calibrate, model.task, scheme, k, dimension, held_out=held_out)
+    ranks = choice.weighting.for_size(whole_rows(whole.mass), dimension).ranks
+    task = partial(calibrate, model.task, choice.weighting, dimension, held_out=plan.held_out)
     with run.progress("calibrating") as progress:
         parts = _in_parts(shard_set, held, max(ranks, DISTANCE_RANKS), task, progress)
     shard_set.client.gather(shard_set.map(Shard.end_tuning))
@@ -137,38 +136,34 @@ def _run(task: Callable[..., Any], held: _HeldOutRows, router: Router, ranks: in
 
 def _hold_out(shard_set: ShardSet, plan: TuningPlan) -> _HeldOutRows:
     """Draws the judges by the rule of one machine, which depends on their values alone."""
-    draws = shard_set.map(_draw, plan.taught, plan.class_weights)
+    draws = shard_set.map(_draw, plan.seen, plan.class_weights)
     draw = shard_set.client.compute(merged(_merge_draws, draws), sync=True)
     chosen, weights = sample_cases(draw.hashes, draw.masses, draw.boosts)
-    draw, places = _take(draw, chosen), np.arange(len(chosen))
+    order = draw.hashes[chosen].argsort()
+    draw, weights, places = _take(draw, chosen[order]), weights[order], np.arange(len(chosen))
 
-    cases, points = (
-        Cases(places, draw.hashes, draw.masses, draw.row_masses),
-        hash_rows(draw.rows, 1),
-    )
-    # A second entry for a case shows that it has several rows.
+    # The chosen cases make a small holdout, in which a second hash shows a case of several rows.
+    points, task = hash_rows(draw.rows, 1), shard_set.router.outline.model.task
+    cases = Cases(places, draw.hashes, draw.masses, draw.row_masses)
     by_row = np.r_[points, points[draw.masses > draw.row_masses]]
-    removed = read_repeats(cases, by_row, plan.target_limits is None).observation_masses
-    batches, counts = draw.hashes.argsort().argsort() % BATCHES, draw.masses / removed
-    if plan.has_copies:
-        batches, counts = ranks_of(points) % BATCHES, np.ones(len(places))
+    holdout = Holdout(task, RowFacts(draw.outcomes), by_row, cases, 1)
+    vars(holdout)["held_out"] = plan.held_out  # only the sample has whole piles to tell this by
+    judges = draw_judges(holdout, places >= 0, len(places), weights / draw.masses)
 
     limits = plan.target_limits
     extremes = np.concatenate([each.outcome_extremes for each in shard_set.facts])
     if limits is not None and (extremes.clip(*limits) == extremes).all():
         limits = None
-    judges = Judges(draw.numbers, draw.outcomes, weights, batches, counts)
-    held = _HeldOutRows(judges, Queries(draw.rows, draw.numbers, removed), plan.has_copies, limits)
-    # In the order of the shards, a part of the judges asks few of them. But an AUC is taken within
-    # each part, which must then be a random one.
-    ranks_judges = shard_set.router.outline.model.settings.candidates().loss == "rank_error"
-    return held.take(draw.hashes.argsort()) if ranks_judges else held
+    held = _HeldOutRows(replace(judges, rows=draw.numbers), draw.rows, plan.held_out, limits)
+    # In the order of the shards, a part of the judges asks few of them. But a score of a ranking
+    # is taken within each part, which must then be a random one.
+    return held if plan.votes.loss in RANKING_LOSSES else held.take(order.argsort())
 
 
-def _draw(shard: Shard, taught: Hashes, class_weights: Floats) -> _Draw:
+def _draw(shard: Shard, seen: Hashes, class_weights: Floats) -> _Draw:
     facts = shard.neighbors.facts
     cases = find_cases(shard.cell_hashes(), facts, 1)
-    cases = _take(cases, np.flatnonzero(~np.isin(cases.hashes, taught)))
+    cases = _take(cases, np.flatnonzero(~np.isin(cases.hashes, seen)))
     boosts = np.ones(len(cases))
     if len(class_weights):
         boosts = class_boosts(class_weights, facts.outcomes[cases.rows])
