@@ -23,6 +23,9 @@ MAKERS = {
     "wait": lambda n: datetime.timedelta(minutes=11 * n),
     "city": lambda n: ["Köln", "New York", "東京", "a,b"][n % 4],
     "rooms": lambda n: ["1", "2", "more"][n % 3],
+    "review": lambda n: " ".join(
+        ["dull", "fine", "a", "plot", "très"][n // d % 5] for d in (1, 5, 25, 125)
+    ),
     "code": lambda n: f"K{n % 30}",
 }
 

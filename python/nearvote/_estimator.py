@@ -66,7 +66,7 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
         As in scikit-learn, a k or weights set after ``fit`` take effect at once. If another
         parameter has changed too, a new fit is on its way, and all of them wait for it.
         """
-        model = super().fitted_model()
+        model = vars(self).get("_model") or super().fitted_model()
         fitted = model.settings
         is_unchanged = self.n_neighbors is fitted.n_neighbors and self.weights is fitted.weights
         if is_unchanged and getattr(self, "vote_ties", "first") == fitted.vote_ties:

@@ -164,6 +164,14 @@ def test_the_order_of_the_rows_changes_no_prediction():
     assert answers[0] == pytest.approx(answers[1], abs=1e-12)
 
 
+def test_a_model_without_rows_gives_all_but_explanations():
+    assert fitted(flags="--no-rows")["bins"] == nearvote.load("new.nv").n_bins_ > 0
+    assert "accuracy" in succeeds("evaluate new.nv test.csv").text
+    assert len(succeeds("predict new.nv test.csv --proba --coverage 0.8").rows) == 31
+    assert "saved without them" in refusal("predict new.nv test.csv --explain 1")
+    assert "learned metric only" in refusal(fit_line(TRAIN, "--no-rows --metric cosine"))
+
+
 def test_tiny_tables():
     assert "no rows to learn from" in refusal(fit_line(TRAIN[:1], ""))
     assert "no column to use" in refusal(fit_line([row[-1:] for row in TRAIN], ""))

@@ -60,3 +60,12 @@ def test_saving_or_pickling_it_loses_nothing(model):
 def test_bad_cells_are_named(model, change, cause):
     with pytest.raises(ValueError, match=cause):
         model.predict(pd.read_csv("test.csv").assign(**change))
+
+
+def test_its_estimator_takes_its_rows_and_shares_its_k(model):
+    frame = pd.read_csv("test.csv")
+    before = model.predict_proba(frame)
+    model.estimator.set_params(n_neighbors=9)
+    after = model.estimator.predict_proba(model.transform(frame))
+    assert model.n_neighbors_ == 9
+    assert model.predict_proba(frame).tolist() == after.tolist() != before.tolist()

@@ -4,7 +4,6 @@ import datetime
 import pickle
 import threading
 import warnings
-from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -168,6 +167,7 @@ def test_far_more_gaps_than_in_training_bring_a_warning(model):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         model.predict(FRAME)
+        model.typicality(FRAME.assign(town="Rome"))
         model.predict(FRAME[:3].assign(town="Rome"))
 
 
@@ -190,12 +190,26 @@ def test_a_column_that_is_not_used_is_not_stored():
     assert b"example.org" not in pickle.dumps(fitted(X, email="ignored"))
 
 
-def test_a_space_forgets_the_categories_that_no_row_has():
-    model = fitted({"x": ["ash", "elm", "oak"] * 20}).fitted_model()
-    space = model.space.forgetting(lambda: np.array([[0.0], [2.0], [-1.0], [np.nan]]))
-    forgetful = pickle.dumps(Classifier.around(replace(model, space=space)))
-    assert b"elm" not in forgetful
-    assert cells(pickle.loads(forgetful), {"x": ["ash", "elm", "oak"]}) == [0, -1, 2]
+def test_a_removed_row_leaves_neither_its_category_nor_its_number(tmp_path):
+    salaries = np.random.default_rng(1).lognormal(10, 1, ROWS).round(2)
+    X = pd.DataFrame(
+        {"who": [f"p{row // 2:02}@example.org" for row in range(ROWS)], "pay": salaries}
+    )
+    fitted(X).remove(np.arange(30)).save(tmp_path / "model.nv")
+    content = (tmp_path / "model.nv").read_bytes()
+    assert [who.encode() in content for who in X["who"]] == [False] * 30 + [True] * 30
+    assert not any(salary.tobytes() in content for salary in salaries[:30])
+    assert cells(nearvote.load(tmp_path / "model.nv"), X[28:33]) == [-1, -1, 15, 15, 16]
+
+
+def test_a_bare_column_of_texts_is_a_table():
+    rng = np.random.default_rng(0)
+    texts = [" ".join([*rng.choice([*"abcdefgh"], 5), ["bad", "good"][label]]) for label in Y]
+    model = fitted(texts)
+    assert model.columns_["kind"].tolist() == ["text"]
+    for hold in (tuple, np.array, pd.Series, pl.Series, pa.array):
+        assert_array_equal(model.embed(hold(texts)), model.embed(texts))
+    assert model.predict(["so very good", "rather bad"]).tolist() == [1, 0]
 
 
 def test_a_masked_cell_of_named_records_is_missing():

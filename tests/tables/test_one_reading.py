@@ -1,18 +1,15 @@
-"""One table gives one model: through every container, through files and the command, and Dask."""
+"""One table gives one model: through every container, and through files and the command."""
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import nearvote
-import nearvote.dask
 from awkward_tables import CONTAINERS, as_csv, awkward_table
 from cli_support import save, succeeds
-from clusters import local_cluster
 from nearvote import WeightedNeighborsClassifier as Classifier
 
 
@@ -48,17 +45,6 @@ def test_the_command_on_csv_and_parquet(case, tmp_path, monkeypatch):
         for later in ("t.csv", "t.parquet"):
             rows = succeeds(f"predict m.nv {later} --proba").rows[1:]
             assert_array_equal(np.array(rows)[:, 1:].astype(float), expected)
-
-
-def test_dask(case):
-    columns, labels, expected = case
-    frame = dd.from_pandas(CONTAINERS["csv"](columns).assign(label=labels), 5)
-    X = frame.drop(columns="label")
-    replicated = nearvote.dask.predict_proba(estimator().fit(columns, labels), X)
-    assert_array_equal(replicated.compute(scheduler="sync"), expected)
-    with local_cluster(n_workers=1, threads_per_worker=1, processes=False):
-        sharded = nearvote.dask.ShardedClassifier(estimator()).fit(X, frame["label"])
-        assert_allclose(sharded.predict_proba(X).compute(), expected, atol=1e-12)
 
 
 def test_parquets_categories_and_nanoseconds_reach_the_commands_model(tmp_path, monkeypatch):

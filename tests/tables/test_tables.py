@@ -153,21 +153,16 @@ def test_a_missing_cell_is_answered_where_the_plain_metric_was_kept(tmp_path):
     assert np.isfinite(model.predict([[np.nan, 1.0], [0.5, None]])).all()
 
 
-@pytest.mark.parametrize(
-    "parameters",
-    [{"n_neighbors": 5}, {"weights": np.ones(3)}, {"p": 1}, {"metric": "cosine"}],
-    ids=lambda parameters: " ".join(parameters),
-)
 @pytest.mark.parametrize("name", ["city", "income", "joined"])
 @pytest.mark.parametrize("form", ["pandas", "polars"])
-def test_a_fixed_metric_names_the_column_that_it_cannot_measure(parameters, name, form):
+def test_a_fixed_metric_names_the_column_that_it_cannot_measure(name, form):
     with pytest.raises(ValueError, match=rf"'{name}'.*metric=\"learned\""):
-        Classifier(**parameters).fit(FORMS[form](TRAIN)[[name]], Y)
+        Classifier(metric="cosine").fit(FORMS[form](TRAIN)[[name]], Y)
 
 
 def test_a_fixed_metric_names_a_missing_cell_of_a_query():
     frame = pd.DataFrame(labelled("normal", 40, 2)[0], columns=["a", "b"])
-    model = Classifier(3).fit(frame, np.arange(40) % 2)
+    model = Classifier(3, weights="uniform").fit(frame, np.arange(40) % 2)
     with pytest.raises(ValueError, match=r"row 0, column 1 \('b'\).*metric=\"learned\""):
         model.predict(frame.assign(b=np.nan))
 

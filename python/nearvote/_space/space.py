@@ -11,7 +11,7 @@ import numpy as np
 
 from nearvote import _core
 from nearvote._base.spelling import find_columns, listing, source_columns
-from nearvote._base.types import Floats, Rows
+from nearvote._base.types import Floats, Mask, Rows
 from nearvote._base.validation import MAX_MAGNITUDE, is_sparse
 from nearvote._learning.texts import numbers_of
 from nearvote._space import sparse
@@ -22,7 +22,7 @@ from nearvote._space.table import Table, flattened
 
 USE_LEARNED = 'Pass metric="learned", which takes text, dates and missing cells.'
 #: A batch is judged on about so many of its rows, and a smaller one than this not at all.
-_JUDGED_ROWS, _FEWEST_JUDGED = 512, 10
+_JUDGED_ROWS, _FEWEST_JUDGED = 256, 10
 #: By how much a share of missing or unseen cells may exceed the usual one, beyond chance.
 _TOLERATED_EXCESS, _STANDARD_ERRORS = 0.2, 4
 
@@ -44,7 +44,7 @@ class Space:
     #: expect. None under a metric that takes no missing cell, and in a file that does not say.
     usual_gaps: Floats | None = None
 
-    @property
+    @cached_property
     def takes_missing_cells(self) -> bool:
         return self.geometry.takes_missing_cells or self.fills is not None
 
@@ -129,8 +129,11 @@ class Space:
         cells = cells_of(table, self.columns, by_rows=not self.geometry.is_learned)
         if self.geometry.is_learned or self.columns:  # the embedding or encoding would hide them
             require_valid_cells(cells, table, self.takes_missing_cells)
-        if not table.is_read:
-            self._mind_gaps(numbers_of(cells), table)
+        if self._is_one_hot and not table.is_read:
+            self._refuse_unseen(cells, table)
+        is_judged = table.shape[0] >= _FEWEST_JUDGED and not (table.is_read or table.may_be_odd)
+        if is_judged and self.usual_gaps is not None:
+            self._warn_of_gaps(numbers_of(cells), table, self.usual_gaps)
         return self.encode(cells)
 
     @cached_property
@@ -143,35 +146,27 @@ class Space:
     def _category_places(self) -> list[int]:
         return [place for place, each in enumerate(self.columns or ()) if each.kind == "category"]
 
-    @property
+    @cached_property
     def _is_one_hot(self) -> bool:
         return bool(self._category_places) and not self.geometry.is_learned
 
-    def _mind_gaps(self, cells: Rows, table: Table) -> None:
-        """A fixed metric refuses an unseen category. Any other warns of far too many gaps."""
-        places, columns = self._category_places, self.columns or ()
-        if self._is_one_hot and len(unseen := np.argwhere(cells[:, places] < 0)):
-            row, column = unseen[0, 0], columns[place := places[unseen[0, 1]]]
+    def _refuse_unseen(self, cells: Rows, table: Table) -> None:
+        """A fixed metric has no place for a new category."""
+        for row, at in np.argwhere(cells[:, self._category_places] < 0)[:1]:
+            column = self.described_columns()[place := self._category_places[at]]
             assert isinstance(column, CategoryColumn)
             given = as_coded(table.column(place))
             raise ValueError(
                 f"Row {row}, column {column.name!r} of X is {given.values[given.codes[row]]}, not "
                 f"one of {listing(column.known)}."
             )
-        if self.usual_gaps is None or len(cells) < _FEWEST_JUDGED or table.may_be_odd:
-            return
-        sample, usual = cells[:: len(cells) // _JUDGED_ROWS | 1], self.usual_gaps
-        shares = np.zeros_like(usual)
-        shares[0], shares[1, places] = np.isnan(sample).mean(0), (sample[:, places] < 0).mean(0)
-        chance = _STANDARD_ERRORS * np.sqrt(usual * (1 - usual) / len(sample))
-        allowed = usual + chance + max(_TOLERATED_EXCESS, _STANDARD_ERRORS / len(sample))
-        for kind, place in np.argwhere(shares > allowed).tolist():
-            what = ["are missing", "have a category that the model has not seen"][kind]
-            warnings.warn(
-                f"In column {table.title(place)} of X, {shares[kind, place]:.0%} of the "
-                f"cells {what}, where training would explain {usual[kind, place]:.0%}.",
-                stacklevel=2,
-            )
+
+    def _warn_of_gaps(self, cells: Rows, table: Table, usual: Floats) -> None:
+        sample, places = cells[:: len(cells) // _JUDGED_ROWS | 1], self._category_places
+        _warn_of_excess("are missing", np.isnan(sample), usual[0], table, range(self.width))
+        if places:
+            what = "have a category that the model has not seen"
+            _warn_of_excess(what, sample[:, places] < 0, usual[1, places], table, places)
 
     def encode(self, cells: Rows) -> Rows:
         """From the cells to what the geometry takes."""
@@ -216,6 +211,23 @@ class Space:
         keeps_width = self.geometry.is_learned or self.fills is not None or not self.columns
         width = self.width if keeps_width else feature_count(self.columns or ())
         return replace(self, width=width, names=None, columns=None, usual_gaps=None)
+
+
+def _warn_of_excess(
+    what: str, gaps: Mask, usual: Floats, table: Table, places: Sequence[int]
+) -> None:
+    """``gaps`` has a column for each of the table's at these places."""
+    count = len(gaps)
+    if np.count_nonzero(gaps) <= _TOLERATED_EXCESS * count:  # then no single column has too many
+        return
+    shares, chance = gaps.mean(axis=0), _STANDARD_ERRORS * np.sqrt(usual * (1 - usual) / count)
+    allowed = usual + chance + max(_TOLERATED_EXCESS, _STANDARD_ERRORS / count)
+    for at in np.flatnonzero(shares > allowed):
+        warnings.warn(
+            f"In column {table.title(places[at])} of X, {shares[at]:.0%} of the cells {what}, "
+            f"where training would explain {usual[at]:.0%}.",
+            stacklevel=2,
+        )
 
 
 def feature_count(columns: Sequence[Column]) -> int:
