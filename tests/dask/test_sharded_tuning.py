@@ -121,7 +121,8 @@ def test_bins_are_summed_over_the_shards_and_vote_without_them(
     X, Q = rng.normal(size=(6000, 3)), rng.normal(size=(40, 3))
     y = X[:, 0] + rng.normal(size=6000)
     y = y if kind is Regressor else np.digitize(y, [0, 4.6])  # the last class is rare
-    sharded = (ShardedRegressor if kind is Regressor else ShardedClassifier)(kind(voter_bins=32))
+    estimator = kind(weights="optimal", voter_bins=32)
+    sharded = (ShardedRegressor if kind is Regressor else ShardedClassifier)(estimator)
     sharded.fit(split(X, 1500), split(y, 1500)).save(tmp_path / "model")
     assert 1 < sharded.n_bins_ <= 32
 
@@ -134,10 +135,10 @@ def test_bins_are_summed_over_the_shards_and_vote_without_them(
     ranks = np.cumsum(np.r_[0, sharded.rank_weights_])
     shares = []
     for gaps in cdist(asked[:, axes], places):
-        distinct, group, counts = np.unique(gaps, return_inverse=True, return_counts=True)
+        _, group, counts = np.unique(gaps, return_inverse=True, return_counts=True)
         ends = np.r_[0, counts.cumsum()] / sharded.weight_unit_
         weights = np.diff(np.interp(ends, np.arange(len(ranks)), ranks)) / counts
-        shares.append((weights / distinct**sharded.weights_.distance_power)[group])
+        shares.append(weights[group])
     shares = np.array(shares) / np.sum(shares, axis=1, keepdims=True)
 
     for model in [sharded, nearvote.dask.load(tmp_path / "model")]:
