@@ -148,30 +148,41 @@ def test_pairs_of_categories_and_single_days_are_learned(rng):
 
 
 def test_categories_that_say_nothing_get_no_score(rng):
-    X = pd.DataFrame(rng.integers([300, 80, 5], size=(1500, 3))).astype("category")
-    X[3] = rng.normal(size=1500)
-    model = WeightedNeighborsClassifier(metric="learned").fit(X, X[3] + rng.normal(size=1500) > 0)
+    X = pd.DataFrame(rng.integers([300, 80, 5], size=(6000, 3))).astype("category")
+    X[3] = rng.normal(size=6000)
+    model = WeightedNeighborsClassifier(metric="learned").fit(X, X[3] + rng.normal(size=6000) > 0)
     assert "scorers" not in metric_of(model).entries()
+
+
+@pytest.mark.parametrize("kind", ["category", "text"])
+def test_scores_do_not_flatter_the_estimate_of_a_small_table(rng, kind):
+    shops = rng.integers(150, size=5500)
+    X = pd.DataFrame({"shop": words(rng, 150)[shops], "x": rng.normal(size=5500)})
+    y = rng.normal(size=150)[shops] + X["x"].to_numpy() + rng.normal(0, 1.3, 5500)
+    model = WeightedNeighborsRegressor(column_kinds={"shop": kind}).fit(X[:1500], y[:1500])
+    error = np.sqrt(np.mean((model.predict(X[1500:]) - y[1500:]) ** 2))
+    assert error < 1.5
+    assert model.estimate_.error == pytest.approx(error, rel=0.06)
 
 
 @pytest.fixture(scope="module")
 def reviews():
     rng = np.random.default_rng(1)
-    X, y = noisy_reviews(rng, 1200)
-    shops = rng.integers(50, size=1200)
+    X, y = noisy_reviews(rng, 6100)
+    shops = rng.integers(600, size=6100)
     X["shop"], y = pd.Categorical(shops), y | (shops % 3 == 0)
-    model = WeightedNeighborsClassifier(n_jobs=1).fit(X[:1100], y[:1100])
+    model = WeightedNeighborsClassifier(n_jobs=1).fit(X[:6000], y[:6000])
     assert len(metric_of(model).entries()["scorers"]) == 2
     return X, y, model
 
 
 def test_scores_are_the_same_for_any_order_threads_and_batch(rng, reviews):
     X, y, model = reviews
-    order = rng.permutation(1100)
+    order = rng.permutation(6000)
     other = WeightedNeighborsClassifier(n_jobs=3).fit(X.iloc[order], y[order])
     assert_array_equal(other.embed(X), model.embed(X))
-    singly = [model.embed(X[row : row + 1])[0] for row in range(1090, 1110)]
-    assert_array_equal(singly, model.embed(X)[1090:1110])
+    singly = [model.embed(X[row : row + 1])[0] for row in range(5990, 6010)]
+    assert_array_equal(singly, model.embed(X)[5990:6010])
 
 
 def test_scores_are_stored_and_a_removed_text_is_not(reviews, tmp_path):

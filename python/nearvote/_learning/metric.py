@@ -116,18 +116,22 @@ def learn_metrics(
 ) -> tuple[LearnedMetric, list[LearnedMetric]]:
     """The final metric, and for each split one that its validation rows have not taught.
 
-    With a single split, those two are one and the same. Several splits share their scores, which
-    are out of fold for every row.
+    With a single split, those two are one and the same.
+
+    Several splits share their scores, which are out of fold for every row. But a network that knew
+    the category behind a score could work out the outcomes in the other folds, and those include
+    its validation rows. So there, categories get no score, and a text is not read as a category.
     """
     kinds = tuple(data.kinds)
-    places = np.sort(splits[0][0]) if len(splits) == 1 else np.arange(len(data.rows))
     pairs = find_date_pairs(numbers_of(data.cells), kinds, data.rows)
-    derived = DerivedColumns(kinds, pairs, _learn_scorers(data, places, threads))
+    derived = DerivedColumns(kinds, pairs, _learn_scorers(data, splits, threads))
+    scores = [kind for scorer in derived.scorers for kind in scorer.kinds]
+    inputs = (*kinds, *["number"] * (len(derived.sources) - len(scores)), *scores)
     cells = numbers_of(data.cells)
     if derived.sources:
         cells = np.hstack([cells, derived.of(data.cells, threads)])
-    scores = [kind for scorer in derived.scorers for kind in scorer.kinds]
-    inputs = (*kinds, *["number"] * (len(derived.sources) - len(scores)), *scores)
+    if len(splits) > 1:
+        cells[:, [j for j in range(len(kinds), len(inputs)) if inputs[j] == "category"]] = np.nan
     final, by_split = learn_spaces(
         replace(data, cells=cells, kinds=inputs), splits, threads, progress
     )
@@ -135,11 +139,14 @@ def learn_metrics(
     return metrics[final], [metrics[space] for space in by_split]
 
 
-def _learn_scorers(data: TrainingSet, places: Indices, threads: int) -> tuple[Scorer, ...]:
+def _learn_scorers(data: TrainingSet, splits: Sequence[Split], threads: int) -> tuple[Scorer, ...]:
     cells: Rows | TextRows = data.cells
     texts = cells.texts if isinstance(cells, TextRows) else {}
+    places = np.sort(splits[0][0]) if len(splits) == 1 else np.arange(len(data.rows))
     found = [learn_text_scorer(data, places, j, texts[j], threads) for j in sorted(texts)]
-    return tuple(filter(None, [*found, learn_category_scorer(data, places, threads)]))
+    if len(splits) == 1:
+        found.append(learn_category_scorer(data, places, threads))
+    return tuple(filter(None, found))
 
 
 def _without_unread_scorers(derived: DerivedColumns, space: LearnedSpace) -> LearnedMetric:
