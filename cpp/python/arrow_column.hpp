@@ -97,7 +97,8 @@ struct Chunk {
   }
 
   const ArrowArray* array;
-  Int first, length;
+  Int first;
+  Int length;
 };
 
 // As Chunk::text takes it, or 0 for a type that is neither text nor bytes.
@@ -136,7 +137,7 @@ struct ArrowColumn {
   std::vector<Chunk> chunks;
 
   static ArrowColumn of(const py::object& source) {
-    auto loan = std::make_shared<Loan>();
+    const auto loan = std::make_shared<Loan>();
     if (py::hasattr(source, "__arrow_c_stream__")) {
       const py::object capsule = source.attr("__arrow_c_stream__")();
       read_all(content<ArrowArrayStream>(capsule, "arrow_array_stream"), *loan);
@@ -276,7 +277,8 @@ struct ArrowColumn {
   py::object dictionary() const {
     if (schema->dictionary == nullptr) return py::none();
     ArrowColumn entries{loan, schema->dictionary, {}};
-    Int start = 0, end = 0;
+    Int start = 0;
+    Int end = 0;
     const auto codes = each_cell<Int>([&](const Chunk& chunk, Int row) {
       if (row == 0 && chunk.array->dictionary->length > 0) {
         start = end;

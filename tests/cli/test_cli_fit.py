@@ -77,6 +77,7 @@ def test_flags_select_and_drop_columns():
         ("n", [*range(88), 3, 4]),
         ("index", [*range(45), *range(45)]),
         ("customerId", RNG.integers(20, size=90)),
+        ("order_id", [10**18 + i for i in range(90)]),
         ("order no", RNG.choice(10**5, 90, replace=False)),
         ("name", [f"P-{i}" for i in range(90)]),
         ("day", [f"2024-03-{i % 9 + 1:02}" for i in range(90)]),

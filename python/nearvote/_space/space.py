@@ -222,7 +222,7 @@ def _warn_of_excess(
         return
     shares, chance = gaps.mean(axis=0), _STANDARD_ERRORS * np.sqrt(usual * (1 - usual) / count)
     allowed = usual + chance + max(_TOLERATED_EXCESS, _STANDARD_ERRORS / count)
-    for at in np.flatnonzero(shares > allowed):
+    for at in np.flatnonzero(shares > allowed).tolist():
         warnings.warn(
             f"In column {table.title(places[at])} of X, {shares[at]:.0%} of the cells {what}, "
             f"where training would explain {usual[at]:.0%}.",

@@ -19,7 +19,6 @@ from nearvote.cli.labels import as_classes, read_labels
 from nearvote.cli.limits import MAX_ID_LENGTH
 from nearvote.cli.messages import tell
 from nearvote.cli.tables.cells import CellReader, only, without
-from nearvote.cli.tables.kinds import holds_text
 from nearvote.cli.tables.layout import Expectation
 from nearvote.cli.tables.reading import open_table
 from nearvote.cli.tables.table import Block, Table, joined
@@ -142,9 +141,7 @@ def _examples(
 
 def _natural_group(reader: CellReader, block: Block, ids: list[int], classes: int) -> int | None:
     """Of the IDs that repeat, the one with the most values: the patient, and not the hospital."""
-    table = reader.table
-    ids = [place for place in ids if holds_text(table.type_of(place))]
-    ids = [place for place in ids if roles.is_id(table.header[place], reader.spelled(block, place))]
+    ids = [place for place in ids if roles.is_id(reader, block, place)]
     counts = {place: len(np.unique(_groups(reader, block, place))) for place in ids}
     fewest, most = max(_FEWEST_GROUPS, classes + 1), (1 - _FEWEST_REPEATS) * len(block)
     repeated = [place for place, count in counts.items() if fewest <= count <= most]

@@ -100,7 +100,9 @@ class Features:
             if counts.max() <= _NEARLY_ALL * counts.sum():
                 return self._leave_out(place, "its lists differ in length")
             self._found[place] = self._reader.vectors(self._block, place, int(counts.argmax()))
-        elif place not in {*self._insisted, self._time} and roles.is_id(name, cells):
+        elif place not in {*self._insisted, self._time} and roles.is_id(
+            self._reader, self._block, place
+        ):
             flag = "--numeric" if isinstance(cells, Numbers) else "--text"
             self._leave_out(place, "it is an ID", flag)
         else:

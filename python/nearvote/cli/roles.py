@@ -4,11 +4,11 @@ import re
 
 import numpy as np
 
-from nearvote._base.missing import is_missing
 from nearvote._base.notation import is_number
-from nearvote._base.spelling import text_of
 from nearvote._base.types import Floats
-from nearvote._space.cells import Cells, Vectors, as_coded
+from nearvote.cli.tables.cells import CellReader, without
+from nearvote.cli.tables.kinds import holds_text
+from nearvote.cli.tables.table import Block
 
 #: A numeric target with more different values than this is not taken for classes.
 _MOST_CLASSES = 20
@@ -31,12 +31,13 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_NAME.search(name))
 
 
-def is_id(name: str, cells: Cells) -> bool:
+def is_id(reader: CellReader, block: Block, place: int) -> bool:
     """Whatever its name, a column of fractions is a measurement, and one of two values a flag."""
-    if not (is_id_name(name) or _INDEX_NAME.search(name)) or isinstance(cells, Vectors):
+    name, kind = reader.table.header[place], reader.table.type_of(place)
+    if not (is_id_name(name) or _INDEX_NAME.search(name)) or not holds_text(kind):
         return False
-    texts = [text_of(value) for value in as_coded(cells).counted() if not is_missing(value)]
-    is_flag = len(texts) <= 2 < len(cells)
+    texts = without(reader.spelled(block, place), reader.missing_words).values
+    is_flag = len(texts) <= 2 < len(block)
     return not is_flag and 2 * sum(bool(_FRACTION.fullmatch(text)) for text in texts) <= len(texts)
 
 
