@@ -115,6 +115,7 @@ _DAY, _MONTH = r"(?P<day>\d\d?)", r"(?P<month>\d\d?)"
 _YEAR, _FULL_YEAR = r"(?P<year>\d{4}|\d\d)", r"(?P<year>\d{4})"
 _MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+DATE_START = re.compile(rf"-?\d+\D|{_WEEKDAY}(?:\d|{_MONTH_NAME}[-/ ])", re.IGNORECASE)
 _ZONE = r" ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>[01]\d):?(?P<minutes>\d\d)?)?"
 _ZONE += r"(?P<zone_name>(?<= )(?-i:[A-Z]{1,3}T))?"
 

@@ -14,7 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from nearvote._base.notation import CLOCK, FLAGS, PLAIN_NUMBER, DoubtError, date_in, number_in
+from nearvote._base.notation import (
+    CLOCK,
+    DATE_START,
+    FLAGS,
+    PLAIN_NUMBER,
+    DoubtError,
+    date_in,
+    number_in,
+)
 
 #: From here on, different whole numbers are the same float.
 EXACT_IN_FLOAT = 2**53
@@ -64,7 +72,7 @@ def value_key(text: str) -> float | str:
         # A float32 that has been widened stands for its shortest digits.
         is_narrow = abs(number) < 2**24 and float(np.float32(number)) == number
         return float(str(np.float32(number))) if is_narrow else number
-    if not any(map(str.isdigit, folded)):
+    if not DATE_START.match(folded):  # a time of day starts alike
         return FLAGS.get(folded, folded)
     with suppress(DoubtError, OverflowError):
         if date := date_in(folded, None):
@@ -76,14 +84,16 @@ def value_key(text: str) -> float | str:
 
 def in_order(texts: Sequence[str]) -> list[str]:
     """Sorted by value, so that the spelling has no bearing. Numbers come first."""
-
-    def merged(items: list[Any]) -> list[Any]:
-        # Ctrl-C cannot stop a sort, but it can come between the halves of one.
-        half = len(items) // 2
-        return sorted(items if half < 2**15 else merged(items[:half]) + merged(items[half:]))
-
     keys = zip(map(value_key, texts), texts, strict=True)
-    return [text for *_, text in merged([(isinstance(key, str), key, text) for key, text in keys])]
+    ranked = sorted_in_steps([(isinstance(key, str), key, text) for key, text in keys])
+    return [text for _, _, text in ranked]
+
+
+def sorted_in_steps(items: list[Any]) -> list[Any]:
+    """Ctrl-C cannot stop a sort, but it can come between those of the halves and their merge."""
+    if (half := len(items) // 2) < 2**15:
+        return sorted(items)
+    return sorted(sorted_in_steps(items[:half]) + sorted_in_steps(items[half:]))
 
 
 class Vocabulary:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.missing import is_null
-from nearvote._base.spelling import in_order, text_of
+from nearvote._base.spelling import sorted_in_steps, text_of
 from nearvote._base.types import Floats, Indices, Labels
 from nearvote._base.validation import is_sparse, refuse_masked
 from nearvote._space.cells import Cells, Coded, Dates, Numbers, as_coded
@@ -160,7 +160,7 @@ def as_groups(groups: Any, row_count: int, kept: Indices | None) -> Labels | Non
     _refuse_missing("groups", np.array([*map(is_null, cells.values), True])[codes], kept)
     texts = [*map(text_of, cells.values)]
     used = dict.fromkeys(texts[code] for code in np.flatnonzero(np.bincount(codes)).tolist())
-    ranks = {text: rank for rank, text in enumerate(in_order([*used]))}
+    ranks = {text: rank for rank, text in enumerate(sorted_in_steps([*used]))}
     if len(ranks) < 2:
         raise ValueError("groups must hold at least 2 different values, to hold one out.")
     return np.array([ranks.get(text, -1) for text in texts], np.int32)[codes]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from nearvote._base.spelling import in_order, quoted
+from nearvote._base.spelling import quoted, sorted_in_steps
 from nearvote._base.types import Floats, Indices
 from nearvote._space.cells import Coded, as_coded
 from nearvote._space.table import Table as ModelInput
@@ -159,7 +159,7 @@ def _natural_group(reader: CellReader, block: Block, ids: list[int], classes: in
 def _groups(reader: CellReader, block: Block, place: int) -> Indices:
     """A row whose cell is missing is a group of its own."""
     cells = without(reader.spelled(block, place), reader.markers)
-    ranks = {text: rank for rank, text in enumerate(in_order(cells.values))}
+    ranks = {text: rank for rank, text in enumerate(sorted_in_steps(cells.values))}
     codes = np.array([*map(ranks.get, cells.values), -1])[cells.codes]
     return np.where(codes < 0, len(cells.values) + np.arange(len(codes)), codes)
 
