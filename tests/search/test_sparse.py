@@ -95,6 +95,15 @@ def test_the_rows_that_share_no_column_vote_as_one_group(values, ties, power):
         assert_allclose(spreads**2, shares @ targets**2 - means**2, atol=1e-9)
 
 
+def test_common_columns_that_round_the_wrong_way(simd):
+    """Rows so alike that their steps of 16 bits put them in another order."""
+    rng = np.random.default_rng(0)
+    X = rng.random(3) + 1 + 2e-4 * rng.random((300, 3))
+    Q = np.eye(3) + 0.1 * rng.random((3, 3))
+    found = NeighborIndex(sparse.csr_array(X), metric="cosine").query(sparse.csr_array(Q), 20)[1]
+    assert_array_equal(found, cosine_distances(Q, X).argsort()[:, :20])
+
+
 def test_a_left_out_outlier_leaves_no_trace_in_the_group():
     X, y = sparse.identity(50, format="csr"), np.r_[1e100, np.ones(49)]
     assert Regressor(5, weights="uniform", metric="cosine").fit(X, y).predict(None)[

@@ -80,7 +80,12 @@ class CosineRanker {
     scratch.aim(postings_, query, value_of);
     const auto columns =
         static_cast<double>(scratch.sweep.full.size() + scratch.sweep.listed.size());
-    const KeyMargin margin{.offset = 3 * std::expm1((columns + 4) * 0x1p-24)};
+    double of_steps = 0;
+    for (const auto& column : scratch.sweep.full) {
+      of_steps += std::abs(column.query_value) * kFullValueStep;
+    }
+    const double of_sums = (1 + of_steps) * std::expm1((columns + 6) * 0x1p-24);
+    const KeyMargin margin{.offset = 3 * of_sums + 2 * of_steps};
     pool.start(number, row, margin, [](double distance) { return distance - 1; });
     kernel_(scratch.sweep, pool, *scratch.worker);
     if (pool.bound() >= 0) pool.tighten();
@@ -129,7 +134,7 @@ class CosineRanker {
     }
     for (const auto& column : scratch.sweep.full) {
       for (std::uint32_t point = 0; point < points_->rows(); ++point) {
-        if (column.values[point] != 0) sharing.push_back(point);
+        if (column.values[place_in_full_column<Key>(point)] != 0) sharing.push_back(point);
       }
     }
     std::ranges::sort(sharing);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -73,7 +75,7 @@ class Postings {
         ColumnTable::Record& record = table_.find(row.columns[j]);
         const auto value = static_cast<Key>(value_of(point, row.values[j]));
         if (is_common(record)) {
-          full_columns_[record.start + point] = value;
+          full_columns_[record.start + place_in_full_column<Key>(point)] = full_value(value);
         } else {
           listed_points_[--record.start] = static_cast<std::uint32_t>(point);
           listed_values_[record.start] = value;
@@ -104,8 +106,16 @@ class Postings {
   }
 
  private:
+  static constexpr bool kHasSteps = !std::is_same_v<FullValue<Key>, Key>;
   // A column is common if one point in this many stores it. bench/sparse_rows.py times it.
   static constexpr std::size_t kCommonOneIn = 8;
+
+  // A tiny value must not round to 0, which would hide that two rows share its column.
+  static FullValue<Key> full_value(Key value) {
+    if (!kHasSteps || value == 0) return static_cast<FullValue<Key>>(value);
+    const double steps = std::max(std::abs(value) / kFullValueStep + 0.5, 1.0);
+    return static_cast<FullValue<Key>>(std::copysign(steps, value));
+  }
 
   bool is_common(const ColumnTable::Record& record) const {
     return record.count * kCommonOneIn >= padded_points_;
@@ -131,7 +141,7 @@ class Postings {
 
   std::size_t padded_points_;
   ColumnTable table_;
-  Buffer<Key> full_columns_;
+  Buffer<FullValue<Key>> full_columns_;
   Buffer<std::uint32_t> listed_points_;
   Buffer<Key> listed_values_;
 };

@@ -23,6 +23,21 @@ inline constexpr std::uint32_t kEndOfList = UINT32_MAX;
 template <SparseMetric kMetric>
 using SparseKey = std::conditional_t<kMetric == SparseMetric::cosine, float, double>;
 
+// Reading the common columns is most of a sweep's traffic, so under cosine distance their values,
+// which lie between -1 and 1, are rounded to whole steps of 16 bits.
+template <class Key>
+using FullValue = std::conditional_t<std::is_same_v<Key, float>, std::int16_t, Key>;
+inline constexpr double kFullValueStep = 1.0 / INT16_MAX;
+
+// Where a point's value lies in a common column. With 16 bits, each word of a tile holds one point
+// of its first half and then one of its second.
+template <class Key>
+constexpr std::size_t place_in_full_column(std::size_t point) {
+  if (std::is_same_v<FullValue<Key>, Key>) return point;
+  constexpr std::size_t kHalf = kSweepTile / 2;
+  return point / kSweepTile * kSweepTile + point % kHalf * 2 + point / kHalf % 2;
+}
+
 // A sweep is one query's pass over the postings of its columns. It gives each point a key: the
 // norms of the query and the point, plus a term for each column that they share.
 //
@@ -32,14 +47,18 @@ using SparseKey = std::conditional_t<kMetric == SparseMetric::cosine, float, dou
 //   manhattan   sum of |x|     |q - x| - |q| - |x|   distance
 template <class Key>
 struct Sweep {
-  struct Column {
+  struct FullColumn {
+    Key query_value;
+    const FullValue<Key>* values;
+  };
+  struct List {
     Key query_value;
     const Key* values;
-    const std::uint32_t* points = nullptr;  // of a list: ascending, up to kEndOfList
+    const std::uint32_t* points;  // ascending, up to kEndOfList
   };
 
-  std::vector<Column> full;
-  std::vector<Column> listed;  // a sweep moves these pointers along
+  std::vector<FullColumn> full;
+  std::vector<List> listed;  // a sweep moves these pointers along
   std::size_t listed_cells = 0;
   double query_norm = 0;
   const Key* point_norms = nullptr;

@@ -64,17 +64,47 @@ class Sweeper {
     }
   }
 
-  void start_with_full_columns(std::size_t first, std::size_t size) {
-    const std::span<const typename Sweep<Key>::Column> columns = sweep_->full;
+  void start_with_full_columns(std::size_t first, std::size_t size)
+    requires kIsCosine
+  {
+    constexpr std::size_t kPointsAhead = 4 * kSweepTile;
+    const std::size_t last_tile = round_up(sweep_->point_count, kSweepTile) - kSweepTile;
+    constexpr std::size_t kWordVectors = kSweepTile / 2 / kLanes;
+    // Each half of a word is read as its high half.
+    constexpr auto kFactor = static_cast<float>(-kFullValueStep * 0x1p-16);
+    const std::span<const typename Sweep<Key>::FullColumn> columns = sweep_->full;
+    Key* sums = sums_;
+    for (std::size_t i = 0; i < size; i += kSweepTile) {
+      Tile<2 * kWordVectors> tile{};
+      for (const auto& column : columns) {
+        // The CPU's own prefetcher cannot follow so many columns at once.
+        __builtin_prefetch(column.values + std::min(first + i + kPointsAhead, last_tile));
+        __builtin_prefetch(column.values + std::min(first + i + kPointsAhead, last_tile) +
+                           kSweepTile / 2);
+        const Floats factor = splat(column.query_value * kFactor);
+        repeat<kWordVectors>([&](std::size_t v) NEARVOTE_INLINE_LAMBDA {
+          const auto words = load<Ints>(column.values + first + i + 2 * v * kLanes);
+          Floats& high = tile[kWordVectors + v];
+          tile[v] = multiply_add(to_floats(words << 16), factor, tile[v]);
+          high = multiply_add(to_floats(words & ~0xFFFF), factor, high);
+        });
+      }
+      repeat<tile.size()>([&](std::size_t v)
+                              NEARVOTE_INLINE_LAMBDA { store(sums + i + v * kLanes, tile[v]); });
+    }
+  }
+
+  void start_with_full_columns(std::size_t first, std::size_t size)
+    requires(!kIsCosine)
+  {
+    const std::span<const typename Sweep<Key>::FullColumn> columns = sweep_->full;
     const Key* norms = sweep_->point_norms;
     Key* sums = sums_;
     for (std::size_t i = 0; i < size; i += kStep) {
       std::array<Keys, kVectors> tile{};
-      if constexpr (!kIsCosine) {
-        NEARVOTE_UNROLL
-        for (std::size_t v = 0; v < kVectors; ++v)
-          tile[v] = load<Keys>(norms + first + i + v * kWidth);
-      }
+      NEARVOTE_UNROLL
+      for (std::size_t v = 0; v < kVectors; ++v)
+        tile[v] = load<Keys>(norms + first + i + v * kWidth);
       for (const auto& column : columns) {
         NEARVOTE_UNROLL
         for (std::size_t v = 0; v < kVectors; ++v) {
@@ -111,8 +141,8 @@ class Sweeper {
   // the k-th key, and spares the pool most of its work.
   void bound_by_stripes(std::size_t size) {
     const std::size_t wanted = pool_->wanted();
-    const std::size_t stripes = round_up(2 * wanted, kWidth);
-    if (wanted == 0 || stripes > std::min(kMostStripes, size)) return;
+    const std::size_t stripes = std::min(round_up(4 * wanted, kWidth), kMostStripes);
+    if (wanted == 0 || stripes < 2 * wanted || stripes > size) return;
     std::array<Key, kMostStripes> least;
     std::copy_n(sums_, stripes, least.data());
     for (std::size_t i = stripes; i + stripes <= size; i += stripes) {
@@ -120,8 +150,25 @@ class Sweeper {
         store(&least[j], lesser(load<Keys>(&least[j]), load<Keys>(sums_ + i + j)));
       }
     }
-    std::nth_element(least.data(), least.data() + wanted - 1, least.data() + stripes);
-    pool_->settle_for(least[wanted - 1] + sweep_->query_norm);
+    pool_->settle_for(loose_kth({least.data(), stripes}, wanted) + sweep_->query_norm);
+  }
+
+  // A value with at least `wanted` keys at or below it, by a bisection without branches.
+  static Key loose_kth(std::span<const Key> keys, std::size_t wanted) {
+    constexpr int kSteps = 10;
+    Key low = keys[0];
+    Key high = keys[0];
+    for (const Key key : keys) {
+      low = std::min(low, key);
+      high = std::max(high, key);
+    }
+    for (int step = 0; step < kSteps; ++step) {
+      const Key middle = (low + high) / 2;
+      std::uint32_t within = 0;
+      for (const Key key : keys) within += key <= middle ? 1 : 0;
+      (within >= wanted ? high : low) = middle;
+    }
+    return high;
   }
 
   // The greatest sum that the pool can want.
