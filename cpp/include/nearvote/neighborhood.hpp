@@ -52,11 +52,11 @@ struct Neighborhood {
 };
 
 // A landslide is a vote that one class wins in any order of the voters, because the others have no
-// more mass than `dissent`. A source may then write it to classes[query], and not call the
-// consumer.
+// more mass than `dissent`. A source may then declare the winner, and not call the consumer.
 struct Landslide {
   std::size_t dissent = 0;
-  std::span<std::int32_t> classes = {};  // empty: every neighbourhood is wanted
+  // Takes a query's number and its winner, on any thread. Empty: every neighbourhood is wanted.
+  std::function<void(std::size_t, std::int32_t)> declare = {};
 };
 
 // A request is what a consumer needs of each neighbourhood.

@@ -158,13 +158,14 @@ Landslide landslide_for(const Rule& rule, std::size_t ranks, const VoteOptions& 
                         std::span<std::int32_t> classes) {
   constexpr double kBelowHalf = 0.5 - 1e-6;
   if (!options.class_weights.empty() || !rule.is_shared()) return {};
-  if (rule.is_signed() || rule.distance_power() != 0) return {0, classes};
+  const auto declare = [classes](std::size_t query, std::int32_t label) { classes[query] = label; };
+  if (rule.is_signed() || rule.distance_power() != 0) return {0, declare};
   const std::span<const double> weights = rule.weights().first(ranks);
-  if (!std::ranges::is_sorted(weights, std::greater())) return {0, classes};
+  if (!std::ranges::is_sorted(weights, std::greater())) return {0, declare};
   const double tail = 1 - rule.weight_up_to(ranks);
   std::size_t dissent = 0;
   while (rule.weight_up_to(dissent + 1) + tail < kBelowHalf) ++dissent;
-  return {dissent, classes};
+  return {dissent, declare};
 }
 
 }  // namespace
@@ -212,7 +213,16 @@ void predict_probabilities(const NeighborhoodSource& source, const Rule& rule,
   const std::size_t width = source.outcomes().task.width();
   require(probabilities.size() == source.size() * width,
           "The output must hold one value per query and class.");
-  source.visit(rule.request_for(source), [&]() -> Consumer {
+  Request request = rule.request_for(source);
+  if (options.class_weights.empty()) {
+    // A unanimous vote gives its class everything, in any order and under any weights.
+    request.landslide.declare = [&](std::size_t query, std::int32_t label) {
+      const std::span<double> row = probabilities.subspan(query * width, width);
+      std::ranges::fill(row, 0.0);
+      row[static_cast<std::size_t>(label)] = 1;
+    };
+  }
+  source.visit(request, [&]() -> Consumer {
     return [&, tally = Tally(source.outcomes(), rule, options)](std::size_t query,
                                                                 const Neighborhood& near) mutable {
       tally.count(query, near);

@@ -24,11 +24,13 @@ class LandslideScreen {
 
   std::int32_t winner(std::span<const std::uint32_t> points) const {
     std::int32_t label = labels_[points[0]];
+    const auto dissents = [&](std::uint32_t point) { return labels_[point] != label; };
+    // Where no dissent is tolerated, most votes show some within their first few points.
+    if (tolerated_ == 0 && std::ranges::any_of(points, dissents)) return kNoWinner;
     Split split = split_over(label, points);
     if (split.dissent > tolerated_) {
       if (split.assent > tolerated_) return kNoWinner;
-      const auto other = std::ranges::find_if(
-          points, [&](std::uint32_t point) { return labels_[point] != label; });
+      const auto other = std::ranges::find_if(points, dissents);
       if (other == points.end()) return kNoWinner;
       label = labels_[*other];
       const bool is_binary = electorate_->outcomes().task.width() == 2;

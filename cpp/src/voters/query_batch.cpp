@@ -24,7 +24,7 @@ void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consu
   const Screen screen = [&](std::size_t place, std::span<const std::uint32_t> points) {
     const std::int32_t winner = landslides.winner(points);
     if (winner == LandslideScreen::kNoWinner) return false;
-    request.landslide.classes[query_at(place)] = winner;
+    request.landslide.declare(query_at(place), winner);
     return true;
   };
   Demand demand = electorate_->demand_for(request);
@@ -32,7 +32,7 @@ void QueryBatch::visit(const Request& request, const ConsumerFactory& make_consu
   // Where a pile's rows rank one by one, the vote reads a few of them and the screen would read
   // all.
   const bool has_long_piles = !electorate_->shares_ties() && electorate_->index().has_duplicates();
-  if (!request.landslide.classes.empty() && !has_long_piles) demand.screen = &screen;
+  if (request.landslide.declare && !has_long_piles) demand.screen = &screen;
   electorate_->index().search(queries_, request.only, demand, make_sink, execution_);
 }
 
