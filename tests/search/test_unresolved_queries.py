@@ -45,7 +45,8 @@ def a_year_later(rng, d):
 
 @pytest.mark.parametrize("make", [nanoseconds, fill_value, many_decades, far_queries, a_year_later])
 @pytest.mark.parametrize(
-    ("d", "p", "weighted"), [(3, 2, False), (9, 2, True), (2, 1, False), (3, np.inf, True)]
+    ("d", "p", "weighted"),
+    [(3, 2, False), (20, 2, False), (9, 2, True), (2, 1, False), (3, np.inf, True)],
 )
 def test_awkward_tables(algorithm, make, d, p, weighted):
     X, Q = make(np.random.default_rng(0), d)
@@ -55,6 +56,18 @@ def test_awkward_tables(algorithm, make, d, p, weighted):
     for k in [1, 40]:
         found = index.query(Q, k)
         assert_array_equal((found[0][::6], found[1][::6]), (distances[:, :k], rows[:, :k]))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e140])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_wide_rows_seen_from_afar(algorithm, metric, scale):
+    X, Q = split(np.random.default_rng(0).normal(size=(2500, 70)))
+    X[:, 0] += 1e6
+    X, Q = X * scale, Q[:20] * scale
+    found = NeighborIndex(X, metric=metric, algorithm=algorithm).query(Q, 9)[1]
+    if metric == "cosine":
+        X, Q = (rows / np.linalg.norm(rows / scale, axis=1, keepdims=True) for rows in (X, Q))
+    assert_array_equal(found, oracle.nearest(X / scale, Q / scale, 9)[1])
 
 
 def test_another_exponent(algorithm):

@@ -34,6 +34,15 @@ class ExactDistance {
     });
   }
 
+  // The same for one point whose image is at hand.
+  double measure_image(const double* point, const double* query) const {
+    if (std::isinf(p_)) return greatest_gap(point, query);
+    if (set_->is_cosine() && share_no_column(point, query)) return kRightAngleChord;
+    const double sum = sum_of_powers(point, query);
+    if (!is_safe(sum)) return rescaled(point, query);
+    return p_ == 1 ? sum : p_ == 2 ? std::sqrt(sum) : std::pow(sum, 1 / p_);
+  }
+
  private:
   // The terms of a Euclidean (kSquares) or Manhattan sum, one or a vector at a time.
   template <class T, bool kSquares, bool kWeighted>
@@ -122,14 +131,6 @@ class ExactDistance {
         *out++ = rescaled(image_of(point), query);
       }
     }
-  }
-
-  double measure_image(const double* point, const double* query) const {
-    if (std::isinf(p_)) return greatest_gap(point, query);
-    if (set_->is_cosine() && share_no_column(point, query)) return kRightAngleChord;
-    const double sum = sum_of_powers(point, query);
-    if (!is_safe(sum)) return rescaled(point, query);
-    return p_ == 1 ? sum : p_ == 2 ? std::sqrt(sum) : std::pow(sum, 1 / p_);
   }
 
   bool share_no_column(const double* point, const double* query) const {

@@ -1,5 +1,7 @@
 #include "exact_search.hpp"
 
+#include "angle_filter.hpp"
+#include "backoff.hpp"
 #include "exact.hpp"
 #include "exact_boxes.hpp"
 #include "query_mask.hpp"
@@ -45,10 +47,13 @@ class ExactSearch::Walk {
         columns_(set.points.columns()),
         shrink_(1 - static_cast<double>(columns_ + 1024) * 0x1p-52),
         exact_(set),
-        images_(columns_ * kDoubleLanes),
+        is_wide_(columns_ >= kWideColumns && set.metric.p == 2 && set.metric.weights.empty()),
         lanes_(columns_ * kDoubleLanes) {}
 
-  double cycles() const { return static_cast<double>(vectors_measured_ * (30 + 2 * columns_)); }
+  double cycles() const {
+    return static_cast<double>(vectors_measured_ * (30 + 2 * columns_) +
+                               rows_measured_ * (30 + columns_ / 2));
+  }
 
   // A query that is not done after a few leaves will read much of the data. Such queries start
   // again together, from the bounds that they have reached, so that each leaf is fetched once.
@@ -70,6 +75,13 @@ class ExactSearch::Walk {
   }
 
  private:
+  // From here on a row fills enough vectors to be measured by itself, and to be worth a filter.
+  static constexpr std::size_t kWideColumns = 16;
+  // With fewer queries, it does not pay to lay a leaf out anew.
+  static constexpr std::size_t kLeastSharers = 4;
+  // The filter does a whole batch for the price of measuring one query in this many.
+  static constexpr std::size_t kFilterGain = 5;
+
   void load_member(Member& member, std::size_t query) {
     const Queries& queries = *job_->queries;
     member.number = query;
@@ -104,6 +116,8 @@ class ExactSearch::Walk {
       if (is_zero) walking &= ~(QueryMask{1} << i);
     }
     leaves_left_ = leaves;
+    batch_size_ = static_cast<std::size_t>(std::bit_width(mask));
+    if (is_wide_ && std::cmp_greater_equal(std::popcount(mask), kLeastSharers)) start_filter();
     if (walking != 0) visit_node(boxes_->size() - 1, 0, walking);
     if (leaves_left_ == 0) return false;
     for (const std::size_t i : MaskMembers(mask)) deliver(members_[i]);
@@ -152,21 +166,68 @@ class ExactSearch::Walk {
     --leaves_left_;
     const std::size_t first = leaf * kLeafSize;
     const std::size_t size = std::min(kLeafSize, set_->placed_count - first);
+    const MaskMembers members(mask);
+    const double* images = images_of(first, size);
+    if (is_wide_ && members.size() < kLeastSharers) {
+      for (std::size_t i = 0; i < size; ++i) measure_row(images + i * columns_, first + i, mask);
+      return;
+    }
+    const bool may_filter = is_wide_ && kFilterGain * members.size() >= batch_size_;
+    if (may_filter && filtering_.allows_a_try() &&
+        filtering_.record(filter_leaf(first, size, images, mask))) {
+      return;
+    }
     for (std::size_t i = 0; i < size; i += kDoubleLanes) {
       const std::size_t count = std::min(kDoubleLanes, size - i);
-      transpose(first + i, count);
-      for (const std::size_t member : MaskMembers(mask))
-        measure_points(members_[member], first + i, count);
+      transpose(images + i * columns_, count);
+      for (const std::size_t member : members) measure_points(members_[member], first + i, count);
+    }
+  }
+
+  const double* images_of(std::size_t first, std::size_t count) {
+    if (set_->points.value_bytes() == sizeof(double) && !set_->is_cosine()) {
+      return set_->points.row<double>(first);
+    }
+    images_.resize(std::max(images_.size(), count * columns_));
+    for (std::size_t i = 0; i < count; ++i) {
+      read_image(*set_, set_->points, first + i, &images_[i * columns_]);
+    }
+    return images_.data();
+  }
+
+  void start_filter() {
+    if (!filter_) filter_.emplace(columns_);
+    std::array<const double*, kBatchSize> images{};
+    for (std::size_t i = 0; i < batch_size_; ++i) images[i] = members_[i].image.data();
+    filter_->start({images.data(), batch_size_});
+  }
+
+  // Returns false, and measures nothing, if the filter leaves most of the pairs.
+  bool filter_leaf(std::size_t first, std::size_t size, const double* images, QueryMask mask) {
+    filter_->read(images, size);
+    vectors_measured_ += batch_size_ * size / kDoubleLanes / kFilterGain;
+    std::array<double, kBatchSize> reaches{};
+    for (std::size_t i = 0; i < batch_size_; ++i) reaches[i] = members_[i].bound / shrink_;
+    std::array<QueryMask, kLeafSize> left{};  // by point
+    int pairs_left = 0;
+    for (std::size_t i = 0; i < size; ++i) {
+      left[i] = mask & ~filter_->beyond(i, reaches);
+      pairs_left += std::popcount(left[i]);
+    }
+    if (2 * pairs_left > std::popcount(mask) * static_cast<int>(size)) return false;
+    for (std::size_t i = 0; i < size; ++i) measure_row(images + i * columns_, first + i, left[i]);
+    return true;
+  }
+
+  void measure_row(const double* image, std::size_t point, QueryMask mask) {
+    for (const std::size_t i : MaskMembers(mask)) {
+      ++rows_measured_;
+      offer(members_[i], exact_.measure_image(image, members_[i].image.data()), point);
     }
   }
 
   // Puts one point's image in each lane of `lanes_`.
-  void transpose(std::size_t first, std::size_t count) {
-    const bool is_stored = set_->points.value_bytes() == sizeof(double) && !set_->is_cosine();
-    for (std::size_t lane = 0; !is_stored && lane < count; ++lane) {
-      read_image(*set_, set_->points, first + lane, &images_[lane * columns_]);
-    }
-    const double* images = is_stored ? set_->points.row<double>(first) : images_.data();
+  void transpose(const double* images, std::size_t count) {
     double* lanes = lanes_.data();
     for (std::size_t j = 0, columns = columns_; j < columns; ++j) {
       Doubles column{};
@@ -287,12 +348,17 @@ class ExactSearch::Walk {
   std::size_t columns_;
   double shrink_;  // turns a lane's distance into a safe lower bound
   ExactDistance exact_;
+  bool is_wide_;
+  std::optional<AngleFilter> filter_;  // made when first needed
+  Backoff filtering_;
   Buffer<double> images_;
   Buffer<double> lanes_;  // a vector of points, laid out [column][point]
   std::vector<Member> members_;
+  std::size_t batch_size_ = 0;
   std::size_t leaves_left_ = 0;
   std::size_t leaves_visited_ = 0;
   std::size_t vectors_measured_ = 0;
+  std::size_t rows_measured_ = 0;
   Buffer<std::uint32_t> points_;
   Buffer<double> distances_;
   Buffer<std::uint8_t> tied_;
