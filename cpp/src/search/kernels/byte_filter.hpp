@@ -14,7 +14,11 @@ class ByteFilter {
   static constexpr KeySource kKeySource = KeySource::rows;
 
   ByteFilter(const PointSet& set, const Norm& /*norm*/, const ByteCodes& codes)
-      : set_(&set), codes_(&codes), refiner_(set), centered_(room_for_centered(set.width())) {}
+      : set_(&set),
+        codes_(&codes),
+        refiner_(set),
+        centered_(room_for_centered(set.width())),
+        keys_(kRunTiles * kMostQueries * kTileSize) {}
 
   void start(std::size_t member, const Demand& demand, Batch& batch) {
     make_room(batch.queries.size());
@@ -57,7 +61,7 @@ class ByteFilter {
 
   double cycles() const {
     const auto columns = static_cast<double>(set_->width());
-    const double per_column = kLanes == 16 ? 0.6 : kLanes == 8 ? 0.7 : 1.75;
+    const double per_column = kHasWideSums ? 0.6 : kLanes == 8 ? 0.7 : 1.75;
     return static_cast<double>(tiles_scanned_) * (10 + per_column * columns) +
            static_cast<double>(groups_encoded_) * (20 + 2 * columns) +
            static_cast<double>(refiner_.measured()) * (40 + columns / 2);
@@ -66,6 +70,7 @@ class ByteFilter {
  private:
   static constexpr std::size_t kTilesPerBlock = kBlockSize / kTileSize;
   static constexpr std::size_t kMostQueries = 6;  // whose sums fit the registers
+  static constexpr std::size_t kRunTiles = 8;     // whose slots fit the bits of a word
   static constexpr std::size_t kCacheLine = 64;
   static constexpr std::size_t kCacheBytes = std::size_t{1} << 20;
 
@@ -114,10 +119,12 @@ class ByteFilter {
   template <std::size_t kQueries>
   std::size_t scan_for(const std::uint8_t* members, std::size_t begin, std::size_t end,
                        Batch& batch) {
-    if (codes_->steps() > kChunkSteps) {
-      scan_tiles<kQueries, true>(members, begin, end);
-    } else {
-      scan_tiles<kQueries, false>(members, begin, end);
+    for (std::size_t first = begin; first < end; first += kRunTiles) {
+      const std::size_t last = std::min(first + kRunTiles, end);
+      const std::uint64_t hits = codes_->steps() > kChunkSteps
+                                     ? scan_tiles<kQueries, true>(members, first, last)
+                                     : scan_tiles<kQueries, false>(members, first, last);
+      take_hits(hits, members, first);
     }
     refine({members, kQueries}, begin / kTilesPerBlock, batch);
     return kQueries;
@@ -135,10 +142,12 @@ class ByteFilter {
     }
   }
 
+  // Writes each query's keys of each tile to their slot of `keys_`, and returns a bit for each slot
+  // with a key within the limit. Which those are cannot be predicted, so no branch depends on it.
   // Not inlined: compilers keep the sums in registers only in a small function.
   template <std::size_t kQueries, bool kSeveralChunks>
-  [[gnu::noinline]] void scan_tiles(const std::uint8_t* members, std::size_t begin,
-                                    std::size_t end) {
+  [[gnu::noinline]] std::uint64_t scan_tiles(const std::uint8_t* members, std::size_t begin,
+                                             std::size_t end) {
     const std::size_t steps = codes_->steps();
     QueryCodes<kQueries> queries;
     std::array<float, kQueries> scales;
@@ -149,10 +158,12 @@ class ByteFilter {
       scales[q] = terms_.scale[members[q]];
       errors[q] = terms_.error[members[q]];
       limits[q] = terms_.limit[members[q]];
-      KeyList& fresh = shortlists_[members[q]].fresh;
-      fresh.reserve(fresh.size() + kBlockSize);
     }
+    std::uint64_t hits = 0;
     for (std::size_t tile = begin; tile < end; ++tile) {
+      const std::size_t first_slot = (tile - begin) * kMostQueries;
+      float* slots = &keys_[first_slot * kTileSize];
+      std::uint64_t hits_in_tile = 0;
       const std::size_t fetched = std::min(fetch_per_tile_, to_fetch_.size());
       for (std::size_t i = 0; i < fetched; i += kCacheLine) __builtin_prefetch(&to_fetch_[i], 0, 2);
       to_fetch_ = to_fetch_.subspan(fetched);
@@ -164,13 +175,30 @@ class ByteFilter {
           const Floats greatest_product = multiply_add(keys[v], splat(scales[q]), splat(errors[q]));
           keys[v] = multiply_add(greatest_product, load(factors + v * kLanes),
                                  load(squared_norms + v * kLanes));
+          store(slots + q * kTileSize + v * kLanes, keys[v]);
         }
-        if (lanes_at_most(least_of(keys), splat(limits[q])) != 0) [[unlikely]] {
-          shortlists_[members[q]].fresh.append(keys, tile * kTileSize, splat(limits[q]),
-                                               splat(terms_.squared_norm[members[q]]));
-        }
+        const bool is_hit = lanes_at_most(least_of(keys), splat(limits[q])) != 0;
+        hits_in_tile |= std::uint64_t{is_hit} << q;
       };
       multiply_tile<kSeveralChunks>(codes_->codes(tile), steps, queries, keep);
+      hits |= hits_in_tile << first_slot;
+    }
+    return hits;
+  }
+
+  [[gnu::noinline]] void take_hits(std::uint64_t hits, const std::uint8_t* members,
+                                   std::size_t first_tile) {
+    for (; hits != 0; hits &= hits - 1) {
+      const auto slot = static_cast<std::uint32_t>(std::countr_zero(hits));
+      const std::size_t member = members[slot % kMostQueries];
+      Tile<kTileVectors> keys;
+      repeat<kTileVectors>([&](std::size_t v) NEARVOTE_INLINE_LAMBDA {
+        keys[v] = load(&keys_[slot * kTileSize + v * kLanes]);
+      });
+      KeyList& fresh = shortlists_[member].fresh;
+      fresh.reserve(fresh.size() + kTileSize);
+      fresh.append(keys, (first_tile + slot / kMostQueries) * kTileSize,
+                   splat(terms_.limit[member]), splat(terms_.squared_norm[member]));
     }
   }
 
@@ -180,6 +208,7 @@ class ByteFilter {
   Buffer<float> centered_;            // one group of queries
   Buffer<std::int32_t> query_codes_;  // [group][step][lane]
   QueryTerms terms_{};
+  Buffer<float> keys_;  // [tile of the run][query][point], less the query's squared norm
   std::vector<Shortlist> shortlists_;    // by query of the batch
   std::span<const std::byte> to_fetch_;  // what is left of the next block
   std::size_t fetch_per_tile_ = 0;

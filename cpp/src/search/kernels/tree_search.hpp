@@ -3,6 +3,7 @@
 #include "backoff.hpp"
 #include "box_tree.hpp"
 #include "exact_search.hpp"
+#include "query_mask.hpp"
 #include "radius_guess.hpp"
 #include "ranker.hpp"
 
@@ -26,7 +27,8 @@ class TreeSearcher final : public Searcher {
         guesses_(job.demand.ceilings.empty() && !job.demand.has_radius() &&
                  selector_.count() > Selector::kMostByLanes &&
                  2 * selector_.count() <= set.points.rows()),
-        guess_(selector_.count()) {}
+        guess_(selector_.count()),
+        near_by_level_(boxes.level_count()) {}
 
   void search(std::span<const Ticket> tickets) override {
     constexpr std::size_t kPrefetchAhead = 8;
@@ -64,7 +66,7 @@ class TreeSearcher final : public Searcher {
   NEARVOTE_INLINE bool answer(std::size_t home) {
     if (!(guess_.exists() && guessing_.allows_a_try() && guessing_.record(search_within_guess()))) {
       selector_.start(query_);
-      job_.demand.has_radius() ? collect(boxes_->level_count() - 1, 0) : climb_from(home);
+      job_.demand.has_radius() ? collect() : climb_from(home);
     }
     selector_.finish();
     if (selector_.gave_up()) return false;
@@ -81,7 +83,7 @@ class TreeSearcher final : public Searcher {
     constexpr int kTries = 2;
     for (int tries = 0; tries < kTries; ++tries) {
       selector_.start(query_, guess_.key());
-      collect(boxes_->level_count() - 1, 0);
+      collect();
       const std::size_t found = selector_.worth_at_most(guess_.key());
       if (found >= selector_.count()) return true;
       if (4 * found < selector_.count()) break;
@@ -90,18 +92,40 @@ class TreeSearcher final : public Searcher {
     return false;
   }
 
-  // A radius or a guess seldom falls, so the order of the visits does not matter, and they can
-  // overlap.
-  void collect(std::size_t level, std::size_t node) {
-    LaneMask near = lanes_at_most(child_keys(level, node), splat(selector_.bound()));
-    for (; near != 0; near &= near - 1) {
-      const std::size_t child = node * kLanes + static_cast<std::size_t>(std::countr_zero(near));
-      if (level == 0) {
-        ++leaves_visited_;
-        selector_.take(leaves_->keys(norm_, child, query_.placed<Coordinate>()), child * kLeafSize);
-      } else {
-        collect(level - 1, child);
-      }
+  void collect() {
+    constexpr std::uint32_t kRoot = 0;
+    collect(boxes_->level_count() - 1, {&kRoot, 1});
+  }
+
+  // A radius or a guess seldom falls, so the order of the visits does not matter. Going through the
+  // tree in layers then takes no branch on any one box, and lets the cache misses overlap.
+  void collect(std::size_t level, std::span<const std::uint32_t> nodes) {
+    // A bound that does fall is heeded after this many nodes.
+    constexpr std::size_t kNodesAtOnce = 32;
+    KeyList& near = near_by_level_[level];
+    near.truncate(0);
+    near.reserve(nodes.size() * kLanes);
+    const Floats bound = splat(selector_.bound());
+    for (const std::size_t node : nodes) {
+      near.append(Tile<1>{child_keys(level, node)}, node * kLanes, bound);
+    }
+    const std::span children(near.points(), near.size());
+    if (level == 0) {
+      collect_leaves(children, near.keys());
+      return;
+    }
+    for (std::size_t i = 0; i < children.size() && !selector_.gave_up(); i += kNodesAtOnce) {
+      collect(level - 1, children.subspan(i, std::min(kNodesAtOnce, children.size() - i)));
+    }
+  }
+
+  NEARVOTE_INLINE void collect_leaves(std::span<const std::uint32_t> leaves,
+                                      const float* box_keys) {
+    for (std::size_t i = 0; i < leaves.size(); ++i) {
+      if (box_keys[i] > selector_.bound()) continue;
+      ++leaves_visited_;
+      selector_.take(leaves_->keys(norm_, leaves[i], query_.placed<Coordinate>()),
+                     leaves[i] * kLeafSize);
     }
   }
 
@@ -158,6 +182,7 @@ class TreeSearcher final : public Searcher {
   ExactSearch exact_search_;
   bool guesses_;
   RadiusGuess guess_;
+  std::vector<KeyList> near_by_level_;  // the boxes that collect() is going through
   Backoff guessing_;
   Backoff filtering_;
   std::size_t leaves_visited_ = 0;
@@ -182,7 +207,9 @@ class TreeEngine final : public Engine {
   std::size_t batch_size(std::size_t share, const Demand& demand) const override {
     const std::size_t columns = set_->points.columns();
     const std::size_t worth_a_thread = ceil_div(4096, columns * columns + demand.count);
-    return std::clamp<std::size_t>(std::max(share / 16, worth_a_thread), 1, 512);
+    // The exact search reads wide rows once for all the queries of a batch.
+    const std::size_t sharers = std::min({share, columns, kBatchSize});
+    return std::clamp<std::size_t>(std::max({share / 16, worth_a_thread, sharers}), 1, 512);
   }
 
   std::size_t memory_bytes() const override {
