@@ -4,6 +4,8 @@
 #include <numeric>
 #include <vector>
 
+#include "support/dot_products.hpp"
+
 namespace nearvote {
 namespace {
 
@@ -61,6 +63,9 @@ const Kernels& kernels_for([[maybe_unused]] SimdLevel level) {
 #ifdef NEARVOTE_X86_KERNELS
   if (level == SimdLevel::avx512) return avx512::kernels();
   if (level == SimdLevel::avx2) return avx2::kernels();
+#endif
+#ifdef NEARVOTE_ARM_KERNELS
+  if (uses_dot_products()) return dotprod::kernels();
 #endif
   return baseline::kernels();
 }

@@ -69,6 +69,9 @@ struct Kernels {
 namespace baseline {
 const Kernels& kernels();
 }
+namespace dotprod {
+const Kernels& kernels();
+}
 namespace avx2 {
 const Kernels& kernels();
 }

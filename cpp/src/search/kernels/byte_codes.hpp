@@ -22,8 +22,10 @@ struct CodeRange {
   std::int32_t offset;
 };
 inline constexpr CodeRange kPointCodes{127, 0};
-// The offset makes a query's codes unsigned.
-inline constexpr CodeRange kQueryCodes = kHasWideSums ? CodeRange{127, 128} : CodeRange{63, 64};
+// The offset makes a query's codes unsigned, where they must be.
+inline constexpr CodeRange kQueryCodes = kBothBytesAreSigned ? kPointCodes
+                                         : kHasWideSums      ? CodeRange{127, 128}
+                                                             : CodeRange{63, 64};
 
 // A row of a tile holds one Sum per point. With 16-bit sums, each 32-bit lane holds a point in its
 // low half and the point kLanes further on in its high half.

@@ -189,7 +189,7 @@ std::vector<double> count_survivors(const PaddedRows& sample, const PaddedRows& 
                                     std::size_t k, const Execution& execution) {
   constexpr std::size_t kQueries = 32;
   constexpr float kBytesSlack =
-      kLanes == 16 ? 1.03F : 1.08F;  // what rounding the sketches to bytes lets through
+      kSumBytes == 4 ? 1.03F : 1.08F;  // what rounding the sketches to bytes lets through
   const PaddedRows turned = product_of(sample.view(), transposed(axes, axes.rows), execution);
   const double points_per_row = static_cast<double>(points) / static_cast<double>(sample.rows);
   const std::size_t rank = std::min(ceil_div(k * sample.rows, points), sample.rows - 1);
@@ -241,7 +241,9 @@ std::vector<double> count_survivors(const PaddedRows& sample, const PaddedRows& 
 std::size_t cheapest_width(std::span<const std::size_t> widths, std::span<const double> survivors,
                            const Matrix& rows, std::size_t points) {
   constexpr double kWorthwhileShare = 0.9;
-  constexpr double kScanPerValue = kLanes == 16 ? 0.012 : kLanes == 8 ? 0.024 : 0.07;
+  constexpr double kScanPerValue = kLanes == 16                    ? 0.012
+                                   : kLanes == 8 || kSumBytes == 4 ? 0.024
+                                                                   : 0.07;
   constexpr double kMeasurePerByte = 0.17;
   constexpr double kMeasurePerRow = 50;
   constexpr double kProjectPerProduct = 0.5 / kLanes;

@@ -163,8 +163,12 @@ NEARVOTE_INLINE Doubles sqrt(Doubles x) { return Doubles{std::sqrt(x[0]), std::s
 NEARVOTE_INLINE Floats min(Floats a, Floats b) { return a < b ? a : b; }
 NEARVOTE_INLINE Floats max(Floats a, Floats b) { return a > b ? a : b; }
 NEARVOTE_INLINE Floats sqrt(Floats x) {
+#ifdef __aarch64__
+  return vsqrtq_f32(x);
+#else
   for (std::size_t lane = 0; lane < kLanes; ++lane) x[lane] = std::sqrt(x[lane]);
   return x;
+#endif
 }
 #endif
 
@@ -172,6 +176,8 @@ NEARVOTE_INLINE Floats sqrt(Floats x) {
 NEARVOTE_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
 #if NEARVOTE_LANES > 4
   return NEARVOTE_X86(fmadd_ps)(a, b, c);
+#elif defined(__aarch64__)
+  return vfmaq_f32(c, a, b);
 #else
   return a * b + c;
 #endif
@@ -182,6 +188,8 @@ NEARVOTE_INLINE LaneMask lanes_at_most(Floats values, Floats limits) {
   return _mm512_cmp_ps_mask(values, limits, _CMP_LE_OQ);
 #elif defined(NEARVOTE_X86)
   return static_cast<LaneMask>(NEARVOTE_X86(movemask_ps)(bits_as<Floats>(values <= limits)));
+#elif defined(__aarch64__)
+  return vaddvq_u32(vcleq_f32(values, limits) & uint32x4_t{1, 2, 4, 8});
 #else
   const Ints bits = (values <= limits) & Ints{1, 2, 4, 8};
   return static_cast<LaneMask>((bits[0] | bits[1]) | (bits[2] | bits[3]));
@@ -294,26 +302,44 @@ NEARVOTE_INLINE std::size_t store_chosen(LaneMask chosen, Floats keys, Ints ids,
 #endif
 }
 
-// AVX-512 sums products of bytes in 32 bits, and the other instruction sets in 16.
-inline constexpr std::size_t kSumBytes = kLanes == 16 ? 4 : 2;
+#ifdef NEARVOTE_DOT_PRODUCTS
+inline constexpr bool kBothBytesAreSigned = true;
+#else
+inline constexpr bool kBothBytesAreSigned = false;
+#endif
+
+// AVX-512 and Arm's dot products sum products of bytes in 32 bits, and the others in 16.
+inline constexpr std::size_t kSumBytes = kLanes == 16 || kBothBytesAreSigned ? 4 : 2;
 using Sum = std::conditional_t<kSumBytes == 4, std::uint32_t, std::uint16_t>;  // wraps around
 using Sums [[gnu::vector_size(4 * kLanes)]] = Sum;
 
 // Adds to each sum the dot product of the bytes in its place. `signed_bytes` run from -127 to 127,
-// and `unsigned_bytes` up to 255, or to 127 for 16-bit sums.
-NEARVOTE_INLINE Sums add_byte_products(Sums sums, Sums unsigned_bytes, Sums signed_bytes) {
-#if NEARVOTE_LANES == 16
+// and so do `bytes` if kBothBytesAreSigned. If not, they run from 0 to 255, or to 127 for 16-bit
+// sums.
+NEARVOTE_INLINE Sums add_byte_products(Sums sums, Sums bytes, Sums signed_bytes) {
+#ifdef NEARVOTE_DOT_PRODUCTS
+  // Compilers disagree on how a function asks for the intrinsic, but their assemblers agree on
+  // this.
+  asm(
+#ifndef __ARM_FEATURE_DOTPROD
+      ".arch armv8.2-a+dotprod\n"
+#endif
+      "sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums)
+      : "w"(bytes), "w"(signed_bytes));
+  return sums;
+#elif NEARVOTE_LANES == 16
   // With the intrinsic, GCC 12 copies every sum to another register and back.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(bytes), "v"(signed_bytes));
   return sums;
 #elif NEARVOTE_LANES == 8
-  return sums + bits_as<Sums>(_mm256_maddubs_epi16(bits_as<Register>(unsigned_bytes),
+  return sums + bits_as<Sums>(_mm256_maddubs_epi16(bits_as<Register>(bytes),
                                                    bits_as<Register>(signed_bytes)));
 #else
   using Shorts [[gnu::vector_size(4 * kLanes)]] = std::int16_t;
   const auto low = bits_as<Sums>(bits_as<Shorts>(signed_bytes << 8) >> 8);
   const auto high = bits_as<Sums>(bits_as<Shorts>(signed_bytes) >> 8);
-  return sums + (unsigned_bytes & 0xFF) * low + (unsigned_bytes >> 8) * high;
+  return sums + (bytes & 0xFF) * low + (bytes >> 8) * high;
 #endif
 }
 

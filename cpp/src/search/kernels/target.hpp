@@ -32,6 +32,8 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "nearvote/heap.hpp"
@@ -44,12 +46,18 @@
 #elif NEARVOTE_LANES == 8
 #define NEARVOTE_LEVEL avx2
 #define NEARVOTE_FEATURES "avx2,fma,bmi,bmi2,popcnt"
+#elif defined(NEARVOTE_DOT_PRODUCTS)
+// Arm's baseline and one more instruction, which simd.hpp spells out, so no pragma is needed.
+#define NEARVOTE_LEVEL dotprod
 #else
 #define NEARVOTE_LEVEL baseline
 #endif
 
-// A universal build for macOS compiles every file for Arm as well. There the wide namespaces hold
-// baseline code, which is never called.
+// A universal build for macOS compiles every file for both kinds of CPU. For each, the other's
+// namespaces hold baseline code, which is never called.
+#ifndef __aarch64__
+#undef NEARVOTE_DOT_PRODUCTS
+#endif
 #ifndef __x86_64__
 #undef NEARVOTE_FEATURES
 #undef NEARVOTE_LANES
