@@ -19,6 +19,8 @@ from nearvote.cli.tables.table import Block, Table
 _TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|totale|totaal):?")
 #: A piece is parsed by several threads, each taking so many bytes.
 _THREAD_BYTES = 2**19
+#: Until a file has shown its decimal mark, this one lets only whole numbers be parsed as floats.
+_NO_MARK = "\x1a"
 _CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 #: The whole rows, the cells of those of another width, and the text of an unfinished row.
@@ -52,7 +54,8 @@ class DelimitedTable(Table):
         self._share_read = share_read
         self._known_values = {value.lower() for value in expected.values}
         self._has_words_in_header = any(name[:1].isalpha() for name in self.header)
-        self._has_plain_numbers = True
+        #: The decimal marks under which some cell was more than a plain number.
+        self._failed_marks: set[str] = set()
         self._blank_lines = self._first_blank_line = 0
 
     def type_of(self, place: int) -> pa.DataType:
@@ -91,10 +94,10 @@ class DelimitedTable(Table):
         A line end within quotes shows as a row too few. So that a quote that is still open does
         too, an empty row is appended.
         """
-        has_quotes, mark, content = '"' in text, self.decimal_mark, text.encode()
+        has_quotes, mark, content = '"' in text, self.decimal_mark or _NO_MARK, text.encode()
         if not text.endswith("\n") or (has_quotes and _has_spaced_quotes(content, self.separator)):
             return None
-        floats = numbers if mark and self._has_plain_numbers else ()
+        floats = () if mark in self._failed_marks else numbers
         types = {str(place): pa.string() for place in range(len(self.header))}
         types |= {str(place): _CODED_TEXT for place in coded if place not in numbers}
         types |= {str(place): pa.float64() for place in floats}
@@ -113,8 +116,10 @@ class DelimitedTable(Table):
                 ),
             )
         except pa.ArrowInvalid:
-            self._has_plain_numbers &= not floats
-            return None
+            if not floats:
+                return None
+            self._failed_marks.add(mark)
+            return self._parse_regular(text, numbers, coded)
         if has_quotes and len(rows) != line_count(content) + 1:
             return None
         return (rows[:-1] if has_quotes else rows), {}, ""

@@ -25,6 +25,8 @@ _BY_SUFFIX = {
 }
 # Higher levels take several times as long as the predictions.
 _GZIP_LEVEL = 2
+# Finding out that IDs or floats do not repeat would otherwise take most of the writing.
+_DICTIONARY_BYTES = 2**16
 # A lone sign is no formula.
 _FORMULA = r"(?s)^\s*([=@]|[-+].)|^[\t\r]"
 # All three separators, since a spreadsheet may split at any, and start a cell with "=".
@@ -54,9 +56,8 @@ def open_writer(file: Any, form: Format, schema: pa.Schema) -> Iterator[Write]:
         if form.is_compressed:
             file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
         if form.name == "parquet":
-            # Floats seldom repeat, and trying a dictionary on them takes most of the time.
-            coded = [each.name for each in schema if not pa.types.is_floating(each.type)]
-            writer = stack.enter_context(pq.ParquetWriter(file, schema, use_dictionary=coded))
+            writer = pq.ParquetWriter(file, schema, dictionary_pagesize_limit=_DICTIONARY_BYTES)
+            stack.enter_context(writer)
             yield lambda columns: writer.write_table(pa.table(columns, schema.names).cast(schema))
         else:
             text = _TextWriter(file, "," if form.name == "csv" else "\t", schema.names)
