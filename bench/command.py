@@ -2,6 +2,7 @@
 
 Every figure but the in-memory one is of a whole process: it starts, loads the model, reads the file
 and writes the predictions. With --tables, it compares the command's errors with the estimators'.
+With --boosting, it races the default model against a short script of pyarrow and CatBoost.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -46,6 +47,16 @@ parts = np.array_split(rows, len(rows) // 250_000 + 1)
 predictions = np.concatenate([model.predict(part) for part in parts])
 pd.DataFrame({"prediction": predictions}).to_csv(output, index=False)
 """
+BOOSTING = """
+import sys, catboost, pyarrow as pa, pyarrow.csv, pyarrow.parquet as pq
+path, source, output = sys.argv[1:]
+model, is_csv = catboost.CatBoostClassifier().load_model(path), source.endswith(".csv")
+table = pa.csv.read_csv(source) if is_csv else pq.read_table(source)
+labels = model.predict(table.select(model.feature_names_).to_pandas(strings_to_categorical=True))
+answers = pa.table({"id": table["id"], "prediction": labels.ravel()})
+(pa.csv.write_csv if is_csv else pq.write_table)(answers, output)
+"""
+BOOSTING_TRAINING_ROWS = 10**5
 # Linux counts a parent's memory in its child's peak, so a small process stands between them.
 METER = """
 import resource, subprocess, sys
@@ -175,6 +186,56 @@ def compare_tables(folder: Path, data: Path) -> None:
         )
 
 
+def customers(count: int, categories: int, seed: int) -> pa.Table:
+    """Ten numbers and some columns of categories, of which a few bear on the label."""
+    rng = np.random.default_rng(seed)
+    numbers, codes = (
+        rng.normal(size=(10, count)).round(4),
+        rng.integers(12, size=(categories, count)),
+    )
+    odds = numbers[0] + numbers[1] * numbers[2] + (codes % 3 - 1).sum(axis=0)
+    kinds = pa.array([f"kind {code}" for code in range(12)])
+    return pa.table(
+        {"id": np.arange(count), "label": (odds > rng.logistic(size=count)).astype(int)}
+        | {f"x{place}": column for place, column in enumerate(numbers)}
+        | {f"c{place}": kinds.take(column) for place, column in enumerate(codes)}
+    )
+
+
+def against_boosting(folder: Path, categories: int, count: int, rounds: int) -> Iterator[str]:
+    """Both models have their default settings. Both programs keep an ID beside the prediction."""
+    from catboost import CatBoostClassifier
+
+    train = customers(min(count, BOOSTING_TRAINING_ROWS), categories, 0).to_pandas()
+    X, text = train.drop(columns=["id", "label"]), [f"c{place}" for place in range(categories)]
+    nearvote.WeightedNeighborsClassifier().fit(X, train["label"]).save(folder / "model.nv")
+    booster = CatBoostClassifier(cat_features=text, verbose=0, allow_writing_files=False)
+    booster.fit(X, train["label"]).save_model(str(folder / "model.cbm"))
+    new = customers(count, categories, 1)
+    truth, new = new["label"].to_numpy(), new.drop_columns("label")
+    formats = {
+        "parquet": (pq.write_table, pq.read_table),
+        "csv": (pyarrow.csv.write_csv, pyarrow.csv.read_csv),
+    }
+    for suffix, (write, read) in formats.items():
+        source, output = folder / f"new.{suffix}", folder / f"out.{suffix}"
+        write(new, source)
+        command = ["-m", "nearvote", "predict", folder / "model.nv", source, "--keep", "id"]
+        lines = {
+            "nearvote": [*command, "-o", output],
+            "pyarrow and CatBoost": ["-c", BOOSTING, folder / "model.cbm", source, output],
+        }
+        run = partial(subprocess.run, check=True)
+        calls = {name: partial(run, [sys.executable, *line]) for name, line in lines.items()}
+        for name, (time, cpu) in timed(calls, rounds).items():
+            peak = peak_megabytes(*lines[name])
+            error = np.mean(read(output)["prediction"].to_numpy() != truth)
+            yield (
+                f"| {count:,} | {categories} | {suffix} | {name} | {time:.2f} | {cpu:.2f} | "
+                f"{peak:,.0f} | {error:.2%} |"
+            )
+
+
 def facts_from(*arguments: str | Path) -> dict[str, Any]:
     line = [sys.executable, "-m", "nearvote", *arguments, "--json"]
     return json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
@@ -188,7 +249,20 @@ def main() -> None:
     parser.add_argument(
         "--tables", type=Path, help="compare errors on this folder's tables instead"
     )
+    parser.add_argument(
+        "--boosting", type=float, metavar="ROWS", help="race CatBoost on so many rows instead"
+    )
     options = parser.parse_args()
+    if options.boosting:
+        print("| Rows | Text columns | Format | Run | Seconds | CPU seconds | Peak MB | Error |")
+        print("| ---: | ---: | --- | --- | ---: | ---: | ---: | ---: |")
+        with tempfile.TemporaryDirectory() as name:
+            for categories in (0, 3):
+                rows = against_boosting(
+                    Path(name), categories, int(options.boosting), options.rounds
+                )
+                print(*rows, sep="\n", flush=True)
+        return
     if options.tables:
         with tempfile.TemporaryDirectory() as name:
             compare_tables(Path(name), options.tables)
