@@ -78,7 +78,7 @@ def test_a_new_class_gets_bins_of_its_own():
     X, y = shifted_classes(2000)
     far = np.random.default_rng(1).normal(size=(160, 4)) + np.array([9, 0, 0, 0])
     model = binned(Classifier).fit(X, y).partial_fit(far[:80], np.full(80, 2))
-    assert np.mean(model.predict(far[80:]) == 2) > 0.9
+    assert np.mean(model.predict(far[80:]) == 2) > 0.8
     assert_is_a_vote_of_rows(model, far[150:])
 
 

@@ -152,7 +152,8 @@ def test_clumps_outlast_an_update_and_saving(tmp_path):
     assert model.estimate_.held_out == "clumps"
     assert_honest(model, Q, truth)
     queries, voters = model.vote_shares(None).nonzero()
-    assert len(np.unique(queries[who[queries] == who[voters]])) < 0.1 * len(who)
+    who = np.r_[who[who < 200], who[who >= 200]]
+    assert (who[queries] != who[voters]).all()
 
 
 def test_topics_are_no_clumps(rng):

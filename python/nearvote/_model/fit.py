@@ -31,6 +31,8 @@ from nearvote._vote.weighting import Weighting, Weights
 
 #: A column's middle is read off this many cases.
 _SCALE_SAMPLE = 1000
+#: A fold metric has learned from fewer rows than the final one, and has about this much more loss.
+_FOLD_METRICS_LAG = 1.03
 
 
 def fit_model(
@@ -184,11 +186,10 @@ class _Fitting:
         if vote and not (is_compared and vote[1] <= min(f.mass for f in first.held_out.folds)):
             return self._finished(first, vote)
         choices = [self._choice(each) for each in contenders]
-        works = [
-            own.work(its.weighting.ranks) for own, its in zip(contenders, choices, strict=True)
-        ]
-        place = cheapest(choices, works)
-        winner, choice = contenders[place], choices[place]
+        if contenders[-1].name == "plain" and first.training.fold_metrics:
+            choices[-1] = replace(choices[-1], sums=choices[-1].sums * _FOLD_METRICS_LAG)
+        place, choice = cheapest(choices, [*map(Contender.works, contenders, choices)])
+        winner = contenders[place]
         losses = {
             own.name: its.loss for own, its in zip(contenders[::-1], choices[::-1], strict=True)
         }

@@ -18,7 +18,7 @@ from nearvote._space.geometry import LearnedGeometry
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration, calibrate
 from nearvote._tuning.cases import MAX_JUDGES
 from nearvote._tuning.folds import Fold, Judges, build_fold, draw_judges
-from nearvote._tuning.holdout import Holdout
+from nearvote._tuning.holdout import SPLITS, Holdout
 from nearvote._tuning.selection import LEFT_OUT, require_enough_mass
 from nearvote._vote.task import Task
 from nearvote._vote.weighting import SourceOf, Weighting
@@ -63,8 +63,9 @@ class HeldOutRows:
         if holdout.held_out in ("copies", "clumps"):  # an added copy is no newer than the first
             folds = folds[np.unique(holdout.units, return_index=True)[1]][holdout.units]
         views = [View(neighbors, (folds == VALIDATION) | (folds == ADDED))]
+        axes = geometry.axes if geometry.axes < geometry.learned.dimensions else None
         views += [
-            View(_in_metric(neighbors, metric, run), folds == number)
+            View(_in_metric(neighbors, metric, axes, run.threads), folds == number)
             for number, metric in enumerate(training.fold_metrics)
         ]
         is_old, is_seen = folds != ADDED, folds == TRAINING
@@ -80,7 +81,9 @@ class HeldOutRows:
             cells, kinds = neighbors.index.rows(), geometry.learned.kinds
             metrics = learn(holdout, cells, kinds, splits, run, among)[1] if splits else []
             for split, metric in zip(splits, metrics, strict=True):
-                views.append(View(_in_metric(neighbors, metric, run), split.validation))
+                views.append(
+                    View(_in_metric(neighbors, metric, axes, run.threads), split.validation)
+                )
             return cls(holdout, views)
         if is_old.all() or not is_seen.any() or holdout.facts.times is not None:
             return cls(holdout, views)
@@ -91,7 +94,17 @@ class HeldOutRows:
 
     def among(self, neighbors: Neighbors) -> "HeldOutRows":
         """The same judges under a fixed metric, so that it can be compared."""
-        return replace(self, views=[replace(view, neighbors=neighbors) for view in self.views])
+        return self._with_views([replace(view, neighbors=neighbors) for view in self.views])
+
+    def in_few_axes(self, axes: int) -> "HeldOutRows":
+        views, threads = [], self.holdout.threads
+        for view in self.views:
+            geometry = view.neighbors.index.geometry
+            assert isinstance(geometry, LearnedGeometry)
+            views.append(
+                View(_in_metric(view.neighbors, geometry.learned, axes, threads), view.unseen)
+            )
+        return self._with_views(views)
 
     def binned(self, layout: Layout, in_use: Neighbors | None = None) -> "HeldOutRows":
         """Each view gets bins of its own, but for the first if they are given.
@@ -110,9 +123,7 @@ class HeldOutRows:
             centres = cut_bins(points, cases.rows[seen], cases.masses[seen], layout, threads)
             bins = BinnedIndex(index.geometry, centres, find_bins(centres, points, threads), index)
             views.append(replace(view, neighbors=replace(view.neighbors, index=bins)))
-        binned = replace(self, views=views)
-        vars(binned)["_panels"] = self._panels
-        return binned
+        return self._with_views(views)
 
     @cached_property
     def folds(self) -> list[Fold]:
@@ -156,7 +167,9 @@ class HeldOutRows:
         parts: list[tuple[int, Mask, Mask | None]] = []
         for number, view in enumerate(self.views):
             if holdout.is_apart:
-                splits = holdout.judging_splits(view.unseen)
+                # A row that is held out takes those made from it along, so fewer go at a time.
+                count = SPLITS * (1 if holdout.is_made is None else 3)
+                splits = holdout.judging_splits(view.unseen, count)
                 parts += [(number, split.validation, split.training) for split in splits]
             elif view.unseen.any():
                 parts.append((number, view.unseen, None))
@@ -167,6 +180,12 @@ class HeldOutRows:
             for number, among, voting in parts
         ]
         return [panel for panel in panels if len(panel[1])]
+
+    def _with_views(self, views: Sequence[View]) -> "HeldOutRows":
+        """The judges are the same, and are not drawn again."""
+        other = replace(self, views=views)
+        vars(other)["_panels"] = self._panels
+        return other
 
     def _points(self, number: int) -> Rows:
         found = vars(self).setdefault("_found_points", {})
@@ -206,9 +225,11 @@ class HeldOutRows:
         return [each for half in halves for each in self._weightings_without(half, weighting, d)]
 
 
-def _in_metric(neighbors: Neighbors, metric: LearnedMetric, run: Run) -> Neighbors:
+def _in_metric(
+    neighbors: Neighbors, metric: LearnedMetric, axes: int | None, threads: int
+) -> Neighbors:
     rows, options = neighbors.index.rows(), neighbors.index.options
-    index = SearchIndex(rows, LearnedGeometry(metric), options, run.threads, borrows=True)
+    index = SearchIndex(rows, LearnedGeometry(metric, axes), options, threads, borrows=True)
     return replace(neighbors, index=index)
 
 

@@ -115,15 +115,16 @@ class LearnedGeometry(Geometry):
     embeds = is_learned = takes_missing_cells = True
     metric = Metric("learned")
 
-    def __init__(self, learned: LearnedMetric) -> None:
+    def __init__(self, learned: LearnedMetric, axes: int | None = None) -> None:
+        """It measures along all the metric's axes, or along that many leading ones."""
         super().__init__()
-        self.learned = learned
+        self.learned, self.axes = learned, min(axes or learned.dimensions, learned.dimensions)
 
     def embed(self, rows: Rows, threads: int) -> Rows:
-        return self.learned.embed(rows, threads)
+        return self.learned.embed(rows, threads, self.axes)
 
     def dimension(self, rows: Rows) -> int:
-        return self.learned.dimensions
+        return self.axes
 
 
 class _Embedding(Geometry):

@@ -62,6 +62,7 @@ def document_of(model: Model) -> Document:
                 if geometry.whitening is None
                 else {"whitening": geometry.whitening, "center": geometry.center}
             ),
+            "axes": geometry.axes if isinstance(geometry, LearnedGeometry) else None,
             "algorithm": options.algorithm,
             "expected_k": options.expected_k,
         },
@@ -153,9 +154,8 @@ def _fields_of(value: Any) -> Section:
 def _geometry(document: Document, rows: Any) -> Geometry:
     search = document["search"]
     if search["metric"] == "learned":
-        return LearnedGeometry(
-            LearnedMetric.of_entries(document["space"]["kinds"], document["learned"])
-        )
+        learned = LearnedMetric.of_entries(document["space"]["kinds"], document["learned"])
+        return LearnedGeometry(learned, search["axes"] and require_count("axes", search["axes"]))
     if isinstance(search["metric"], str):  # a pickle may hold the user's own function
         for value in (search["metric_params"] or {}).values():
             require(is_array(value, [float], (None,), (None, None)), "metric_params")
@@ -207,7 +207,7 @@ def _bins(section: Section, geometry: Geometry, task: Task, training: TrainingRo
     bins = Bins(**section)
     require(is_array(bins.centres, [np.float32], (None, None)), "centres")
     count, axes = bins.centres.shape
-    require(isinstance(geometry, LearnedGeometry) and axes <= geometry.learned.dimensions, "bins")
+    require(isinstance(geometry, LearnedGeometry) and axes <= geometry.axes, "bins")
     require(are(int, [bins.most, bins.changes, bins.row_count]), "bins")
     require(count <= bins.most <= _core.MAX_BINS and bins.row_count > 0, "bins")
     require(is_array(bins.bins, [np.int32], (None,)) and bins.bins.max() < count, "bins")

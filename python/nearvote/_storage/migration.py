@@ -34,7 +34,7 @@ def _from_version_2(old: Document) -> Document:
     if learned:  # each date adds three columns, and their importance was part of the date's
         cycles = np.zeros(3 * len(learned.pop("date_columns")))
         learned["importances"] = np.r_[learned["importances"], cycles]
-    data, search, held = old["data"], dict(old["search"]), old["calibration"]
+    data, search, held = old["data"], old["search"] | {"axes": None}, old["calibration"]
     count = len(data["outcomes"])
     if search["metric"] == "mahalanobis":
         search["center"] = np.quantile(data["rows"], 0.5, axis=0, method="lower").astype(float)

@@ -1,7 +1,7 @@
 """Finding rows that give each other away, and must be held out together as a group's are.
 
-There are two rules. Near-copies go together, if most rows have some. And a row that was made
-between two others goes with both, which ``interpolation`` finds.
+There are two rules. Near-copies go together, if most rows have some and share their outcome with
+them. And a row that was made between two others goes with both, which ``interpolation`` finds.
 """
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearvote import _core
 from nearvote._base.types import Floats, Indices, Rows
 from nearvote._search.index import SearchIndex
 from nearvote._space.geometry import Geometry
@@ -28,9 +29,11 @@ _RANKS = 128
 #: A row's near-copies are those before a gap in its neighbours' distances that is this many times
 #: the usual one. Chance leaves so wide a gap at one rank in 55.
 _WIDE_GAP = 4
-#: Most rows must also have one across which the distance grows by this factor. Of 50 real tables
-#: and texts, none has that in half of its rows.
-_CLEAR_RATIO = 1.3
+#: The distance grows by this factor across it, and is within this share of the last rank's before.
+_CLEAR_STEP, _CLOSE = 1.2, 0.55
+#: Their outcomes differ from the row's by at most this share of what the next rows' do. On real
+#: tables of rows that are merely alike it is 0.64 or more, and on jittered copies 0.47 or less.
+_SHARED_OUTCOME = 0.55
 #: Fewer clumps than this are the shape of the data, which new rows will have too. So are those
 #: that a class names, or a category with this many rows, such as a shop.
 _FEWEST_CLUMPS, _ROWS_PER_SITE, _CLUMPS_PER_NAME = 30, 10, 3
@@ -77,29 +80,45 @@ def _clumps_of_cases(
     sample = rows[own[:_SAMPLED_CASES]]
     distances, near = index.nearest(sample, min(_RANKS, len(cases) // 2), True, threads)
 
-    classifies = isinstance(holdout.task, Classes)
-    if classifies and isinstance(rows, np.ndarray) and rows.dtype != bool:
-        parents = find_parents(rows, outcomes, own, near, threads)
-        if parents is not None:
-            return parents
-    gaps = _gaps(distances)
-    reach = gaps.shape[1] // 2
-    wide_gap = _WIDE_GAP * (gaps[:, reach:].mean() or np.inf)
-    least = np.maximum(wide_gap, np.log(_CLEAR_RATIO) * np.arange(1, reach + 1))
-    counts = _near_copy_counts(gaps[:, :reach], least)
+    if isinstance(holdout.task, Classes) and isinstance(rows, np.ndarray) and rows.dtype != bool:
+        places = [place for place, kind in enumerate(kinds or ()) if kind != "category"]
+        numbers = rows if kinds is None or len(places) == rows.shape[1] else rows.take(places, 1)
+        if (
+            numbers.shape[1] > 1
+            and (found := find_parents(numbers, outcomes, own, near, threads)) is not None
+        ):
+            return found
+    reach = distances.shape[1] // 2 - 1
+    wide_gap = _WIDE_GAP * (_gaps(distances)[:, reach:].mean() or np.inf)
+    counts = _near_copy_counts(distances[:, : reach + 2], wide_gap, _CLEAR_STEP)
+    # These forms of distance grow as its square.
+    is_squared = index.geometry.form in (_core.DistanceForm.cosine, _core.DistanceForm.squared)
+    counts *= (
+        distances[np.arange(len(counts)), counts] < _CLOSE ** (1 + is_squared) * distances[:, -1]
+    )
     # Rows that were added on their own do not make the known clumps any less real.
-    if np.count_nonzero(counts) <= (len(counts) / 2 if holdout.facts.clumps is None else 0):
+    is_known = holdout.facts.clumps is not None
+    if not counts.any() or not (is_known or _give_each_other_away(outcomes[near], counts)):
         return None
     reach = min(reach, 2 * int(np.quantile(counts[counts > 0], 0.9)))
     clumps = _connect(index, rows, reach, wide_gap, threads)[own]
     if np.count_nonzero(np.bincount(clumps) > 1) < _FEWEST_CLUMPS:
         return None
-    if classifies and _are_named(clumps, outcomes[own], 1):
+    if isinstance(holdout.task, Classes) and _are_named(clumps, outcomes[own], 1):
         return None
     for place in np.flatnonzero([kind == "category" for kind in kinds or ()]):
         if _are_named(clumps, cells[cases.rows, place], _ROWS_PER_SITE):
             return None
     return np.unique(clumps, return_index=True)[1][clumps, None].repeat(2, axis=1)
+
+
+def _give_each_other_away(outcomes: NDArray[Any], counts: Indices) -> bool:
+    """From the outcomes of each sampled row and its neighbours, and its number of near-copies."""
+    rows, outcomes = np.flatnonzero(counts), outcomes.reshape(*outcomes.shape[:2], -1)
+    own, around = outcomes[rows, :1], outcomes[rows[:, None], counts[rows, None] + np.arange(5)]
+    gaps = np.abs(own - around) if outcomes.dtype.kind == "f" else own != around
+    last_copy, beyond = gaps[:, 0].mean(axis=0), gaps[:, 1:].mean(axis=(0, 1))
+    return 2 * len(rows) > len(counts) and bool((last_copy < _SHARED_OUTCOME * beyond).any())
 
 
 def _are_named(clumps: Indices, codes: NDArray[Any], least_rows: int) -> bool:
@@ -145,8 +164,10 @@ def _gaps(distances: Floats) -> Floats:
     return steps * np.arange(1, steps.shape[1] + 1)
 
 
-def _near_copy_counts(gaps: Floats, least: Floats | float) -> Indices:
-    """How many neighbours each row has before its widest gap of at least this size."""
+def _near_copy_counts(distances: Floats, wide_gap: float, step: float = 1) -> Indices:
+    """How many neighbours each row has before its widest gap, of those that are wide enough."""
+    gaps = _gaps(distances)
+    least = np.maximum(wide_gap, np.log(step) * np.arange(1, gaps.shape[1] + 1))
     wide = np.where(gaps >= least, gaps, 0)
     return np.where(wide.any(axis=1), 1 + wide.argmax(axis=1), 0)
 
@@ -159,7 +180,7 @@ def _connect(index: SearchIndex, rows: Rows, reach: int, wide_gap: float, thread
     for start in range(0, count, step):
         distances, near = index.nearest(rows[start : start + step], reach + 2, True, threads)
         # Once clumps are known to be there, a narrower gap is evidence enough.
-        last = _near_copy_counts(_gaps(distances), wide_gap / 2)
+        last = _near_copy_counts(distances, wide_gap / 2)
         is_inside = (np.arange(reach + 2) <= last[:, None]) | (distances == 0)
         links.append(np.c_[start + is_inside.nonzero()[0], near[is_inside]])
     ends = np.concatenate(links).T

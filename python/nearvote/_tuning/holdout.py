@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.types import Floats, Hashes, Indices, Labels, Mask, Rows
+from nearvote._learning.texts import TextRows
 from nearvote._search.index import hash_rows
 from nearvote._search.neighbors import RowFacts
 from nearvote._tuning.cases import Cases, find_cases, hash_values, ranks_of
@@ -49,6 +50,8 @@ class Holdout:
     def of(cls, cells: Rows, task: Task, facts: RowFacts, threads: int) -> "Holdout":
         hashes = hash_rows(cells, threads)
         cases = find_cases(hashes, facts, threads)
+        if isinstance(cells, TextRows):  # the texts count as one more column
+            cells = np.c_[cells.numbers, cells.text_hashes(threads).astype(float)]
         return cls(task, facts, hashes, cases, threads, fills_a_grid(cells, cases))
 
     def in_typical_rows(self) -> tuple["Holdout", float]:

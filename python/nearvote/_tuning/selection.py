@@ -24,8 +24,9 @@ MAX_AUTO_K = 16_384
 FLAT_ERRORS = 0.25
 #: or by no more than this share of the loss.
 FLAT_SHARE = 0.002
-#: Between spaces, whose work differs far more, a loss is within noise up to this many of them.
-NOISE_ERRORS = 1.0
+#: Between spaces, whose work differs far more, a loss is within noise up to this many of them plus
+#: this share. It is then multiplied by this power of the work: half the work is worth 2% of it.
+NOISE_ERRORS, NOISE_SHARE, WORK_POWER = 2.0, 0.02, 0.028
 # The edge of a range is its last three steps, as noise can put the best a little inside.
 _EDGE = 0.65
 # Sums over threads differ in their last bits, which must not decide anything.
@@ -117,31 +118,42 @@ class Candidates:
 class Choice:
     """A choice is the candidate that tuning picked, and how all of them did."""
 
-    weighting: Weighting
+    entries: Sequence[Weighting]
     #: The estimators' ``cv_results_``.
     results: dict[str, Any]
-    #: The chosen candidate's deciding losses, as sums of measures x batches, and their weights.
+    #: The deciding losses, as sums of measures x batches x entries, and their weights.
     sums: Floats
     batch_weights: Floats
     emphases: Floats
+
+    @property
+    def weighting(self) -> Weighting:
+        return self.entries[int(self.results["chosen"].argmax())]
 
     @property
     def loss(self) -> float:
         return float(self.results["loss"][self.results["chosen"].argmax()])
 
 
-def cheapest(choices: Sequence[Choice], works: Sequence[float]) -> int:
-    """The place of the choice with the least work, of those whose loss is within noise of the best.
+def cheapest(choices: Sequence[Choice], works: Sequence[Floats]) -> tuple[int, Choice]:
+    """The place of the best space for its work, and its choice with the vote that makes it so.
 
-    All were scored on the same judges.
+    All were scored on the same judges, and ``works`` has a value for each of their entries. Only a
+    loss within noise of the best competes, and it must pay for any gap with much less work.
     """
-    weights = choices[0].batch_weights
-    sums = _combined(np.stack([each.sums for each in choices], axis=-1), choices[0].emphases)
+    weights, work = choices[0].batch_weights, np.concatenate(works)
+    sums = _combined(np.concatenate([each.sums for each in choices], -1), choices[0].emphases)
     losses = sums.sum(axis=0) / weights.sum()
-    best = _first_best(losses)
+    best = _first_best(np.where(np.isfinite(work), losses, losses.max() + 1))
     noise = NOISE_ERRORS * standard_errors(sums - sums[:, [best]], weights)
-    is_good = losses <= losses[best] + np.maximum(noise, FLAT_SHARE * losses[best])
-    return int(np.argmin(np.where(is_good, works, np.inf)))
+    is_good = losses <= losses[best] * (1 + NOISE_SHARE) + noise
+    costs = np.where(is_good, (losses + _ROUNDING * (losses.max() or 1)) * work**WORK_POWER, np.inf)
+    ends = np.cumsum([len(each.entries) for each in choices])
+    winner = int(np.argmax(costs <= costs.min() * (1 + _ROUNDING)))
+    place = int(np.searchsorted(ends, winner, "right"))
+    choice = choices[place]
+    chosen = np.arange(ends[place] - len(choice.entries), ends[place]) == winner
+    return place, replace(choice, results=choice.results | {"chosen": chosen})
 
 
 def k_grid(limit: int) -> list[int]:
@@ -213,7 +225,7 @@ def choose(
         "std_error": standard_errors(reported, batch_weights),
         "chosen": np.arange(len(entries)) == chosen,
     }
-    return Choice(entries[chosen], results, measures[..., chosen], batch_weights, scoring.emphases)
+    return Choice(entries, results, measures, batch_weights, scoring.emphases)
 
 
 def _combined(measures: Floats, emphases: Floats) -> Floats:
