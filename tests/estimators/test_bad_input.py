@@ -92,7 +92,7 @@ def test_parameters(parameters, message):
 )
 def test_training_data(arguments, message):
     with pytest.raises(ValueError, match=message):
-        Classifier(5, weights="uniform").fit(*arguments)
+        Classifier(5, weights="uniform", metric="euclidean").fit(*arguments)
 
 
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])

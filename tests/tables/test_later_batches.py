@@ -214,8 +214,8 @@ def test_a_bare_column_of_texts_is_a_table():
 
 def test_a_masked_cell_of_named_records_is_missing():
     records = np.ma.array(np.zeros(3, [("a", int), ("b", int)]), mask=[(0, 0), (0, 1), (0, 0)])
-    with pytest.raises(ValueError, match=r"NaN at row 1, column 1"):
-        Classifier(1, metric="euclidean").fit(records, [0, 1, 0])
+    with pytest.raises(ValueError, match=r"masked value at row 1, column 1"):
+        Classifier(1, weights="uniform").fit(records, [0, 1, 0])
 
 
 def test_a_column_may_have_the_name_of_another_librarys_attribute():

@@ -243,7 +243,8 @@ def _of_array(X: Any) -> Table:
     is_masked = isinstance(X, np.ma.MaskedArray)
     cells = X if is_masked else array
     if array.dtype.names and array.ndim == 1:
-        return table_of([cells[name] for name in array.dtype.names], [*array.dtype.names])
+        table = table_of([cells[name] for name in array.dtype.names], [*array.dtype.names])
+        return replace(table, is_masked=is_masked)
     if array.ndim == 1 and array.dtype.kind in "OUT" and _holds_texts(array):  # type: ignore[arg-type]
         return table_of([cells])
     if array.ndim != 2:

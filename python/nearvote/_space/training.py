@@ -32,10 +32,15 @@ _MIDDLE_PARTS = 256
 
 
 def is_all_numbers(table: Table, column_kinds: Mapping[Any, str] | None) -> bool:
-    """Whether a fixed metric can measure the table as it is."""
+    """Whether a fixed metric can measure the table as it is.
+
+    A masked array counts, and its masked cells are then refused, as those of y are.
+    """
     try:
         columns = number_columns(table, column_kinds)
-        return table.is_sparse or not np.isnan(cells_of(table, columns, by_rows=False).max())
+        if table.is_sparse or table.is_masked:
+            return True
+        return not np.isnan(cells_of(table, columns, by_rows=False).max())
     except ValueError:
         return False
 
