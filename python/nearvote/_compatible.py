@@ -58,7 +58,7 @@ class Adapter(ModelHolder):
             self._TASK,
             n_neighbors=k,
             weights=getattr(self, "weights", None) or "uniform",
-            metric=self._metric(table.shape),
+            metric=self._metric(),
             p=self._exponent(),
             metric_params=self.metric_params,
             algorithm="auto" if self.algorithm == "ball_tree" else self.algorithm,
@@ -66,23 +66,15 @@ class Adapter(ModelHolder):
         )
         return fit_model(settings, table, y if has_outcomes else np.zeros(table.shape[0]))
 
-    def _metric(self, shape: tuple[int, ...]) -> Any:
-        """On signed rows, scikit-learn's trees have another Bray-Curtis distance than SciPy's."""
-        k = getattr(self, "n_neighbors", None)
-        suits_tree = shape[1] <= 15 and (k is None or k < shape[0] // 2)
-        has_tree = self.algorithm == "ball_tree" or (self.algorithm == "auto" and suits_tree)
-        if self.metric == "braycurtis" and has_tree and not self.metric_params:
-            return DistanceMetric.get_metric(self.metric)
-        return self.metric
+    def _metric(self) -> Any:
+        """On signed rows, scikit-learn's Bray-Curtis distance is not SciPy's."""
+        is_bray_curtis = self.metric == "braycurtis" and not self.metric_params
+        return DistanceMetric.get_metric(self.metric) if is_bray_curtis else self.metric
 
     def _rows_in(self, tree: Any) -> NDArray[Any]:
         """scikit-learn would search a tree under the tree's metric, whatever the estimator's is."""
         rows, k = np.asarray(tree.data), min(_CHECKED_NEIGHBORS, len(tree.data))
-        own = {
-            "metric": self._metric(rows.shape),
-            "p": self.p or 2,
-            "metric_params": self.metric_params,
-        }
+        own = {"metric": self._metric(), "p": self.p or 2, "metric_params": self.metric_params}
         queries = rows[:: len(rows) // _CHECKED_NEIGHBORS + 1]
         if not np.allclose(
             NeighborIndex(rows, **own).query(queries, k)[0], tree.query(queries, k)[0]
