@@ -28,9 +28,13 @@ _MOST_DIMENSIONS = (32, 48)
 
 #: A number's first curve starts as its standard score, softly clipped here, mixed with its rank.
 _CLIP, _RANK_SHARE = 3.0, 0.5
-_WAVE = 0.0
+#: Its other curves start as waves of this height along its rank.
+_WAVE = 0.3
 #: A category with this many rows starts half as far from the centre as a common one.
 _HALF_TRUSTED_ROWS = 10
+#: With more categories than this, their first points are mere noise and each learns slowly. Their
+#: scale then moves slowly too, lest it switch them off too soon, and their penalty grows.
+_FEW_CATEGORIES = 32
 #: At the start, rows lie about this far from their centre.
 _START_SIZE = 6.0
 #: With more features than rows, each starts at a scale of its gain in the trees, relative to the
@@ -40,9 +44,11 @@ _LEAST_SCALE = 0.2
 _START_IN, _START_BIAS, _START_OUT = 1.2, 0.25, 0.3
 
 #: Adam's step sizes, and the penalties on squares, which are divided by the number of rows.
-_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.018, 0.03, 0.04
-_HIDDEN_PENALTY, _OUTPUT_PENALTY = 1.5, 30.0
-_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.5, 10.0, 1.0
+_LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.024, 0.03, 0.04
+_HIDDEN_PENALTY, _OUTPUT_PENALTY = 0.6, 12.0
+_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 1.3, 10.0, 1.0
+#: A long table takes many steps, so the layers' rate falls with this power of its rows.
+_RATE_DECAY = 0.3
 #: Those of a layer hold for this many inputs. With more, each weight is smaller and moves less.
 _UNIT_FAN_IN = 4
 #: How much more a curve may vary at the trees' cuts than along all the rest of its length.
@@ -200,13 +206,16 @@ class Blueprint:
     def _restraints(self) -> tuple[Singles, Singles]:
         """The rate and the penalty of each parameter."""
         is_rise = self._is_rise
+        excess = np.where(self.is_category, self.slot_counts / _FEW_CATEGORIES, 1).clip(min=1)
+        for_categories = _CATEGORY_PENALTY * np.sqrt(excess)[self._owners]
         rates, penalties = np.zeros((2, self.architecture.parameter_count), np.float32)
         curves = slice(0, len(is_rise) * _SLOT)
         rates[curves] = np.where(is_rise, _CURVE_RATE, _CATEGORY_RATE).repeat(_SLOT)
-        penalties[curves] = np.where(is_rise, _CURVE_PENALTY, _CATEGORY_PENALTY).repeat(_SLOT)
+        penalties[curves] = np.where(is_rise, _CURVE_PENALTY, for_categories).repeat(_SLOT)
         (hidden, inputs, units), (output, _, outputs) = self.architecture.matrices
         bias, from_units = hidden + inputs * units, output + inputs * outputs
         scales = self.architecture.weight_count
+        layer_rate = _LAYER_RATE * min(1, _LONG_TABLE / 2 / self.row_count) ** _RATE_DECAY
         for block, fan_in, penalty in (
             (slice(hidden, bias), len(self.features), _HIDDEN_PENALTY),
             (slice(bias, output), _UNIT_FAN_IN, 0.0),
@@ -214,8 +223,9 @@ class Blueprint:
             (slice(from_units, scales), units, _OUTPUT_PENALTY),
         ):
             spread = np.sqrt(_UNIT_FAN_IN / fan_in)
-            rates[block], penalties[block] = _LAYER_RATE * spread, penalty / spread**2
+            rates[block], penalties[block] = layer_rate * spread, penalty / spread**2
         rates[scales:] = _SCALE_RATE
+        rates[scales : scales + len(self.features)] /= excess
         penalties[scales : scales + len(self.features)] = _SCALE_PENALTY
         return rates, penalties / np.float32(self.row_count)
 
@@ -264,13 +274,13 @@ def _number_start(feature: Feature, curve_count: int) -> Floats:
     scores /= np.abs(scores).max() or 1.0  # so that the squares cannot underflow
     scores /= np.sqrt((scores**2 * shares).sum()) or 1.0
     scores /= np.sqrt(1 + (scores / _CLIP) ** 2)
-    ranks = np.sqrt(12) * (np.cumsum(shares) - shares / 2)
-    curve = (1 - _RANK_SHARE) * scores + _RANK_SHARE * ranks
+    ranks = np.cumsum(shares) - shares / 2
+    curve = (1 - _RANK_SHARE) * scores + _RANK_SHARE * np.sqrt(12) * ranks
     slots = np.zeros((_FIRST_KNOT + len(curve), _SLOT))
     slots[_FIRST_KNOT:, 0] = curve - (curve * shares).sum()
-    for k in range(1, curve_count - (feature.missing_share > 0)):
-        wave = np.cos(np.pi * (k + 1) * ranks / np.sqrt(12)) * _WAVE
-        slots[_FIRST_KNOT:, k] = wave - (wave * shares).sum()
+    half_periods = np.arange(2, curve_count + 1 - (feature.missing_share > 0))
+    waves = _WAVE * np.cos(np.pi * ranks[:, None] * half_periods)
+    slots[_FIRST_KNOT:, half_periods - 1] = waves - (waves * shares[:, None]).sum(axis=0)
     slots[0, curve_count - 1] = feature.missing_share > 0
     return slots
 

@@ -11,7 +11,7 @@ from nearvote._base.types import Floats
 #: The rows of a batch. A small table overfits sooner, so its batches are smaller and noisier.
 _SMALL_TABLE, _SMALL_BATCH, _BATCH = 2500, 128, 256
 #: A sample is cut into a neighbourhood for every so many rows of the table, up to this many.
-_ROWS_PER_NEIGHBORHOOD, _MOST_NEIGHBORHOODS = 1100, 16
+_ROWS_PER_NEIGHBORHOOD, _MOST_NEIGHBORHOODS = 1100, 8
 #: Training takes at most this many passes over the rows, within these numbers of steps. On a table
 #: with more than _LONG_TABLE rows, the upper limit grows with this power of their number.
 _MOST_EPOCHS, _STEP_LIMITS, _LONG_TABLE, _STEP_GROWTH, _MOST_STEPS = (
