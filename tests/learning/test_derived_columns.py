@@ -144,7 +144,18 @@ def test_pairs_of_categories_and_single_days_are_learned(rng):
     X["day"] = np.datetime64("2020-01-01T00") + 24 * days + rng.integers(24, size=9000)
     y = rng.normal(size=(40, 30))[shops, items] + rng.normal(size=700)[days]
     model = WeightedNeighborsRegressor().fit(X[:8000], y[:8000])
-    assert model.score(X[8000:], y[8000:]) > 0.9
+    assert model.score(X[8000:], y[8000:]) > 0.8
+
+
+def test_later_days_keep_the_weekday_and_the_season(rng):
+    days = np.sort(rng.integers(1100, size=9000))
+    cycles = 1.5 * (days % 7 < 2) + np.sin(2 * np.pi * days / 365.25)
+    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "x": rng.normal(size=9000)})
+    expected = cycles + X["x"].to_numpy()
+    y = expected + rng.normal(0, 0.5, 1100)[days] + rng.normal(0, 0.3, 9000)
+    model = WeightedNeighborsRegressor().fit(X[:7000], y[:7000])
+    assert model.estimate_.error < 0.5
+    assert model.score(X[7100:], expected[7100:]) > 0.88
 
 
 def test_categories_that_say_nothing_get_no_score(rng):

@@ -35,38 +35,54 @@ _PRIOR_ROWS = 2.0
 _MOST_REGRESSION_ROWS, _LEAST_REGRESSION_ROWS = 1 << 16, 1 << 14
 #: A term is kept if it explains this many times as much as chance would.
 _LEAST_EVIDENCE = 2.0
+#: Later rows will have days that no training row had, and so a score of 0. This share of the known
+#: rows gets that score too, so that the networks learn to do without the day.
+_BLANK_SHARE = 0.25
+#: A new token counts as the rarest only if this share of the rows has a token of its own, and so
+#: shows what that means. Otherwise it counts as an ordinary one.
+_LEAST_NOVEL_SHARE = 0.01
 
 
-def learn_category_scorer(data: TrainingSet, places: Indices, threads: int) -> Scorer | None:
-    """Learns from some `places` in `data.rows`. Returns None if the networks need no such help."""
-    if len(places) < _LEAST_ROWS:
-        return None
+def learn_category_scorers(data: TrainingSet, places: Indices, threads: int) -> list[Scorer]:
+    """Learns from some `places` in `data.rows`: a scorer for terms with a day, and one for others.
+
+    Either is left out if the networks need no such help.
+    """
     sizes = _category_counts(data, places[:_SAMPLE_ROWS])
     columns = tuple(sorted(sizes, key=lambda column: -sizes[column])[:_MOST_COLUMNS])
     if not columns or sizes[columns[0]] <= _FEW_CATEGORIES:
-        return None
+        return []
     outputs = output_count(data, _MOST_OUTPUTS)
-    entry_bytes = np.dtype(np.uint32).itemsize + outputs
+    is_date = np.array([data.kinds[column] == "date" for column in columns])
+    entry_bytes = (np.dtype(np.uint32).itemsize + outputs) * len(set(is_date))
     places = places[: _MOST_ROW_BYTES // entry_bytes]
-    pairs = tuple(combinations_with_replacement(range(len(columns)), 2))
-    rows = FoldedRows.read(data, places, Source(None, columns, pairs), outputs)
+    pairs = np.array([*combinations_with_replacement(range(len(columns)), 2)])
+    rows = FoldedRows.read(data, places, Source(None, columns, _as_terms(pairs)), outputs)
     sample_size = max(_MOST_REGRESSION_ROWS // outputs, _LEAST_REGRESSION_ROWS)
     sample = np.flatnonzero(rows.is_left_out)[:sample_size]
     if len(sample) < _LEAST_ROWS:
-        return None
+        return []
 
     tokens = rows.tokens.reshape(len(places), len(pairs))
     addends = np.vstack([np.ones(len(places)), rows.masses, rows.centred_targets * rows.masses])
     features = [_Term.of_rows(own, rows.folds, addends).out_of_fold(sample) for own in tokens.T]
-    chosen = _regression(rows, features, sample).best_terms(_MOST_TERMS, _LEAST_EVIDENCE)
-    source = replace(rows.source, terms=tuple(pairs[term] for term in chosen))
-    if all(sizes[column] <= _FEW_CATEGORIES for column in source.scored_columns):
-        return None
+    best = _regression(rows, features, sample).best_terms(_MOST_TERMS, _LEAST_EVIDENCE)
+    scorers = []
+    for has_days in (False, True):
+        chosen = best[is_date[pairs[best]].any(axis=1) == has_days]
+        source = replace(rows.source, terms=_as_terms(pairs[chosen]))
+        if all(sizes[column] <= _FEW_CATEGORIES for column in source.scored_columns):
+            continue
+        starts = np.arange(len(places) + 1) * len(chosen)
+        own = replace(rows, source=source, starts=starts, tokens=tokens[:, chosen].ravel())
+        terms = [_Term.of_rows(tokens[:, term], rows.folds, addends) for term in chosen]
+        terms = _cut(terms, _MOST_BYTES // entry_bytes - len(places))
+        scorers += _scorers(own, terms, sample, _BLANK_SHARE * has_days, threads)
+    return scorers
 
-    starts = np.arange(len(places) + 1) * len(chosen)
-    rows = replace(rows, source=source, starts=starts, tokens=tokens[:, chosen].ravel())
-    terms = [_Term.of_rows(tokens[:, term], rows.folds, addends) for term in chosen]
-    return _scorer(rows, _cut(terms, _MOST_BYTES // entry_bytes - len(places)), sample, threads)
+
+def _as_terms(pairs: Indices) -> tuple[tuple[int, int], ...]:
+    return tuple(map(tuple, pairs.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +96,17 @@ class _Term:
     addends: Floats
     #: The rows that each token needs to be kept.
     least_counts: Indices
+    #: The log mass that a new token is taken to have.
+    origin: float
 
     @classmethod
     def of_rows(cls, row_tokens: Tokens, folds: NDArray[np.uint8], addends: Floats) -> "_Term":
         tokens = distinct(row_tokens)
         places = _core.find_tokens(tokens, row_tokens).astype(np.int64)
-        return cls(tokens, places, folds, addends, np.ones(len(tokens), np.int64))
+        is_novel = np.bincount(places)[places] == 1
+        typical = np.log1p(np.bincount(places, addends[1]))[places].mean()
+        origin = 0.0 if is_novel.mean() >= _LEAST_NOVEL_SHARE else float(typical)
+        return cls(tokens, places, folds, addends, np.ones(len(tokens), np.int64), origin)
 
     def out_of_fold(self, rows: Indices | slice) -> Floats:
         """The features of some rows' tokens, from the other folds.
@@ -94,22 +115,21 @@ class _Term:
         """
         in_fold = self.places * (_core.SCORE_FOLDS + 1) + self.folds
         sums = _sums(self.places, self.addends, rows) - _sums(in_fold, self.addends, rows)
-        return np.asarray(_features(sums) * (sums[0] >= self.least_counts[self.places[rows]]))
+        return np.asarray(self._features(sums) * (sums[0] >= self.least_counts[self.places[rows]]))
 
     def kept_tokens(self) -> tuple[Tokens, Floats]:
         """The tokens that have enough rows, and their features from all the folds."""
         sums = np.array([np.bincount(self.places, line) for line in self.addends], float)
         is_kept = sums[0] >= self.least_counts
-        return self.tokens[is_kept], _features(sums[:, is_kept])
+        return self.tokens[is_kept], self._features(sums[:, is_kept])
+
+    def _features(self, sums: Floats) -> Floats:
+        masses = sums[1].clip(0)
+        return np.vstack([np.log1p(masses) - self.origin, sums[2:] / (masses + _PRIOR_ROWS)])
 
 
 def _sums(places: Indices, addends: Floats, rows: Indices | slice) -> Floats:
     return np.array([np.bincount(places, line)[places[rows]] for line in addends])
-
-
-def _features(sums: Floats) -> Floats:
-    masses = sums[1].clip(0)
-    return np.vstack([np.log1p(masses), sums[2:] / (masses + _PRIOR_ROWS)])
 
 
 def _category_counts(data: TrainingSet, places: Indices) -> dict[int, int]:
@@ -139,7 +159,11 @@ def _regression(rows: FoldedRows, features: list[Floats], sample: Indices) -> Pa
     return PairedRegression(features, targets, masses, rows.has_classes)
 
 
-def _scorer(rows: FoldedRows, terms: list[_Term], sample: Indices, threads: int) -> Scorer | None:
+def _scorers(
+    rows: FoldedRows, terms: list[_Term], sample: Indices, blank_share: float, threads: int
+) -> list[Scorer]:
+    """The scorer of these terms, unless it does no better than chance."""
+
     def as_features(values: Singles) -> Floats:
         return np.vstack([np.zeros(values.shape[1]), values])
 
@@ -151,10 +175,11 @@ def _scorer(rows: FoldedRows, terms: list[_Term], sample: Indices, threads: int)
     regression = _regression(rows, [own[:, sample] for own in features], sample)
     scores = np.sum([regression.effect(*each) for each in enumerate(features)], axis=0)
     if not rows.are_predicted_by(scores, 2 * len(features) * len(scores)):
-        return None
+        return []
+    scores[:, : int(blank_share * len(rows.keys))] = 0
     weights = regression.effect(len(terms), linear_weights)
     for number, (tokens, own) in enumerate(kept):
         effect = regression.effect(number, own) * np.sqrt(len(terms))  # a scorer divides by it
         weights[:, _core.find_tokens(vocabulary, tokens)] += effect
     table = TokenTable.of_numbers(vocabulary, weights.T)
-    return Scorer(rows.source, table, rows.known_rows(scores))
+    return [Scorer(rows.source, table, rows.known_rows(scores))]

@@ -10,7 +10,7 @@ import numpy as np
 from nearvote import _core
 from nearvote._base.progress import Progress
 from nearvote._base.types import Floats, Indices, Rows
-from nearvote._learning.category_scores import learn_category_scorer
+from nearvote._learning.category_scores import learn_category_scorers
 from nearvote._learning.dates import dates_among, find_date_pairs
 from nearvote._learning.learned import Curve, LearnedSpace, Singles
 from nearvote._learning.learner import Split, TrainingSet, learn_spaces
@@ -145,7 +145,7 @@ def _learn_scorers(data: TrainingSet, splits: Sequence[Split], threads: int) -> 
     places = np.sort(splits[0][0]) if len(splits) == 1 else np.arange(len(data.rows))
     found = [learn_text_scorer(data, places, j, texts[j], threads) for j in sorted(texts)]
     if len(splits) == 1:
-        found.append(learn_category_scorer(data, places, threads))
+        found += learn_category_scorers(data, places, threads)
     return tuple(filter(None, found))
 
 

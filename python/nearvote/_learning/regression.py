@@ -20,7 +20,7 @@ class PairedRegression:
         self, features: list[Floats], targets: Floats, masses: Floats, is_logistic: bool
     ) -> None:
         coefficients, covariances = [], []
-        with threadpool_limits(1):  # BLAS would round differently on more threads
+        with threadpool_limits(1, "blas"):  # BLAS would round differently on more threads
             for output, own_targets in enumerate(targets):
                 inputs = np.vstack([term[[0, 1 + output]] for term in features])
                 inputs -= inputs.mean(axis=1, keepdims=True)
