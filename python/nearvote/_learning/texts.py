@@ -55,6 +55,11 @@ class TextRows:
     def shape(self) -> tuple[int, ...]:
         return self.numbers.shape
 
+    @property
+    def nbytes(self) -> int:
+        texts = self.texts.values()
+        return self.numbers.nbytes + sum(array.nbytes for own in texts for array in own.arrays)
+
     def __len__(self) -> int:
         return len(self.numbers)
 
