@@ -64,7 +64,8 @@ py::tuple read(Object<TokenSource> source, const py::array& cells,
                const std::optional<TextArrays>& texts, const Array<std::size_t>& rows) {
   RowReader reader(live(source), to_cells(cells),
                    texts ? std::optional(to_texts(*texts)) : std::nullopt);
-  std::vector<Token> keys, tokens;
+  std::vector<Token> keys;
+  std::vector<Token> tokens;
   std::vector<std::int64_t> starts{0};
   without_gil([&] {
     for (const std::size_t row : view(rows)) {

@@ -22,7 +22,8 @@ std::vector<Token> tokens_of(std::string_view text) {
 }
 
 std::size_t shared_tokens(std::string_view first, std::string_view second) {
-  const std::vector<Token> ours = tokens_of(first), theirs = tokens_of(second);
+  const std::vector<Token> ours = tokens_of(first);
+  const std::vector<Token> theirs = tokens_of(second);
   return static_cast<std::size_t>(std::ranges::count_if(
       ours, [&](Token token) { return std::ranges::count(theirs, token) > 0; }));
 }
@@ -105,7 +106,8 @@ TEST(text_scores_are_sums_of_weights_unless_the_row_is_known) {
   const StridedCells cells{.rows = 2};
   std::vector<Token> tokens = tokens_of("red");
   std::ranges::sort(tokens);
-  std::vector<std::int8_t> values(tokens.size() * kWidth), known(kWidth, 7);
+  std::vector<std::int8_t> values(tokens.size() * kWidth);
+  std::vector<std::int8_t> known(kWidth, 7);
   std::iota(values.begin(), values.end(), std::int8_t{-60});
   const std::vector<double> units(kWidth, 0.5);
   const TokenSource source;
@@ -146,26 +148,32 @@ TEST(text_scores_of_the_two_leading_classes_are_stretched) {
 
 // Where each row has one token, ridge regression gives that token's shrunken mean.
 TEST(text_weights_are_those_of_a_ridge_regression_without_each_fold) {
-  constexpr std::size_t kRows = 200, kTokens = 40;
+  constexpr std::size_t kRows = 200;
+  constexpr std::size_t kTokens = 40;
   constexpr float kPenalty = 200;  // so great that a few passes converge
   Random random(3);
   std::vector<std::size_t> starts(kRows + 1);
   std::iota(starts.begin(), starts.end(), 0);
   std::vector<std::uint32_t> places;
   std::vector<std::uint8_t> folds;
-  std::vector<float> masses, targets;
+  std::vector<float> masses;
+  std::vector<float> targets;
   for (std::size_t row = 0; row < kRows; ++row) {
     places.push_back(random.below(kTokens));
     folds.push_back(random.below(kScoreFolds + 1));
     masses.push_back(static_cast<float>(1 + random.uniform()));
     targets.push_back(static_cast<float>(random.uniform() - 0.5));
   }
-  const std::vector<float> ones(kRows, 1), twos(kTokens, 2), penalties{kPenalty};
-  std::vector<float> weights(kTokens), scores(kRows);
+  const std::vector<float> ones(kRows, 1);
+  const std::vector<float> twos(kTokens, 2);
+  const std::vector<float> penalties{kPenalty};
+  std::vector<float> weights(kTokens);
+  std::vector<float> scores(kRows);
   fit_token_weights({starts, places, ones, twos, masses, folds, targets, false, penalties}, weights,
                     scores, {});
   const auto expected = [&](std::uint32_t token, std::size_t fold) {
-    double sum = 0, mass = kPenalty / 4;
+    double sum = 0;
+    double mass = kPenalty / 4;
     for (std::size_t row = 0; row < kRows; ++row) {
       if (places[row] != token || (folds[row] == fold && fold < kScoreFolds)) continue;
       sum += masses[row] * targets[row];

@@ -131,7 +131,8 @@ std::vector<float> checked_squared_lengths(const LinearProblem& problem) {
 void fit_token_weights(const LinearProblem& problem, std::span<float> weights,
                        std::span<float> scores, const Execution& execution) {
   const std::vector<float> squared_lengths = checked_squared_lengths(problem);
-  const std::size_t rows = squared_lengths.size(), tokens = problem.token_factors.size();
+  const std::size_t rows = squared_lengths.size();
+  const std::size_t tokens = problem.token_factors.size();
   const std::size_t outputs = problem.targets.size() / rows;
   require(weights.size() == outputs * tokens && scores.size() == outputs * rows,
           "The output has the wrong size.");

@@ -69,7 +69,8 @@ constexpr auto kBlocks = std::to_array<Block>({
 });
 
 Character beyond_ascii(char32_t code) {
-  constexpr char32_t kFirstWide = 0xFF01, kLastWide = 0xFF5E;  // wide forms of '!' to '~'
+  constexpr char32_t kFirstWide = 0xFF01;
+  constexpr char32_t kLastWide = 0xFF5E;  // wide forms of '!' to '~'
   if (code >= kFirstWide && code <= kLastWide) return kAscii[code - kFirstWide + '!'];
   for (const auto& [first, last, step, shift] : kCapitals) {
     if (code < first) break;

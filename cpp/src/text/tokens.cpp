@@ -16,7 +16,8 @@ namespace {
 
 // A number is read as a float, so that it hashes alike from a table of either type.
 std::uint64_t hash_of(double cell, const TokenSource::Column& column) {
-  constexpr double kDay = 86400, kGreatest = std::numeric_limits<float>::max();
+  constexpr double kDay = 86400;
+  constexpr double kGreatest = std::numeric_limits<float>::max();
   const double value = column.is_date ? std::floor(cell / kDay) : cell;
   // Adding 0 turns -0 into 0.
   const float number = static_cast<float>(std::clamp(value, -kGreatest, kGreatest)) + 0.0F;
@@ -40,7 +41,8 @@ void hash_texts(const Texts& texts, std::span<std::uint64_t> hashes, const Execu
   parallel_ranges(texts.size(), kTypicalWords, execution, [&](std::size_t begin, std::size_t end) {
     for (std::size_t row = begin; row < end; ++row) {
       const auto text = texts[row];
-      std::uint64_t hash = mix(mix(hashes[row]) + text.size()), word = 0;
+      std::uint64_t hash = mix(mix(hashes[row]) + text.size());
+      std::uint64_t word = 0;
       std::size_t place = 0;
       for (; place + sizeof word <= text.size(); place += sizeof word) {
         std::memcpy(&word, &text[place], sizeof word);

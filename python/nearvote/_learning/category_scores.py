@@ -6,6 +6,7 @@ worth keeping. A second one joins them with a linear model on the tokens, which 
 of categories that come together. All of it adds up to one weight for each token and output.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 
@@ -27,8 +28,8 @@ _SAMPLE_ROWS, _DISTINCT_SHARE = 1 << 16, 0.98
 #: On fewer rows the regressions, which see every outcome, would flatter the scores.
 _LEAST_ROWS = 1000
 _MOST_COLUMNS, _MOST_TERMS, _MOST_OUTPUTS = 10, 16, 12
-#: The bytes of a scorer, and of its known rows among them.
-_MOST_BYTES, _MOST_ROW_BYTES = 1_600_000, 1_000_000
+#: The bytes of the scorers, and of their known rows among them.
+_MOST_BYTES, _MOST_ROW_BYTES = 1_200_000, 800_000
 #: A token's mean outcome is drawn to that of all rows, as by this many rows.
 _PRIOR_ROWS = 2.0
 #: The regressions take this many rows, or with many outputs down to this many.
@@ -53,36 +54,28 @@ def learn_category_scorers(data: TrainingSet, places: Indices, threads: int) -> 
     if not columns or sizes[columns[0]] <= _FEW_CATEGORIES:
         return []
     outputs = output_count(data, _MOST_OUTPUTS)
-    is_date = np.array([data.kinds[column] == "date" for column in columns])
-    entry_bytes = (np.dtype(np.uint32).itemsize + outputs) * len(set(is_date))
-    places = places[: _MOST_ROW_BYTES // entry_bytes]
-    pairs = np.array([*combinations_with_replacement(range(len(columns)), 2)])
-    rows = FoldedRows.read(data, places, Source(None, columns, _as_terms(pairs)), outputs)
-    sample_size = max(_MOST_REGRESSION_ROWS // outputs, _LEAST_REGRESSION_ROWS)
-    sample = np.flatnonzero(rows.is_left_out)[:sample_size]
-    if len(sample) < _LEAST_ROWS:
-        return []
-
-    tokens = rows.tokens.reshape(len(places), len(pairs))
-    addends = np.vstack([np.ones(len(places)), rows.masses, rows.centred_targets * rows.masses])
-    features = [_Term.of_rows(own, rows.folds, addends).out_of_fold(sample) for own in tokens.T]
-    best = _regression(rows, features, sample).best_terms(_MOST_TERMS, _LEAST_EVIDENCE)
-    scorers = []
-    for has_days in (False, True):
-        chosen = best[is_date[pairs[best]].any(axis=1) == has_days]
-        source = replace(rows.source, terms=_as_terms(pairs[chosen]))
-        if all(sizes[column] <= _FEW_CATEGORIES for column in source.scored_columns):
-            continue
-        starts = np.arange(len(places) + 1) * len(chosen)
-        own = replace(rows, source=source, starts=starts, tokens=tokens[:, chosen].ravel())
-        terms = [_Term.of_rows(tokens[:, term], rows.folds, addends) for term in chosen]
-        terms = _cut(terms, _MOST_BYTES // entry_bytes - len(places))
-        scorers += _scorers(own, terms, sample, _BLANK_SHARE * has_days, threads)
+    entry_bytes = np.dtype(np.uint32).itemsize + outputs
+    every = Source(None, columns, tuple(combinations_with_replacement(range(len(columns)), 2)))
+    best = _best_terms(
+        FoldedRows.read(data, places[: _MOST_ROW_BYTES // entry_bytes], every, outputs)
+    )
+    sources = {}
+    for has_days in (True, False):
+        terms = [
+            term for term in best if any(data.kinds[columns[i]] == "date" for i in term) == has_days
+        ]
+        source = Source(None, columns, tuple(terms))
+        if any(sizes[column] > _FEW_CATEGORIES for column in source.scored_columns):
+            sources[has_days] = source
+    scorers: list[Scorer] = []
+    for number, (has_days, source) in enumerate(sources.items()):
+        # The scorers that were kept, and those still to come, share the bytes.
+        shared_bytes = entry_bytes * (len(scorers) + len(sources) - number)
+        rows = FoldedRows.read(data, places[: _MOST_ROW_BYTES // shared_bytes], source, outputs)
+        most_tokens = _MOST_BYTES // shared_bytes - len(rows.keys)
+        if scorer := _scorer(rows, most_tokens, _BLANK_SHARE * has_days, threads):
+            scorers.append(scorer)
     return scorers
-
-
-def _as_terms(pairs: Indices) -> tuple[tuple[int, int], ...]:
-    return tuple(map(tuple, pairs.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,19 +147,39 @@ def _cut(terms: list[_Term], most: int) -> list[_Term]:
     return [replace(term, least_counts=own) for term, own in zip(terms, parts, strict=True)]
 
 
+def _terms(rows: FoldedRows) -> Iterator[_Term]:
+    addends = np.vstack([np.ones(len(rows.keys)), rows.masses, rows.centred_targets * rows.masses])
+    for tokens in rows.tokens.reshape(len(rows.keys), -1).T:
+        yield _Term.of_rows(tokens, rows.folds, addends)
+
+
+def _sample(rows: FoldedRows) -> Indices:
+    """The rows that a regression takes."""
+    size = max(_MOST_REGRESSION_ROWS // len(rows.targets), _LEAST_REGRESSION_ROWS)
+    return np.flatnonzero(rows.is_left_out)[:size]
+
+
 def _regression(rows: FoldedRows, features: list[Floats], sample: Indices) -> PairedRegression:
     targets, masses = rows.targets[:, sample], rows.masses[sample]
     return PairedRegression(features, targets, masses, rows.has_classes)
 
 
-def _scorers(
-    rows: FoldedRows, terms: list[_Term], sample: Indices, blank_share: float, threads: int
-) -> list[Scorer]:
-    """The scorer of these terms, unless it does no better than chance."""
+def _best_terms(rows: FoldedRows) -> list[tuple[int, int]]:
+    if len(sample := _sample(rows)) < _LEAST_ROWS:
+        return []
+    regression = _regression(rows, [term.out_of_fold(sample) for term in _terms(rows)], sample)
+    return [rows.source.terms[i] for i in regression.best_terms(_MOST_TERMS, _LEAST_EVIDENCE)]
+
+
+def _scorer(rows: FoldedRows, most_tokens: int, blank_share: float, threads: int) -> Scorer | None:
+    """Returns None if it would do no better than chance."""
 
     def as_features(values: Singles) -> Floats:
         return np.vstack([np.zeros(values.shape[1]), values])
 
+    if len(sample := _sample(rows)) < _LEAST_ROWS:
+        return None
+    terms = _cut([*_terms(rows)], most_tokens)
     kept = [term.kept_tokens() for term in terms]
     vocabulary = distinct(np.concatenate([tokens for tokens, _ in kept]))
     # The linear model is the regression's last term.
@@ -175,11 +188,11 @@ def _scorers(
     regression = _regression(rows, [own[:, sample] for own in features], sample)
     scores = np.sum([regression.effect(*each) for each in enumerate(features)], axis=0)
     if not rows.are_predicted_by(scores, 2 * len(features) * len(scores)):
-        return []
+        return None
     scores[:, : int(blank_share * len(rows.keys))] = 0
     weights = regression.effect(len(terms), linear_weights)
     for number, (tokens, own) in enumerate(kept):
         effect = regression.effect(number, own) * np.sqrt(len(terms))  # a scorer divides by it
         weights[:, _core.find_tokens(vocabulary, tokens)] += effect
     table = TokenTable.of_numbers(vocabulary, weights.T)
-    return [Scorer(rows.source, table, rows.known_rows(scores))]
+    return Scorer(rows.source, table, rows.known_rows(scores))
