@@ -17,7 +17,7 @@ from nearvote._base.progress import Progress, part_of
 from nearvote._base.types import Floats, Indices, Labels, Rows
 from nearvote._learning.distillation import distilled
 from nearvote._learning.features import MANY_ROWS, find_features, recounted
-from nearvote._learning.learned import LearnedSpace
+from nearvote._learning.learned import LearnedSpace, Singles
 from nearvote._learning.recipe import Blueprint, padded
 from nearvote._learning.schedule import EarlyStopping, Schedule
 
@@ -31,6 +31,9 @@ _TREES, _TREE_ROWS = 12, 4096
 _AXIS_ROWS = 1000
 #: The last principal axes are dropped while their variance is below this, and this share of all.
 _DROPPED_VARIANCE, _DROPPED_SHARE = 0.1, 0.02
+#: All the rows vote more densely than a batch, so finer axes pay more than training could see. Each
+#: axis is divided by this power of its variance, down to this share of the first one's.
+_WHITENING_POWER, _LEAST_STRETCHED_SHARE = 0.1, 1e-3
 #: On fewer rows than this, distillation would take longer than the training did.
 _LEAST_DISTILLED_ROWS = 256
 #: A student is refused if its loss exceeds its teachers' by this share and this amount.
@@ -164,7 +167,9 @@ class _Ensemble:
         order = np.argsort(-variances, kind="stable")
         rest = np.cumsum(variances[order][::-1])[::-1]
         kept = np.count_nonzero(rest > min(_DROPPED_VARIANCE, _DROPPED_SHARE * rest[0]))
-        return replace(whole, projection=axes[order[: max(kept, least_axes)]].T.copy() * factor)
+        order = order[: max(kept, least_axes)]
+        stretches = factor * _stretches(variances[order])
+        return replace(whole, projection=(axes[order] * stretches[:, None]).T.copy())
 
     def final(self, least_axes: int) -> LearnedSpace:
         """All the networks merged, and distilled into one unless that loses too much."""
@@ -210,6 +215,13 @@ class _Ensemble:
         squares = np.square(saliences) + _TINY
         totals = np.bincount(self._blueprint.columns, squares, len(self._data.kinds))
         return totals / totals.sum()
+
+
+def _stretches(variances: Singles) -> Singles:
+    """Factors that whiten some axes a little, and keep their order and their total variance."""
+    shares = (variances / (variances.max() or 1)).clip(_LEAST_STRETCHED_SHARE)
+    stretches: Singles = shares**-_WHITENING_POWER
+    return stretches * np.float32(math.sqrt(shares.sum() / (shares * stretches**2).sum()))
 
 
 def _balanced(data: TrainingSet, places: Indices, training: Indices) -> Indices:

@@ -27,7 +27,7 @@ _OUTPUTS, _TINY_TABLE = (16, 32), 500
 _MOST_DIMENSIONS = (32, 48)
 
 #: A number's first curve starts as its standard score, softly clipped here, mixed with its rank.
-_CLIP, _RANK_SHARE = 3.0, 0.5
+_CLIP, _RANK_SHARE = 4.5, 0.35
 #: Its other curves start as waves of this height along its rank.
 _WAVE = 0.3
 #: A category with this many rows starts half as far from the centre as a common one.
@@ -36,7 +36,7 @@ _HALF_TRUSTED_ROWS = 10
 #: scale then moves slowly too, lest it switch them off too soon, and their penalty grows.
 _FEW_CATEGORIES = 32
 #: At the start, rows lie about this far from their centre.
-_START_SIZE = 6.0
+_START_SIZE = 4.0
 #: With more features than rows, each starts at a scale of its gain in the trees, relative to the
 #: mean gain, plus this.
 _LEAST_SCALE = 0.2
@@ -46,18 +46,18 @@ _START_IN, _START_BIAS, _START_OUT = 1.2, 0.25, 0.3
 #: Adam's step sizes, and the penalties on squares, which are divided by the number of rows.
 _LAYER_RATE, _CURVE_RATE, _CATEGORY_RATE, _SCALE_RATE = 0.01, 0.024, 0.03, 0.04
 _HIDDEN_PENALTY, _OUTPUT_PENALTY = 0.6, 12.0
-_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 1.3, 10.0, 1.0
+_CURVE_PENALTY, _CATEGORY_PENALTY, _SCALE_PENALTY = 2.0, 10.0, 1.0
 #: A long table takes many steps, so the layers' rate falls with this power of its rows.
 _RATE_DECAY = 0.3
 #: Those of a layer hold for this many inputs. With more, each weight is smaller and moves less.
 _UNIT_FAN_IN = 4
 #: How much more a curve may vary at the trees' cuts than along all the rest of its length.
-_CUT_VARIANCE = 6.0
+_CUT_VARIANCE = 4.0
 #: A feature whose cuts have this share of the best feature's strength gets half of that freedom.
 _WEAK_CUTS = 0.1
 #: The penalty on each unit of a feature's scale, which switches useless features off.
 _SPARSITY = 6.0
-_DROPOUT = 0.05
+_DROPOUT = 0.1
 #: A student's curves start nearly right, and move at this share of their usual rate.
 _STUDENT_CURVE_RATE = 0.3
 
