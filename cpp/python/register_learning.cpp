@@ -245,7 +245,7 @@ void register_learning(py::module_& module) {
       .def("split_gains", &split_gains, "samples"_a, "outcomes"_a, "trees"_a, "threads"_a);
 
   py::classh<Trainer>(module, "Trainer")
-      .def(py::init(&make_trainer), "examples"_a, "recipes"_a)
+      .def(py::init(&make_trainer), "data"_a, "recipes"_a)
       .def("train", &train, "rows"_a, "round"_a, "validations"_a, "threads"_a,
            "progress"_a = py::none())
       .def("parameters",

@@ -79,17 +79,17 @@ void SoftVote::gather(std::span<const std::uint32_t> rows, const float* points) 
   }
 
   for (std::size_t row = 0; row < rows_; ++row) {
-    const std::size_t example = rows[row];
-    masses_[row] = data_.masses[example];
-    groups_[row] = data_.groups[example];
+    const std::size_t place = rows[row];
+    masses_[row] = data_.masses[place];
+    groups_[row] = data_.groups[place];
     if (target_count_ == 0) {
-      classes_[row] = data_.classes[example];
+      classes_[row] = data_.classes[place];
     } else {
       voter_then_query_[target_count_ * padded_ + row] = masses_[row];
     }
     for (std::size_t target = 0; target < target_count_; ++target) {
       voter_then_query_[target * padded_ + row] =
-          masses_[row] * data_.targets[example * target_count_ + target];
+          masses_[row] * data_.targets[place * target_count_ + target];
     }
   }
 
@@ -154,7 +154,7 @@ void SoftVote::add_own_votes(std::span<const std::uint32_t> scored) {
 
 double SoftVote::score_classes(std::span<const std::uint32_t> scored) {
   double all_mass = 0;
-  for (const std::uint32_t example : scored) all_mass += data_.masses[example];
+  for (const std::uint32_t place : scored) all_mass += data_.masses[place];
   double loss = 0;
   for (std::size_t row = 0; row < scored.size(); ++row) {
     const auto weight = static_cast<float>(data_.masses[scored[row]] / all_mass);

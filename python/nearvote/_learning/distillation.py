@@ -25,9 +25,11 @@ _WIDENING = 1.5
 _DROPPED_VARIANCE, _FAINT_MOVE = 0.01, 0.2
 #: In choosing curves, the rarest slot counts at least as this share of an average one.
 _LEAST_WEIGHT = 0.1
-#: The student sees from this many to this many rows. Those that the table lacks are made up, from
-#: real ones with this share of their cells taken from others, up to this many cells.
-_ROW_LIMITS, _SWAPPED_SHARE, _MOST_MADE_UP_CELLS = (12_000, 1 << 17), 0.3, 1 << 22
+#: The student sees from this many to this many rows, and on a wide table up to this many cells.
+_ROW_LIMITS, _MOST_CELLS = (12_000, 1 << 17), 1 << 24
+#: Rows that the table lacks are made up, from real ones with this share of their cells taken from
+#: others, up to this many cells.
+_SWAPPED_SHARE, _MOST_MADE_UP_CELLS = 0.3, 1 << 22
 _CENTRING_ROWS = 1000
 _TINY = 1e-12
 
@@ -202,11 +204,13 @@ def _start(
 
 def _sample(cells: Rows, rows: Indices) -> Rows:
     """Real rows, and made-up ones near them that show the teachers' way between the real ones."""
-    least, most = _ROW_LIMITS
-    real, width = cells[rows[:most]], cells.shape[1]
-    count = max(0, min(least - len(real), _MOST_MADE_UP_CELLS // width))
+    width = cells.shape[1]
+    real = cells[rows[: int(np.clip(_MOST_CELLS // width, *_ROW_LIMITS))]]
+    count = min(_ROW_LIMITS[0] - len(real), _MOST_MADE_UP_CELLS // width)
+    if count <= 0:
+        return real
     random = np.random.default_rng(0)
     made_up = real[random.integers(len(real), size=count)]
-    swapped = random.integers(made_up.size or 1, size=int(_SWAPPED_SHARE * made_up.size))
+    swapped = random.integers(made_up.size, size=int(_SWAPPED_SHARE * made_up.size))
     made_up.flat[swapped] = real[random.integers(len(real), size=len(swapped)), swapped % width]
     return np.concatenate([real, made_up])

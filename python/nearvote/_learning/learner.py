@@ -88,7 +88,7 @@ class _Ensemble:
     def __init__(self, data: TrainingSet, splits: Sequence[Split], threads: int) -> None:
         self._data, self._threads = data, threads
         self._networks = range(max(_NETWORKS[len(splits) > 1], len(splits)))
-        self._known = np.unique(np.concatenate([training for training, _ in splits]))
+        self._known = np.flatnonzero(np.bincount(np.concatenate([split[0] for split in splits])))
         repeats = data.masses / (data.masses - data.repeat_masses).clip(_TINY)
 
         def observed(places: Indices) -> Indices:

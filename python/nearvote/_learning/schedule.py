@@ -78,7 +78,7 @@ class Schedule:
         return list(itertools.pairwise([0, *map(int, reversed(ends))]))
 
     def round(self, start: int, end: int) -> Round:
-        rates = _learning_rate(np.arange(start, end) + 1.0)
+        rates = _learning_rate(np.arange(start + 1, end + 1, dtype=float))
         return self._round(rates, end, min(1, 1 / (_AVERAGED_SHARE * end)))
 
     def annealing(self, steps_so_far: int) -> Round:
