@@ -34,8 +34,9 @@ _MOST_BYTES, _MOST_ROW_BYTES = 1_200_000, 800_000
 _PRIOR_ROWS = 2.0
 #: The regressions take this many rows, or with many outputs down to this many.
 _MOST_REGRESSION_ROWS, _LEAST_REGRESSION_ROWS = 1 << 16, 1 << 14
-#: A term is kept if it explains this many times as much as chance would.
-_LEAST_EVIDENCE = 2.0
+#: A term is kept if it explains this many times as much as chance would. One with a day needs
+#: more, since it costs a second scorer.
+_LEAST_EVIDENCE, _LEAST_DAY_EVIDENCE = 2.0, 6.0
 #: Later rows will have days that no training row had, and so a score of 0. This share of the known
 #: rows gets that score too, so that the networks learn to do without the day.
 _BLANK_SHARE = 0.25
@@ -56,15 +57,16 @@ def learn_category_scorers(data: TrainingSet, places: Indices, threads: int) -> 
     outputs = output_count(data, _MOST_OUTPUTS)
     entry_bytes = np.dtype(np.uint32).itemsize + outputs
     every = Source(None, columns, tuple(combinations_with_replacement(range(len(columns)), 2)))
-    best = _best_terms(
-        FoldedRows.read(data, places[: _MOST_ROW_BYTES // entry_bytes], every, outputs)
+    is_dated = np.array(
+        [any(data.kinds[columns[i]] == "date" for i in term) for term in every.terms]
     )
+    rows = FoldedRows.read(data, places[: _MOST_ROW_BYTES // entry_bytes], every, outputs)
+    best = _best_terms(rows, np.where(is_dated, _LEAST_DAY_EVIDENCE, _LEAST_EVIDENCE))
     sources = {}
     for has_days in (True, False):
-        terms = [
-            term for term in best if any(data.kinds[columns[i]] == "date" for i in term) == has_days
-        ]
-        source = Source(None, columns, tuple(terms))
+        source = Source(
+            None, columns, tuple(every.terms[i] for i in best if is_dated[i] == has_days)
+        )
         if any(sizes[column] > _FEW_CATEGORIES for column in source.scored_columns):
             sources[has_days] = source
     scorers: list[Scorer] = []
@@ -164,11 +166,11 @@ def _regression(rows: FoldedRows, features: list[Floats], sample: Indices) -> Pa
     return PairedRegression(features, targets, masses, rows.has_classes)
 
 
-def _best_terms(rows: FoldedRows) -> list[tuple[int, int]]:
+def _best_terms(rows: FoldedRows, least_evidence: Floats) -> Indices:
     if len(sample := _sample(rows)) < _LEAST_ROWS:
-        return []
+        return np.arange(0)
     regression = _regression(rows, [term.out_of_fold(sample) for term in _terms(rows)], sample)
-    return [rows.source.terms[i] for i in regression.best_terms(_MOST_TERMS, _LEAST_EVIDENCE)]
+    return regression.best_terms(_MOST_TERMS, least_evidence)
 
 
 def _scorer(rows: FoldedRows, most_tokens: int, blank_share: float, threads: int) -> Scorer | None:

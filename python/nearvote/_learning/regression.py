@@ -36,19 +36,20 @@ class PairedRegression:
         of_shared, of_own = self._coefficients[:, 2 * term : 2 * term + 2].T[:, :, None]
         return np.asarray(of_shared * features[0] + of_own * features[1:])
 
-    def best_terms(self, most: int, least_evidence: float) -> Indices:
+    def best_terms(self, most: int, least_evidence: Floats) -> Indices:
         """Drops the weakest term again and again, and lets the others take over what they can.
 
-        A term's evidence is its Wald statistic, as a multiple of what chance would give.
+        A term's evidence is its Wald statistic, as a multiple of what chance would give. Each term
+        has its own least evidence.
         """
         coefficients, covariances = self._coefficients[:, :, None], self._covariances
         kept = np.arange(coefficients.shape[1]).reshape(-1, 2)
         while len(kept):
             inverses = np.linalg.inv(covariances[:, kept[:, :, None], kept[:, None]])
             own = coefficients[:, kept]
-            evidence = (own * (inverses @ own)).mean(axis=(0, 2, 3))
+            evidence = (own * (inverses @ own)).mean(axis=(0, 2, 3)) / least_evidence[kept[:, 0] // 2]
             worst = evidence.argmin()
-            if evidence[worst] >= least_evidence and len(kept) <= most:
+            if evidence[worst] >= 1 and len(kept) <= most:
                 break
             shares = covariances[:, :, kept[worst]] @ inverses[:, worst]
             coefficients = coefficients - shares @ own[:, worst]
