@@ -76,7 +76,7 @@ class LearnedSpace:
     def curve(self, column: int) -> Curve:
         """The direction in which a column's curves vary most, over all networks.
 
-        For a date it is the trend. A column that was constant has an empty curve.
+        For a date it is the trend. A column that is not read has an empty curve.
         """
         slot_counts = self.knot_counts + _core.FIRST_KNOT_SLOT
         slot_ends, knot_ends = np.cumsum(slot_counts), np.cumsum(self.knot_counts)

@@ -97,7 +97,9 @@ class _Ensemble:
         is_category = [kind == "category" for kind in data.kinds]
         features = find_features(data.cells, is_category, observed(self._known))
         self._blueprint = Blueprint.for_table(features, round(repeats[self._known].sum()))
-        self._schedule = Schedule(len(splits[0][0]), self._blueprint.slot_count)
+        self._schedule = Schedule(
+            len(splits[0][0]), self._blueprint.slot_count, not data.class_count
+        )
         self._rows = self._located_rows()
 
         self._training: list[Indices] = []
@@ -121,7 +123,9 @@ class _Ensemble:
             for rows in (observed(training) for training, _ in splits)
         ]
         recipes = [
-            self._blueprint.recipe(by_split[network % len(splits)], gains, network)
+            self._blueprint.recipe(
+                by_split[network % len(splits)], gains, network, self._schedule.dropout
+            )
             for network, gains in enumerate(self._gains)
         ]
         self._trainer = _core.Trainer(self._rows, recipes)

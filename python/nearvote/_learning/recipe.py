@@ -57,7 +57,6 @@ _CUT_VARIANCE = 4.0
 _WEAK_CUTS = 0.1
 #: The penalty on each unit of a feature's scale, which switches useless features off.
 _SPARSITY = 6.0
-_DROPOUT = 0.1
 #: A student's curves start nearly right, and move at this share of their usual rate.
 _STUDENT_CURVE_RATE = 0.3
 
@@ -127,7 +126,9 @@ class Blueprint:
         importances = np.full(column_count, 1 / column_count)
         return LearnedSpace(importances, *self._shape, np.stack(weights), identity)
 
-    def recipe(self, features: Sequence[Feature], split_gains: Singles, seed: int) -> Recipe:
+    def recipe(
+        self, features: Sequence[Feature], split_gains: Singles, seed: int, dropout: float = 0.0
+    ) -> Recipe:
         """The start of a network. Its `features` have the shares of its own training rows."""
         random = np.random.default_rng(seed)
         start_curves = np.concatenate(
@@ -151,7 +152,7 @@ class Blueprint:
             rates=rates,
             penalties=penalties,
             sparsity=_SPARSITY / self.row_count,
-            dropout=_DROPOUT,
+            dropout=dropout,
             seed=seed,
         )
 

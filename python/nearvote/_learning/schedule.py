@@ -21,6 +21,9 @@ _MOST_EPOCHS, _STEP_LIMITS, _LONG_TABLE, _STEP_GROWTH, _MOST_STEPS = (
     0.9,
     40_000,
 )
+#: Targets with little noise gain from every digit. Beyond a small table, they get no dropout and
+#: this many times the steps.
+_DROPOUT, _PRECISE_STEPS = 0.1, 1.25
 #: Each round ends at this many times the steps of the last one. The first is a pass over the rows,
 #: within this many steps and this share of them all.
 _ROUND_GROWTH, _SHORTEST_ROUND, _LONGEST_FIRST_ROUND = 1.5, 10, 1 / 8
@@ -58,7 +61,9 @@ class Round:
 class Schedule:
     """A schedule gives the rounds for so many training rows, and curves of so many slots."""
 
-    def __init__(self, row_count: int, slot_count: int) -> None:
+    def __init__(self, row_count: int, slot_count: int, has_targets: bool) -> None:
+        is_precise = has_targets and row_count >= _SMALL_TABLE
+        self.dropout = 0.0 if is_precise else _DROPOUT
         self.voters = int(np.clip(row_count // _ROWS_PER_VOTER, *_VOTER_LIMITS))
         self._batch_size = _SMALL_BATCH if row_count < _SMALL_TABLE else _BATCH
         self._neighborhoods = min(round(row_count / _ROWS_PER_NEIGHBORHOOD), _MOST_NEIGHBORHOODS)
@@ -66,7 +71,7 @@ class Schedule:
         self._epoch = max(1.0, row_count / self._batch_size)
         growth = max(1.0, row_count / _LONG_TABLE) ** _STEP_GROWTH
         steps = np.clip(_MOST_EPOCHS * self._epoch, *_STEP_LIMITS) * growth
-        self._last_end = min(float(steps), _MOST_STEPS)
+        self._last_end = min(float(steps) * (_PRECISE_STEPS if is_precise else 1), _MOST_STEPS)
         self.most_steps = int(self._last_end * (1 + _ANNEALING_SHARE))
 
     def rounds(self) -> list[tuple[int, int]]:
