@@ -318,10 +318,8 @@ using Sums [[gnu::vector_size(4 * kLanes)]] = Sum;
 // sums.
 NEARVOTE_INLINE Sums add_byte_products(Sums sums, Sums bytes, Sums signed_bytes) {
 #ifdef NEARVOTE_DOT_PRODUCTS
-  // Compilers disagree on how a function asks for the intrinsic, but their assemblers agree on
-  // this.
   asm(
-#ifndef __ARM_FEATURE_DOTPROD
+#if !defined(__ARM_FEATURE_DOTPROD) && !defined(__clang__)
       ".arch armv8.2-a+dotprod\n"
 #endif
       "sdot %0.4s, %1.16b, %2.16b"

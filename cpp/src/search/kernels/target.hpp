@@ -47,7 +47,6 @@
 #define NEARVOTE_LEVEL avx2
 #define NEARVOTE_FEATURES "avx2,fma,bmi,bmi2,popcnt"
 #elif defined(NEARVOTE_DOT_PRODUCTS)
-// Arm's baseline and one more instruction, which simd.hpp spells out, so no pragma is needed.
 #define NEARVOTE_LEVEL dotprod
 #else
 #define NEARVOTE_LEVEL baseline
@@ -62,6 +61,12 @@
 #undef NEARVOTE_FEATURES
 #undef NEARVOTE_LANES
 #define NEARVOTE_LANES 4
+#endif
+
+// GCC's pragma would replace the whole architecture, so there simd.hpp asks for the one
+// instruction.
+#if defined(NEARVOTE_DOT_PRODUCTS) && defined(__clang__)
+#define NEARVOTE_FEATURES "dotprod"
 #endif
 
 #define NEARVOTE_PRAGMA_TEXT(text) _Pragma(#text)
