@@ -54,6 +54,7 @@ class Electorate {
   Turnout turnout_of(std::span<const std::uint32_t> points) const {
     if (turnouts_.empty()) return greatest_turnout_;
     unsigned bits = 0;
+#pragma GCC unroll 8
     for (const std::uint32_t point : points) bits |= static_cast<unsigned>(turnouts_[point]);
     return static_cast<Turnout>(bits);
   }

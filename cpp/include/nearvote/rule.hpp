@@ -1,9 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -32,23 +30,8 @@ class Rule {
   // The weight on ranks 1 to `ranks`.
   double weight_up_to(std::size_t ranks) const { return table_[ranks].before; }
 
-  // The weight on a mass that has `before` ahead of it. Partly covered ranks are taken from the
-  // weights themselves, so that a tiny mass keeps its relative precision.
-  double weight_on(double before, double mass, std::size_t query = 0) const {
-    const Rank* table = &table_[row_of(query) * (ranks_ + 1)];
-    const auto last_end = static_cast<double>(static_cast<std::int64_t>(ranks_));
-    const double begin = std::min(before, last_end);
-    const auto first = static_cast<std::int64_t>(begin);
-    if (mass == 1 && begin == static_cast<double>(first)) return table[first].weight;
-    // Where other masses end is hard to predict, so there is no further branch.
-    const double end = std::min(before + mass, last_end);
-    const auto last = static_cast<std::int64_t>(end);
-    const double first_end = static_cast<double>(first) + 1;
-    const double of_first = std::min(mass, first_end - begin);
-    const double of_last = end - std::min(std::max(static_cast<double>(last), first_end), end);
-    const double between = table[last].before - table[std::min(first + 1, last)].before;
-    return table[first].weight * of_first + between + table[last].weight * of_last;
-  }
+  // The weight on a mass that has `before` ahead of it.
+  double weight_on(double before, double mass) const;
 
   // The distance that distance_factor() takes as the nearest. A rule that tempers matches takes
   // voters that are far nearer than all others as evidence and not as the answer: they count as
@@ -81,6 +64,7 @@ class Rule {
     double weight;
     double before;
   };
+  class Walk;
 
   std::size_t row_of(std::size_t query) const { return is_shared() ? 0 : query; }
   std::span<const double> weigh_groups(std::size_t query, const Neighborhood& near,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 
 #include "support/compensated_sum.hpp"
 #include "support/require.hpp"
@@ -97,25 +98,72 @@ Request Rule::request_for(const NeighborhoodSource& source) const {
   return {ranks_, distance_power_ != 0};
 }
 
+// A walk goes along a rule's ranks, and gives each mass in turn the weight of those that it covers.
+class Rule::Walk {
+ public:
+  Walk(const Rule& rule, std::size_t query, double before = 0)
+      : table_(&rule.table_[rule.row_of(query) * (rule.ranks_ + 1)]),
+        end_(static_cast<double>(rule.ranks_)) {
+    move_by(before);
+  }
+
+  // Partly covered ranks are taken from the weights themselves, so that a tiny mass keeps its
+  // relative precision. Where a mass ends is hard to predict, so there is no branch.
+  double take(double mass) {
+    const std::int64_t first = rank_;
+    const double first_end = rank_start_ + 1;
+    const double of_first = std::min(mass, first_end - place_);
+    move_by(mass);
+    const double of_last = place_ - std::min(std::max(rank_start_, first_end), place_);
+    const double between = table_[rank_].before - table_[std::min(first + 1, rank_)].before;
+    return table_[first].weight * of_first + between + table_[rank_].weight * of_last;
+  }
+
+  // The same, but quicker where most masses are single rows.
+  double take_row_or(double mass) {
+    if (mass != 1 || place_ != rank_start_) return take(mass);
+    const double weight = table_[rank_].weight;
+    move_by(1);
+    return weight;
+  }
+
+ private:
+  void move_by(double mass) {
+    covered_ += mass;
+    place_ = std::min(covered_, end_);
+    rank_ = static_cast<std::int64_t>(place_);
+    rank_start_ = static_cast<double>(rank_);
+  }
+
+  const Rank* table_;
+  double end_;
+  double covered_ = 0;
+  double place_ = 0;  // the mass covered, up to the end of the ranks
+  std::int64_t rank_ = 0;
+  double rank_start_ = 0;
+};
+
+double Rule::weight_on(double before, double mass) const {
+  return Walk(*this, 0, before).take(mass);
+}
+
 std::span<const double> Rule::weigh_groups(std::size_t query, const Neighborhood& near,
                                            Buffer<double>& scratch) const {
   const std::size_t size = near.voters.size();
   if (scratch.size() < size) scratch.resize(size);
   const std::span out(scratch.data(), size);
   std::span<const double> by_rank = out;
+  Walk walk(*this, query);
   if (near.tied) {
-    near.for_each_group([&](std::size_t begin, std::size_t end, double before, double mass) {
-      const double weight = weight_on(before, mass, query);
+    near.for_each_group([&](std::size_t begin, std::size_t end, double, double mass) {
+      const double weight = walk.take_row_or(mass);
       out[begin] = weight;
       if (end - begin == 1) return;
       const double per_mass = weight / mass;
       for (std::size_t i = begin; i < end; ++i) out[i] = per_mass * near.mass(i);
     });
   } else if (near.masses || size > ranks_) {
-    double before = 0;
-    for (std::size_t i = 0; i < size; before += near.mass(i++)) {
-      out[i] = weight_on(before, near.mass(i), query);
-    }
+    for (std::size_t i = 0; i < size; ++i) out[i] = walk.take(near.mass(i));
   } else {
     by_rank = weights(query).first(size);
   }

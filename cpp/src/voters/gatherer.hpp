@@ -38,11 +38,15 @@ class Gatherer {
       add_sharing(ranking, [&](std::uint32_t voter) { return state_of(voter); });
     }
     if (ranking.remainder && covered_ < ranks_) add_remainder(*ranking.remainder);
-    return {std::span(voters_).first(size_), masses_.data(), tied_.data(),
+    return {std::span(voters_).first(size_), masses_.data(),
+            reinterpret_cast<const std::uint8_t*>(tied_.data()),
             ranking.distances || ranking.remainder ? distances_.data() : nullptr};
   }
 
  private:
+  // A store of a plain byte could alias anything, and would have every member read again.
+  enum class Mark : std::uint8_t {};
+
   // Deals with the usual absence, that of the nearest point alone, and says whether it was that.
   static bool drop_absent_first(Ranking& ranking, std::span<const Absence> absences) {
     if (absences.size() > 1 || absences[0].remaining_mass > 0 ||
@@ -94,19 +98,18 @@ class Gatherer {
     voters_[size_] = voter;
     masses_[size_] = mass;
     distances_[size_] = distance_;
-    tied_[size_++] = tied ? 1 : 0;
+    tied_[size_++] = Mark{tied};
     covered_ += mass;
   }
 
-  // This does the work of add() in local variables, since a store of a tie mark could alias any
-  // member and would have them all read again.
+  // This is the hot path among piles, so it does the work of add() in local variables.
   template <class StateOf>
   void add_sharing(const Ranking ranking, StateOf state_of_voter) {
     reserve(electorate_->most_voters_at(ranking.points.size()));
     std::uint32_t* voters = voters_.data();
     double* masses = masses_.data();
     double* distances = distances_.data();
-    std::uint8_t* tied = tied_.data();
+    Mark* tied = tied_.data();
     std::size_t size = 0;
     double covered = 0;
     for (std::size_t i = 0, group_start = 0; i < ranking.points.size(); ++i) {
@@ -120,7 +123,7 @@ class Gatherer {
         voters[size] = state.stand_in;
         masses[size] = state.remaining_mass;
         distances[size] = distance;
-        tied[size] = size > group_start ? 1 : 0;
+        tied[size] = Mark{size > group_start};
         covered += state.remaining_mass;
         size += state.remaining_mass > 0 ? 1 : 0;
       });
@@ -200,7 +203,7 @@ class Gatherer {
   Buffer<std::uint32_t> voters_;
   Buffer<double> masses_;
   Buffer<double> distances_;
-  Buffer<std::uint8_t> tied_;
+  Buffer<Mark> tied_;
   std::vector<std::pair<double, std::uint32_t>> queue_;
   std::vector<std::uint32_t> excluded_;
   std::vector<Bloc> blocs_;

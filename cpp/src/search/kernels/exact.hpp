@@ -34,7 +34,15 @@ class ExactDistance {
     });
   }
 
-  // The same for one point whose image is at hand.
+  // The search reads a copy of the rows, so those that are measured are seldom in the cache. Their
+  // loads overlap only if they are all asked for first.
+  NEARVOTE_INLINE void prefetch(std::span<const std::uint32_t> points) const {
+    const std::byte* rows = set_->points.bytes(0);
+    const std::size_t row_bytes = set_->points.row_bytes();
+    for (const std::uint32_t point : points) __builtin_prefetch(rows + point * row_bytes);
+  }
+
+  // The distance to one point whose image is at hand.
   double measure_image(const double* point, const double* query) const {
     if (std::isinf(p_)) return greatest_gap(point, query);
     if (set_->is_cosine() && share_no_column(point, query)) return kRightAngleChord;
@@ -85,9 +93,6 @@ class ExactDistance {
   [[gnu::noinline]] void measure_in_place(const T* rows, const double* query,
                                           std::span<const std::uint32_t> points, double* out) {
     const std::size_t columns = columns_;
-    // The search read a copy of the rows, so these are seldom in the cache. Their loads overlap
-    // only if they are all asked for first.
-    for (const std::uint32_t point : points) __builtin_prefetch(rows + point * columns);
     std::size_t done = 0;
     // Short rows fill no vector, so each lane takes one of them.
     for (; columns < kPartialSums && done + kDoubleLanes <= points.size(); done += kDoubleLanes) {

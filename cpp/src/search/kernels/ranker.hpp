@@ -30,6 +30,7 @@ class Ranker {
       (*job_->sink)(query.number(), {});
       return;
     }
+    if (job_->demand.distances) exact_.prefetch({candidates.points(), size});
     sorter_.sort(candidates);
     if (size > distances_.size()) [[unlikely]]
       grow(size);
@@ -74,10 +75,19 @@ class Ranker {
   [[gnu::noinline]] std::size_t count_to_meet_mass(const Query& query, std::size_t size) {
     const Demand& demand = job_->demand;
     const std::uint32_t* points = sorter_.points();
+    const auto mass_at = [&](std::size_t i) NEARVOTE_INLINE_LAMBDA {
+      return points[i] == query.own_point() ? 0 : demand.masses[points[i]];
+    };
     std::size_t count = 0;
-    for (double mass = 0; count < size && mass < demand.mass; ++count) {
-      if (points[count] != query.own_point()) mass += demand.masses[points[count]];
+    double mass = 0;
+    // Four at a time at first, since each addition to the total waits for the one before.
+    for (; count + 4 <= size; count += 4) {
+      const double of_four =
+          (mass_at(count) + mass_at(count + 1)) + (mass_at(count + 2) + mass_at(count + 3));
+      if (mass + of_four >= demand.mass) break;
+      mass += of_four;
     }
+    for (; count < size && mass < demand.mass; ++count) mass += mass_at(count);
     return count;
   }
 
@@ -99,6 +109,7 @@ class Ranker {
     std::size_t end = first + 2;
     while (end < size && keys[end] <= query.margin().widen(keys[end - 1])) ++end;
     const std::span<std::uint32_t> points(sorter_.points() + first, end - first);
+    exact_.prefetch(points);
     exact_.measure(query.values(), points, distances_.data());
     order_by_distance(points);
     mark_ties(first, points.size(), size);
