@@ -49,7 +49,8 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
         Of classes with equal scores, the first of ``classes_`` wins, or the one met first.
     class_weight : dict or "balanced", default=None
         Multiplies each class's score.
-    scoring : {"brier", "error", "log_loss", "balanced_accuracy", "roc_auc"}, default=None
+    scoring : {"brier", "error", "log_loss", "balanced_accuracy", "roc_auc", \
+"average_precision"}, default=None
         What tuning goes by. None asks for a good Brier score and a good log loss.
     random_state : int, RandomState or None, default=None
         Seeds ``distance_ties="random"``. Nothing else depends on it.
@@ -66,7 +67,7 @@ class WeightedNeighborsClassifier(ClassifierMixin, NeighborsEstimator):
     metric_ : str
         "learned", or the name of the fixed metric in use.
     feature_importances_ : ndarray of shape (n_features,)
-        Set only under a learned metric. They sum to 1.
+        The mean size of each column's contributions. They sum to 1.
     estimate_ : Estimate
         The ``error`` to expect on new rows, its ``std_error``, and what was ``held_out``.
     n_neighbors_ : int

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cached_property
 from os import PathLike
 from threading import Lock
 from typing import Any, ClassVar, TypeVar
@@ -18,6 +17,8 @@ from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_choice
 from nearvote._holder import ModelHolder
 from nearvote._model import evidence
+from nearvote._model.contributions import contributions, importances
+from nearvote._model.drift import drift
 from nearvote._model.fit import fit_model
 from nearvote._model.model import Model
 from nearvote._model.settings import Settings
@@ -92,7 +93,6 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
         weighting = model.weighting
         return super()._attributes(model) | {
             "metric_": model.space.geometry.name,
-            "feature_importances_": model.importances,
             "algorithm_": model.algorithm,
             "dimension_": model.dimension,
             "n_neighbors_": weighting.k,
@@ -152,12 +152,17 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
             raise AttributeError("estimate_ is set only by a fit that has a choice to make.")
         return self.fitted_model().estimate(Run(self.n_jobs))
 
-    @cached_property
+    @property
     def feature_importances_(self) -> Floats:
-        """One for each column, summing to 1. A fit that learns a metric sets them."""
-        raise AttributeError(
-            'feature_importances_ needs a learned metric. metric="learned" always fits one.'
-        )
+        """The mean size of each column's :meth:`contributions` to training rows, summing to 1.
+
+        They are computed when first asked for, by some 64,000 predictions.
+        """
+        if (shares := importances(self.fitted_model(), Run(self.n_jobs))) is None:
+            raise AttributeError(
+                "feature_importances_ takes at most 2,000 columns, and no precomputed distances."
+            )
+        return shares.copy()
 
     def embed(self, X: ArrayLike) -> Rows:
         """The coordinates in which the neighbours of the rows of X are found."""
@@ -278,8 +283,13 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
         """
         return evidence.vote_shares(*self._ready(X))
 
-    def explain(self, X: ArrayLike | None = None, top: int = 5) -> dict[str, NDArray[Any]]:
+    def explain(
+        self, X: ArrayLike | None = None, top: int = 5, *, label: Any = None
+    ) -> dict[str, NDArray[Any]]:
         """The ``top`` training rows with the largest parts in each answer, largest first.
+
+        With a ``label``, only voters of that class are listed, so a query that has none gets no
+        line. Their shares are still those of the whole vote.
 
         Returns
         -------
@@ -288,7 +298,33 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
             ``pandas.DataFrame`` takes as they are.
         """
         model, table, run = self._ready(X)
-        return evidence.explain(model, table, top, run)
+        return evidence.explain(model, table, top, run, label)
+
+    def contributions(self, X: ArrayLike) -> Any:
+        """How far each column moves each probability or prediction from its usual value.
+
+        They are Shapley values against the training rows, from at most 2,000 predictions for each
+        row. A row gets the same values in any batch.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_features + 1) or (n_queries, n_classes, n_features + 1)
+            The last is the base: the mean answer to training rows. With it, they sum to the
+            answer. Several targets stand where classes do, and several label columns give a list.
+        """
+        return contributions(*self._ready(X))
+
+    def drift(self, X: ArrayLike) -> dict[str, NDArray[Any]]:
+        """Whether each column of X is spread as it was in the training rows.
+
+        Returns
+        -------
+        dict of columns
+            ``name``; a ``p_value``; the ``size`` of the change, as a share of the rows; the shares
+            of X's cells that are ``missing`` or an ``unseen`` category; and the column's
+            ``importance``. ``pandas.DataFrame`` takes them as they are.
+        """
+        return drift(*self._ready(X))
 
     def typicality(self, X: ArrayLike) -> Floats:
         """A p-value for each row of X. A small one means that it is unlike the training rows."""

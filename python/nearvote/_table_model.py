@@ -25,7 +25,7 @@ Estimator = WeightedNeighborsClassifier | WeightedNeighborsRegressor
 _METHODS = (
     *("predict", "predict_proba", "predict_set", "predict_interval", "predict_quantiles"),
     *("kneighbors", "kneighbors_graph", "radius_neighbors", "radius_neighbors_graph"),
-    *("vote_shares", "explain", "typicality", "embed", "save"),
+    *("vote_shares", "explain", "contributions", "typicality", "drift", "embed", "save"),
 )
 
 

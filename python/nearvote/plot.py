@@ -11,27 +11,33 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from nearvote._adapters import input_of_last_step, model_inside
+from nearvote._base.missing import is_null
 from nearvote._base.run import Run
+from nearvote._base.spelling import text_of
 from nearvote._base.validation import is_sparse, require_count
 from nearvote._learning.metric import LearnedMetric
-from nearvote._model.evidence import explain
+from nearvote._model import contributions as shapley
+from nearvote._model.evidence import explain, place_of_class, vote_shares
 from nearvote._model.model import Model
+from nearvote._space.cells import as_coded
 from nearvote._space.columns import CategoryColumn, DateColumn
 from nearvote._space.geometry import LearnedGeometry
-from nearvote._space.table import read_table
-from nearvote._vote.task import Classes, Targets
+from nearvote._space.table import Table, read_table
+from nearvote._vote.task import Classes, Targets, label_columns
 from nearvote._vote.weighting import Weighting, implied_k, parse_weights
 from nearvote.theory import regret_ratio
 from nearvote.theory._names import short_name
 
 try:
     from matplotlib.axes import Axes
+    from matplotlib.legend import Legend
     from matplotlib.patches import Circle
     from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 except ImportError as error:
     raise ImportError("nearvote.plot needs matplotlib: pip install 'nearvote[plot]'") from error
 
 __all__ = [
+    "contributions",
     "importances",
     "learned_curve",
     "leave_one_out_curves",
@@ -47,6 +53,9 @@ _NUMBERED_NEIGHBORS = 5
 # Row numbers stand at least this share of the farthest distance apart.
 _NUMBER_SPACING = 0.15
 _SHOWN_CATEGORIES = 30
+# A class without a dot is named if it has this much of the vote.
+_NAMED_SHARE = 0.02
+_CELL_LENGTH = 24
 
 
 def weight_profiles(
@@ -114,15 +123,77 @@ def leave_one_out_curves(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def importances(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The ``top`` columns of a learned metric, as bars of their ``feature_importances_``."""
+    """The ``top`` columns, as bars of their ``feature_importances_``."""
     fitted = model_inside(model)
-    values, columns = _learned_space(fitted).importances, fitted.space.described_columns()
+    values, columns = shapley.importances(fitted, Run()), fitted.space.described_columns()
+    if values is None:
+        raise ValueError("The model has no importances: it has too many columns, or none.")
     order = np.argsort(-values, kind="stable")[: require_count("top", top)][::-1]
     ax = _axes(ax)
     ax.barh(range(len(order)), values[order])
     ax.set_yticks(range(len(order)), [_literal(columns[place].name) for place in order])
     ax.set(xlabel="importance")
     return ax
+
+
+def contributions(
+    model: Any, query: Any, *, label: Any = None, top: int = 10, ax: Axes | None = None
+) -> Axes:
+    """The steps from the usual answer to one query's, a bar for each of the ``top`` columns.
+
+    ``query`` is a table of one row. A classifier's answer is the probability of ``label``, or else
+    of the predicted class. Of several targets or label columns, the first is shown.
+    """
+    fitted, run, table = model_inside(model), Run(), _one_row(model, query)
+    found = shapley.contributions(fitted, table, run)
+    by_answer = np.atleast_2d((found[0] if isinstance(found, list) else found)[0])
+    place, what = 0, "prediction"
+    for task in label_columns(fitted.task)[:1]:
+        predicted = fitted.predict(table, run).flat[0]
+        place = predicted if label is None else place_of_class(task, label)
+        what = f"probability of {task.classes[place]}"
+    values, base = by_answer[place, :-1], by_answer[place, -1]
+    order = np.argsort(-np.abs(values), kind="stable")
+    shown, rest = np.split(order, [require_count("top", top)])
+    names, steps = [_cell_title(fitted, table, j) for j in shown], values[shown]
+    if len(rest):
+        names, steps = [*names, f"{len(rest):,} more"], np.r_[steps, values[rest].sum()]
+
+    ax, answer = _axes(ax), base + steps.sum()
+    colors = np.where(steps > 0, "C1", "C0")
+    ax.barh(range(len(steps)), steps, left=base + steps.cumsum() - steps, color=colors)
+    digits = int(np.clip(2 - np.floor(np.log10(np.abs(steps).max() or 1)), 0, 12))
+    beside = ax.secondary_yaxis("right")
+    beside.set_ticks(range(len(steps)), [f"{step:+,.{digits}f}" for step in steps])
+    ax.axvline(base, color="0.6", linewidth=0.8, label=f"usual: {base:,.{digits}f}")
+    ax.axvline(answer, color="k", linewidth=0.8, label=f"this row: {answer:,.{digits}f}")
+    ax.set_yticks(range(len(steps)), [*map(_literal, names)])
+    ax.use_sticky_edges = False
+    ax.set(xlabel=_literal(what), ylim=(len(steps) - 0.4, -0.6))
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+    ax.locator_params("x", nbins=5)
+    return ax
+
+
+def _one_row(model: Any, query: Any) -> Table:
+    table = read_table(input_of_last_step(model, query))
+    if table.shape[0] != 1:
+        raise ValueError(f"query must be a table of one row, but it has {table.shape[0]}.")
+    return table
+
+
+def _cell_title(model: Model, table: Table, place: int) -> str:
+    column, table = model.space.described_columns()[place], model.space.arranged(table)
+    if column.kind == "ignored":
+        return column.name
+    if table.is_sparse:
+        return f"{column.name} = {table.matrix[0, place]:g}"  # type: ignore[index]
+    cells = as_coded(table.column(place))
+    value = cells.values[cells.codes[0]] if cells.codes[0] >= 0 else None
+    if is_null(value):
+        return f"{column.name} is missing"
+    text = f"{value:g}" if isinstance(value, float) and column.kind == "number" else text_of(value)
+    return f"{column.name} = {text[:_CELL_LENGTH]}{'...' * (len(text) > _CELL_LENGTH)}"
 
 
 def learned_curve(model: Any, column: int | str, *, ax: Axes | None = None) -> Axes:
@@ -163,13 +234,10 @@ def neighbors(model: Any, query: Any, *, top: int = 30, ax: Axes | None = None) 
     """One query at the centre, among the ``top`` rows with the largest parts in its answer.
 
     Each lies at its true distance, in the direction that a flat map of them suggests. Its area is
-    its share of the vote, and the weightiest carry their row numbers. ``query`` is a table of one
-    row.
+    its share of the vote, and the weightiest carry their row numbers. The legend has each class's
+    share of the whole vote, whether its rows are drawn or not. ``query`` is a table of one row.
     """
-    fitted, run = model_inside(model), Run()
-    table = read_table(input_of_last_step(model, query))
-    if table.shape[0] != 1:
-        raise ValueError(f"query must be a table of one row, but it has {table.shape[0]}.")
+    fitted, run, table = model_inside(model), Run(), _one_row(model, query)
     found = explain(fitted, table, top, run)
     _, rows, outcomes, *_, distances, shares = found.values()
     angles = _directions(fitted, fitted.rows_of(table), rows, run)
@@ -180,17 +248,27 @@ def neighbors(model: Any, query: Any, *, top: int = 30, ax: Axes | None = None) 
         dots = ax.scatter(x, y, areas, outcomes, alpha=0.8)
         ax.figure.colorbar(dots, ax=ax, label="target")
     else:
-        for label in dict.fromkeys(outcomes.tolist()):
-            own = outcomes == label
-            title = _literal(f"{label}: {shares[own].sum():.0%}")
-            ax.scatter(x[own], y[own], areas[own], alpha=0.8, label=title)
+        classes, totals = label_columns(fitted.task)[0].classes, _class_totals(fitted, table, run)
+        for place in np.argsort(-totals, kind="stable"):
+            if (own := outcomes == classes[place]).any() or totals[place] >= _NAMED_SHARE:
+                title = _literal(f"{classes[place]}: {totals[place]:.0%}")
+                ax.scatter(x[own], y[own], areas[own], alpha=0.8, label=title)
     reach = float(distances.max()) or 1.0
     _number_apart(ax, rows[:_NUMBERED_NEIGHBORS], x + 1j * y, _NUMBER_SPACING * reach)
     ax.plot(0, 0, "k*", markersize=12, label="query")
     _draw_rings(ax, reach)
     if not isinstance(fitted.task, Targets):
-        _legend_beside(ax)
+        for handle in _legend_beside(ax, "whole vote").legend_handles[:-1]:
+            handle.set_sizes([40])  # type: ignore[union-attr]
     return ax
+
+
+def _class_totals(model: Model, query: Table, run: Run) -> NDArray[Any]:
+    """Each class's share of one query's vote, in the first label column."""
+    shares, facts = vote_shares(model, query, run), model.facts
+    places = np.searchsorted(facts.numbers_of(np.arange(len(facts))), shares.indices)
+    labels = facts.outcomes.reshape(len(facts), -1)[places, 0]
+    return np.bincount(labels, shares.data, len(label_columns(model.task)[0].classes))
 
 
 def _number_apart(ax: Axes, rows: NDArray[Any], places: NDArray[Any], spacing: float) -> None:
@@ -298,8 +376,10 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _legend_beside(ax: Axes) -> None:
-    ax.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+def _legend_beside(ax: Axes, title: str | None = None) -> Legend:
+    return ax.legend(
+        title=title, fontsize="small", loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False
+    )
 
 
 def _literal(text: str) -> str:

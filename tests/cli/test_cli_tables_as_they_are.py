@@ -234,11 +234,11 @@ def test_haversine_takes_degrees_when_told():
     assert shares() == pytest.approx(expected.predict_proba(radians), abs=1e-12)
 
 
-def test_info_builds_no_index(estimator, monkeypatch):
-    estimator.save("new.nv")
+def test_info_builds_no_index_under_a_fixed_metric(monkeypatch):
+    Classifier(metric="cosine").fit(np.eye(6), [0, 1] * 3).save("new.nv")
     monkeypatch.setattr(index.SearchIndex, "core", None)
     monkeypatch.setattr(index._core, "Index", None)
-    assert "learned" in succeeds("info new.nv").text
+    assert "cosine" in succeeds("info new.nv").text
 
 
 def test_a_file_of_version_1_gives_its_old_answers():

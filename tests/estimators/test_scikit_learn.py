@@ -117,8 +117,6 @@ def test_the_fitted_attributes_follow_set_params():
 
 def test_what_a_user_would_guess_gets_an_error_that_says_what_to_do():
     X, y, _ = labelled("normal", 200, 3)
-    with pytest.raises(AttributeError, match='metric="learned"'):
-        Classifier(metric="euclidean").fit(X, y).feature_importances_  # noqa: B018
     with pytest.raises(ValueError, match=r"time takes a value for each row, such as X\['day'\]"):
         Classifier().fit({"day": X[:, 0]}, y, time="day")
 

@@ -97,7 +97,7 @@ def check(data: bytes) -> None:
     except ValueError:
         return
     for as_json in (False, True):
-        show_model(model, as_json, io.TextIOWrapper(io.BytesIO(), "utf-8"))
+        show_model(model, as_json, io.TextIOWrapper(io.BytesIO(), "utf-8"), Run(1))
     with suppress(ValueError):
         write_model(model, io.BytesIO())
     with suppress(ValueError):

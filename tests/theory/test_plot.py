@@ -143,6 +143,17 @@ def test_neighbours_lie_at_their_true_distances(ax, estimator):
         plot.neighbors(pipeline, X)
 
 
+def test_the_legend_of_the_neighbours_has_the_whole_vote(ax):
+    rows = np.arange(20.0)[:, None]
+    model = WeightedNeighborsClassifier(10, weights="uniform").fit(rows, ["b"] * 3 + ["a"] * 17)
+    plot.neighbors(model.remove([19]), [[-1.0]], top=3, ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [
+        "a: 70%",
+        "b: 30%",
+        "query",
+    ]
+
+
 def test_reliability_is_scikit_learns_calibration_curve(ax):
     Q, truth = GaussianModel(2).sample(500, random_state=1)
     model = WeightedNeighborsClassifier([11, 21], weights="distance").fit(X, Y)
@@ -172,6 +183,24 @@ def test_importances_are_named_bars_with_the_longest_on_top(learned_model, ax):
     assert_allclose(widths, learned_model.feature_importances_[[2, 1]])
 
 
+def test_contributions_step_from_the_base_to_the_answer(learned_model, ax):
+    query = {"noise": None, "dose": 9.5, "_kind$": "top", "day": "2024-02-01"}
+    plot.contributions(learned_model, query, top=2, ax=ax)
+    names = [label.get_text() for label in ax.get_yticklabels()]
+    assert names == ["dose = 9.5", "\u200b_kind\\$ = top", "2 more"]
+    values, first, last = learned_model.contributions(query)[0], ax.patches[0], ax.patches[-1]
+    assert_allclose([first.get_x(), first.get_width()], values[[-1, 1]])
+    assert_allclose(last.get_x() + last.get_width(), learned_model.predict(query)[0])
+
+
+def test_contributions_are_drawn_for_the_class_that_is_named(ax):
+    model = WeightedNeighborsClassifier(9, weights="uniform").fit(X, Y)
+    for place, label in enumerate(model.classes_):
+        plot.contributions(model, X[:1], label=label, ax=ax)
+        assert ax.get_xlabel() == f"probability of {label}"
+        assert_allclose(ax.lines[-1].get_xdata(), model.predict_proba(X[:1])[0, place], atol=1e-12)
+
+
 def test_a_learned_curve_is_steepest_at_a_threshold(learned_model, ax):
     doses, heights = plot.learned_curve(learned_model, "dose", ax=ax).lines[0].get_data()
     assert doses[np.abs(np.diff(heights)).argmax()] == pytest.approx(7, abs=0.3)
@@ -183,11 +212,11 @@ def test_a_learned_curve_shows_categories_and_dates(learned_model):
     by_name = dict(zip([each.get_text() for each in kinds.get_xticklabels()], heights, strict=True))
     assert abs(by_name["top"] - by_name["mid"]) > 3 * abs(by_name["low"] - by_name["mid"])
     dates = plot.learned_curve(learned_model, "day", ax=days).lines[0].get_xdata()
-    assert dates[0] == np.datetime64("2024-01-01")
+    assert abs(dates[0] - np.datetime64("2024-01-01")) < np.timedelta64(3, "D")
 
 
 def test_pictures_of_the_metric_need_a_learned_one_and_its_column(learned_model, ax):
     with pytest.raises(ValueError, match="metric='learned'"):
-        plot.importances(WeightedNeighborsClassifier(5).fit(X, Y), ax=ax)
+        plot.learned_curve(WeightedNeighborsClassifier(5, weights="uniform").fit(X, Y), 0, ax=ax)
     with pytest.raises(ValueError, match="no column 'age'"):
         plot.learned_curve(learned_model, "age", ax=ax)

@@ -15,6 +15,7 @@ from nearvote._base.types import Floats, Indices, Rows
 from nearvote._base.validation import require_count
 from nearvote._model.held_out import HeldOutRows
 from nearvote._model.settings import Settings
+from nearvote._model.summary import ColumnSummary
 from nearvote._model.training import TrainingRows
 from nearvote._search.bins import ROWS_PER_STEP, BinnedIndex, Bins
 from nearvote._search.index import Within, as_radii, stacked
@@ -97,6 +98,8 @@ class Model:
     #: Tuning leaves one behind. Otherwise :meth:`calibration` makes it when it is first needed.
     recorded: Calibration | None = None
     origin: Origin | None = None
+    #: It stands in for the training columns, where those are gone.
+    summary: ColumnSummary | None = None
 
     @property
     def rows(self) -> TrainingRows:
@@ -151,10 +154,6 @@ class Model:
     @property
     def algorithm(self) -> str:
         return self.voters.index.algorithm
-
-    @property
-    def importances(self) -> Floats | None:
-        return self.learned.learned.importances if self.space.geometry.is_learned else None
 
     def ready(self) -> "Model":
         """Builds what the first prediction would, and so checks the voters."""

@@ -83,6 +83,7 @@ def document_of(model: Model) -> Document:
         },
         "tuning": model.tuning,
         "calibration": model.recorded and figures.section_of(model.recorded),
+        "summary": model.summary and _fields_of(model.summary),
         "table": model.origin and _fields_of(model.origin),
     }
 
@@ -126,6 +127,7 @@ def model_of(document: Document, n_jobs: int | None = None) -> Model:
         training = TrainingRows(Neighbors(index, task, facts), metrics, weightless)
     bins = document["bins"] and _bins(document["bins"], geometry, task, training)
     require(training or (bins and held), "rows")
+    summary = document.get("summary")
     model = Model(
         settings=settings,
         space=space,
@@ -141,6 +143,7 @@ def model_of(document: Document, n_jobs: int | None = None) -> Model:
         space_losses=document["space"]["losses"],
         recorded=held
         and figures.calibration_of(held, task, None if rows is None else rows.shape[0], width),
+        summary=figures.summary_of(summary, space.width) if summary else None,
         origin=document["table"] and _origin(document["table"], row_count),
     )
     require(model.weighting.k <= whole_rows(model.voters.facts.total_mass), "k")

@@ -1,10 +1,11 @@
-"""What a model knows of its held-out rows, as entries of its document, and back."""
+"""What a model knows of its held-out rows and its columns, as entries of its document."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from nearvote._model.summary import MISSING, RANGES, ColumnSummary
 from nearvote._storage.entries import Section, are_finite, is_array, require
 from nearvote._tuning.calibration import Calibration
 from nearvote._tuning.error_sizes import ErrorSizes, Step
@@ -68,6 +69,25 @@ def calibration_of(section: Section, task: Task, rows: int | None, columns: int)
         all(0 <= values.min() <= values.max() < limit for values, limit in limits), "calibration"
     )
     return found
+
+
+def summary_of(section: Section, columns: int) -> ColumnSummary:
+    summary = ColumnSummary(**section)
+    edges, by_event = summary.edges, (columns, MISSING + 1)
+    require(is_array(edges, [float], (columns, RANGES - 1)), "edges")
+    require((edges[:, 1:] >= edges[:, :-1]).all(), "edges")
+    require(is_array(summary.is_clock, [bool], (columns,)), "is_clock")
+    limits = {
+        "shares": (by_event, 0, 1),
+        "observations": (by_event, 0, 2**53),
+        "design_effects": (by_event, 1, 2**53),
+    } | ({} if summary.importances is None else {"importances": ((columns,), 0, 1)})
+    for name, (shape, low, high) in limits.items():
+        values = section[name]
+        require(
+            is_array(values, [float], shape) and low <= values.min() <= values.max() <= high, name
+        )
+    return summary
 
 
 def _error_sizes(entry: Section, count: int, columns: int) -> ErrorSizes:

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from typing import BinaryIO
 
 from nearvote._base.atomic import replacing
+from nearvote._base.run import Run
 from nearvote._model.conformal import without_rows
+from nearvote._model.drift import kept_summary
 from nearvote._model.model import Model
 from nearvote._storage.archive import Archive, write_archive
 from nearvote._storage.document import document_of, model_of
@@ -25,7 +28,11 @@ def save(model: Model, path: str | PathLike[str], rows: bool = True) -> None:
 
 
 def write_model(model: Model, file: BinaryIO, rows: bool = True) -> None:
-    write_document(document_of(model if rows else without_rows(model)), file)
+    if not rows:
+        model = replace(
+            without_rows(model), summary=kept_summary(model, Run(model.settings.n_jobs))
+        )
+    write_document(document_of(model), file)
 
 
 def write_document(document: Document, file: BinaryIO) -> None:

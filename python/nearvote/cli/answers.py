@@ -11,16 +11,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from nearvote._base.run import Run
-from nearvote._base.types import Floats, Mask
+from nearvote._base.types import Floats, Indices, Mask
 from nearvote._model import conformal, evidence
+from nearvote._model.contributions import contributions
 from nearvote._model.model import Model
 from nearvote._space.table import Table
 from nearvote._vote.task import Classes, label_columns
 from nearvote.cli.limits import MAX_EXPLAINED
 from nearvote.cli.messages import tell
-from nearvote.cli.models import label_texts
+from nearvote.cli.models import by_table_column, label_texts
 
 Columns = Iterator[tuple[str, pa.Array]]
+
+#: Contributions are held for about this many pairs of an answer and a column at a time.
+_CONTRIBUTIONS_PER_STEP = 2**22
 
 
 def classes_and_shares(model: Model, queries: Table, run: Run) -> tuple[NDArray[Any], Floats]:
@@ -52,6 +56,11 @@ class Answers:
             raise ValueError(f"--explain lists at most {MAX_EXPLAINED:,} neighbours.")
         if options.explain and (model.origin is None or model.origin.row_names is None):
             tell("this model has no names for its rows, so they are numbered from 0, as in Python.")
+        self._thresholds = {
+            evidence.place_of_class(model.task, label): share for label, share in options.threshold
+        }
+        if len(self._thresholds) < len(options.threshold):
+            raise ValueError("--threshold names one class twice.")
         width = model.space.width
         self.fields = [
             (name, getattr(cells, "dictionary", cells).type)
@@ -61,7 +70,10 @@ class Answers:
     def to(self, queries: Table) -> Columns:
         model, options, run = self._model, self._options, self._run
         shares: Any = []
-        if options.proba:
+        if self._thresholds:
+            shares = model.probabilities(queries, run)
+            outcomes = _decided(shares, self._thresholds)
+        elif options.proba:
             outcomes, shares = classes_and_shares(model, queries, run)
         else:
             outcomes = model.predict(queries, run)
@@ -76,6 +88,7 @@ class Answers:
             members = conformal.predict_set(
                 model, queries, options.coverage, options.per_class, run
             )
+            members[np.arange(len(members)), outcomes] = True  # a threshold may have changed it
             yield "prediction_set", self._sets(members)
         elif options.coverage:
             low, high = conformal.predict_interval(model, queries, options.coverage, run)
@@ -87,8 +100,10 @@ class Answers:
                 yield from self._outcomes(f"quantile_{level:g}", found[..., place])
         if options.typicality:
             yield "typicality", pa.array(evidence.typicality(model, queries, run))
+        if options.reasons:
+            yield from self._reasons(queries, outcomes, options.reasons)
         if options.explain:
-            yield from self._neighbors(queries, options.explain)
+            yield from self._neighbors(self._voters(queries, outcomes), len(outcomes))
 
     def _outcomes(self, title: str, outcomes: NDArray[Any]) -> Columns:
         """Takes targets or the places of classes, in one column or several."""
@@ -112,10 +127,50 @@ class Answers:
         joined = pc.binary_join(pa.ListArray.from_arrays(ends, pa.array(texts).take(places)), "|")
         return pc.binary_join_element_wise("{", joined, "}", "")
 
-    def _neighbors(self, queries: Table, count: int) -> Columns:
-        """Where fewer rows than ``count`` have a part in a vote, the last columns are empty."""
+    def _reasons(self, queries: Table, outcomes: NDArray[Any], count: int) -> Columns:
+        """The columns that most raise the predicted class's probability, or most move a target.
+
+        Where fewer than ``count`` do so at all, the last columns are empty.
+        """
+        model, width = self._model, self._model.outcome_count
+        answers = sum(map(len, self._labels)) or width
+        steps = len(outcomes) * answers * model.space.width // _CONTRIBUTIONS_PER_STEP + 1
+        parts = []
+        for rows in np.array_split(np.arange(len(outcomes)), steps):
+            found = contributions(model, _some_of(queries, rows), self._run)
+            if self._labels:
+                chosen = outcomes[rows].reshape(len(rows), width).T
+                by_column = zip(found if width > 1 else [found], chosen, strict=True)
+                found = np.stack([own[np.arange(len(rows)), at] for own, at in by_column], axis=1)
+            parts.append(found.reshape(len(rows), width, model.space.width + 1)[..., :-1])
+        names, values = by_table_column(model, np.concatenate(parts))
+        strengths = values if self._labels else np.abs(values)
+        order = np.argsort(-strengths, axis=2, kind="stable")
+        for rank in range(min(count, len(names))):
+            for j, title in enumerate(_numbered(f"reason_{rank + 1}", width)):
+                at = np.arange(len(values)), j, order[:, j, rank]
+                is_none = strengths[at] <= 0
+                yield title, pa.array(names, pa.string()).take(pa.array(at[2], mask=is_none))
+                yield f"{title}_contribution", pa.array(values[at], mask=is_none)
+
+    def _voters(self, queries: Table, outcomes: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """A row that a threshold flags gets voters of that class, which may be a minority."""
+        model, top = self._model, self._options.explain
+        if not self._thresholds:
+            return evidence.explain(model, queries, top, self._run)
+        flags, parts = np.where(np.isin(outcomes, [*self._thresholds]), outcomes, -1), []
+        for place in (-1, *self._thresholds):
+            rows = np.flatnonzero(flags == place)
+            label = None if place < 0 else model.task.labels(np.array(place))
+            found = evidence.explain(model, _some_of(queries, rows), top, self._run, label)
+            parts.append(found | {"query": rows[found["query"]]})
+        whole = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
+        order = np.argsort(whole["query"], kind="stable")
+        return {name: values[order] for name, values in whole.items()}
+
+    def _neighbors(self, found: dict[str, NDArray[Any]], query_count: int) -> Columns:
+        """Where fewer rows than were asked for have a part in a vote, the last are empty."""
         model = self._model
-        found = evidence.explain(model, queries, count, self._run)
         rows, names = found["row"], model.origin.row_names if model.origin else None
         numbers = model.facts.numbers
         outcomes = model.facts.outcomes[rows if numbers is None else np.searchsorted(numbers, rows)]
@@ -125,12 +180,25 @@ class Answers:
             "_distance": pa.array(found["distance"]),
             "_share": pa.array(found["share"]),
         }
-        sizes = np.bincount(found["query"], minlength=queries.shape[0])
+        sizes = np.bincount(found["query"], minlength=query_count)
         starts = sizes.cumsum() - sizes
-        for rank in range(count):
+        for rank in range(self._options.explain):
             places = pa.array(starts + rank, mask=sizes <= rank)
             for suffix, cells in entries.items():
                 yield f"neighbor_{rank + 1}{suffix}", cells.take(places)
+
+
+def _decided(shares: Floats, thresholds: dict[int, float]) -> Indices:
+    """The class that most exceeds its threshold, or else the likeliest of those without one."""
+    scores = shares.copy()
+    for place, least in thresholds.items():
+        scores[:, place] = shares[:, place] / least + np.where(shares[:, place] >= least, 1, -1)
+    return scores.argmax(axis=1)
+
+
+def _some_of(queries: Table, rows: Indices) -> Table:
+    assert queries.matrix is not None
+    return Table((len(rows), queries.shape[1]), queries.matrix[rows], is_read=queries.is_read)
 
 
 def _numbered(title: str, count: int) -> list[str]:

@@ -28,7 +28,7 @@ _TABLE = (
 _EXAMPLES = """\
 examples:
   nearvote fit train.csv --target label -o model.nv
-  nearvote predict model.nv new.parquet -o out.csv --proba --explain 3 --keep id
+  nearvote predict model.nv new.parquet -o out.csv --proba --reasons 2 --keep id
   nearvote evaluate model.nv test.csv
   nearvote info model.nv
 """
@@ -106,6 +106,14 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", default="-", metavar="FILE", help="default: standard output")
     add("--format", choices=["csv", "tsv", "parquet"], help="default: as the output's name says")
     _add_columns(parser, "--keep", "copy these columns to the output")
+    add(
+        "--threshold",
+        type=_threshold,
+        action="append",
+        default=[],
+        metavar="CLASS=P",
+        help="predict this class just where its probability is P or more",
+    )
     add = parser.add_argument_group("evidence").add_argument
     add("--proba", action="store_true", help="add each class's probability")
     add(
@@ -116,6 +124,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add(
         "--typicality", action="store_true", help="add a p-value: small is unlike the training rows"
     )
+    add("--reasons", type=_count, metavar="N", help="add the N columns that did most for it")
     add("--explain", type=_count, metavar="N", help="add the N neighbours with the largest shares")
 
 
@@ -204,6 +213,13 @@ def _share(text: str) -> float:
         if 0 < (share := float(text)) < 1:
             return share
     raise argparse.ArgumentTypeError(f"{text!r} is not a number between 0 and 1, such as 0.9")
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    label, sign, share = text.rpartition("=")
+    if not sign:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a class and a share, such as yes=0.2")
+    return label, _share(share)
 
 
 def _levels(text: str) -> list[float]:

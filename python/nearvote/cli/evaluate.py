@@ -10,6 +10,7 @@ import numpy as np
 from nearvote._base.run import Run
 from nearvote._base.spelling import Vocabulary, listing
 from nearvote._model.conformal import predict_interval, predict_set
+from nearvote._model.drift import DriftTally, can_drift
 from nearvote._model.model import Model
 from nearvote._space.cells import as_coded
 from nearvote._space.table import Table
@@ -18,7 +19,8 @@ from nearvote.cli.answers import classes_and_shares
 from nearvote.cli.figures import draw, figure_format
 from nearvote.cli.limits import MAX_CLASSES
 from nearvote.cli.messages import counted, show, show_json, tell
-from nearvote.cli.models import label_texts
+from nearvote.cli.models import constant_answer, label_texts
+from nearvote.cli.moved import Moved, moved_columns, moved_lines
 from nearvote.cli.queries import Batch, Queries, open_queries
 from nearvote.cli.streams import open_output
 from nearvote.cli.tables.cells import only, without
@@ -31,17 +33,17 @@ def run(options: Namespace, model: Model) -> None:
     form = options.plot and figure_format(options.plot)
     inputs = [options.model, options.table]
     with open_output(options.plot, inputs) if form else nullcontext() as picture:
-        tally, bad_rows = _evaluated(model, options)
+        tally, bad_rows, moved = _evaluated(model, options)
         if form:
             draw(tally, picture, form)
     if options.json:
-        show_json({**tally.facts(), "bad_rows": bad_rows}, sys.stdout)
+        show_json({**tally.facts(), "bad_rows": bad_rows, "drift": moved}, sys.stdout)
     else:
-        show(tally.lines(), sys.stdout)
+        show([*tally.lines(), *moved_lines(moved)], sys.stdout)
 
 
-def _evaluated(model: Model, options: Namespace) -> tuple[ClassTally | ErrorTally, int]:
-    """The tally, and the number of bad rows."""
+def _evaluated(model: Model, options: Namespace) -> tuple[ClassTally | ErrorTally, int, Moved]:
+    """The tally, the number of bad rows, and the columns that moved."""
     task, run = model.task, Run(options.threads)
     if isinstance(task, LabelColumns):
         raise ValueError("evaluate takes a model with one label column, and this has several.")
@@ -51,18 +53,19 @@ def _evaluated(model: Model, options: Namespace) -> tuple[ClassTally | ErrorTall
         raise ValueError(f"this model predicts {needed}. Name the true values with --target.")
     coverage = options.coverage or _usual_coverage(model, run)
     tally: ClassTally | ErrorTally
+    cells = DriftTally(model, run) if can_drift(model) else None
     with open_queries(model, targets, options, "are left out") as queries:
         if isinstance(task, Classes):
-            tally = ClassTally(label_texts(task.classes), coverage)
+            tally = ClassTally(label_texts(task.classes), constant_answer(model), coverage)
             with closing(queries.batches(len(task.classes), True)) as batches:
-                _tally_classes(model, queries, batches, tally, run)
+                _tally_classes(model, queries, batches, tally, cells, run)
         else:
-            tally = ErrorTally(coverage)
+            tally = ErrorTally(constant_answer(model), coverage)
             with closing(queries.batches(count, True, queries.other_places)) as batches:
-                _tally_errors(model, queries, batches, tally, run)
+                _tally_errors(model, queries, batches, tally, cells, run)
     if not tally.rows:
         raise ValueError(f"{queries.reader.table.name} has no rows to evaluate on.")
-    return tally, queries.reader.bad_row_count
+    return tally, queries.reader.bad_row_count, moved_columns(model, cells, run) if cells else []
 
 
 def _usual_coverage(model: Model, run: Run) -> float | None:
@@ -79,13 +82,20 @@ def _usual_coverage(model: Model, run: Run) -> float | None:
 
 
 def _tally_errors(
-    model: Model, queries: Queries, batches: Iterable[Batch], tally: ErrorTally, run: Run
+    model: Model,
+    queries: Queries,
+    batches: Iterable[Batch],
+    tally: ErrorTally,
+    cells: DriftTally | None,
+    run: Run,
 ) -> None:
     reader, places, coverage = queries.reader, queries.other_places, tally.coverage.asked
     for batch in batches:
         truth = np.column_stack([reader.numbers(batch.block, place) for place in places])
         if (good := reader.good_rows(batch.block)).any():
             rows, truth = batch.queries(good), truth[good]
+            if cells:
+                cells.add(rows)
             tally.add(truth, model.predict(rows, run).reshape(truth.shape))
             if coverage:
                 low, high = np.reshape(
@@ -95,7 +105,12 @@ def _tally_errors(
 
 
 def _tally_classes(
-    model: Model, queries: Queries, batches: Iterable[Batch], tally: ClassTally, run: Run
+    model: Model,
+    queries: Queries,
+    batches: Iterable[Batch],
+    tally: ClassTally,
+    cells: DriftTally | None,
+    run: Run,
 ) -> None:
     reader, (target,), coverage = queries.reader, queries.other_places, tally.coverage.asked
     known = Vocabulary(tally.labels)
@@ -113,10 +128,10 @@ def _tally_classes(
                 f"{reader.where(target)} has over {MAX_CLASSES:,} labels that the model does not "
                 "know, which is the limit."
             )
+        if cells:
+            cells.add(rows)
         tally.add(truth, *classes_and_shares(model, rows, run))
         if coverage:
-            members = predict_set(model, rows, coverage, False, run)
-            is_true = truth[:, None] == np.arange(len(known.texts))
-            tally.coverage.add((members & is_true).sum(axis=1), members.sum(axis=1))
+            tally.add_sets(truth, predict_set(model, rows, coverage, False, run))
     if unknown := tally.labels[len(known.texts) :]:
         tell(f"the model has no class {listing(unknown)}, so it gets those rows wrong.")

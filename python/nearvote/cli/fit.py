@@ -51,9 +51,8 @@ def run(options: Namespace) -> None:
                 shutil.copyfileobj(file, output)
         else:
             write_model(model, output, options.rows)
-    show_model(
-        model, options.json, sys.stderr if is_standard_output(options.output) else sys.stdout
-    )
+    stream = sys.stderr if is_standard_output(options.output) else sys.stdout
+    show_model(model, options.json, stream, Run(options.threads))
 
 
 def _settings(options: Namespace) -> Settings:

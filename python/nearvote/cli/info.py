@@ -4,15 +4,18 @@ import math
 import sys
 from argparse import Namespace
 from dataclasses import asdict
-from itertools import accumulate, pairwise
 from typing import Any, TextIO
 
+import numpy as np
+
+from nearvote._base.run import Run
 from nearvote._base.spelling import listing, quoted, source_columns
+from nearvote._model.contributions import importances
 from nearvote._model.model import Model
 from nearvote._space.columns import CategoryColumn, NumberColumn
-from nearvote._vote.task import Classes
-from nearvote.cli.messages import counted, grid, labelled, rounded, show, show_json
-from nearvote.cli.models import label_texts
+from nearvote._vote.task import Classes, LabelColumns
+from nearvote.cli.messages import baseline_text, counted, grid, labelled, rounded, show, show_json
+from nearvote.cli.models import by_table_column, constant_answer, label_texts
 from nearvote.cli.streams import load_model
 
 _FEATURES_SHOWN = 30
@@ -26,18 +29,18 @@ _HELD_OUT = {
 
 
 def run(options: Namespace) -> None:
-    show_model(load_model(options.model, builds_index=False), options.json, sys.stdout)
+    show_model(load_model(options.model, builds_index=False), options.json, sys.stdout, Run())
 
 
-def show_model(model: Model, as_json: bool, stream: TextIO) -> None:
-    facts = _facts(model)
+def show_model(model: Model, as_json: bool, stream: TextIO, run: Run) -> None:
+    facts = _facts(model, run)
     if as_json:
         show_json(facts, stream)
     else:
         show([*labelled(_lines(facts)), *_importance_lines(facts["importances"])], stream)
 
 
-def _facts(model: Model) -> dict[str, Any]:
+def _facts(model: Model, run: Run) -> dict[str, Any]:
     space, task, origin = model.space, model.task, model.origin
     columns, geometry = space.columns or (), space.geometry
     is_scaled = any(isinstance(column, NumberColumn) and column.is_scaled for column in columns)
@@ -62,21 +65,33 @@ def _facts(model: Model) -> dict[str, Any]:
         "bins": model.bin_count,
         "weights": repr(model.weighting.weights),
         "estimate": estimate and {**estimate, "column": origin and origin.held_out_by},
-        "importances": _importances(model),
+        "baseline": _baseline(model),
+        "importances": _importances(model, run),
         "leave_one_out": dict(origin.estimate) if origin else _tuned_loss(model),
     }
 
 
-def _importances(model: Model) -> dict[str, float] | None:
-    """The largest first. A column of vectors has the sum of its elements'."""
-    if (shares := model.importances) is None:
+def _baseline(model: Model) -> dict[str, Any] | None:
+    """The error of one answer for all, on the rows of the estimate where the model has those."""
+    task, held, facts = model.task, model.recorded, model.voters.facts
+    if held is None or isinstance(task, LabelColumns):
         return None
-    names = model.space.names or [f"column{i + 1}" for i in range(len(shares))]
-    sources = source_columns(names)
-    spans = pairwise(accumulate((width or 1 for _, width in sources), initial=0))
-    sums = [float(shares[start:end].sum()) for start, end in spans]
-    ranked = sorted(zip(sources, sums, strict=True), key=lambda pair: -pair[1])
-    return {name: share for (name, _), share in ranked}
+    answer, truth, weights = constant_answer(model), held.outcomes, held.weights
+    if not truth.size:
+        truth, weights = facts.outcomes.reshape(len(facts), -1), facts.row_masses()
+    if isinstance(task, Classes):
+        error = np.average(truth[:, 0] != answer, weights=weights)
+        return {"error": error, "class": label_texts(task.classes)[answer]}
+    squares = np.square(truth - answer).mean(axis=1)
+    return {"error": math.sqrt(np.average(squares, weights=weights / weights.sum())), "class": None}
+
+
+def _importances(model: Model, run: Run) -> dict[str, float] | None:
+    """The largest first. Under a fixed metric they could take longer than the fit."""
+    if not model.space.geometry.is_learned or (shares := importances(model, run)) is None:
+        return None
+    names, sums = by_table_column(model, shares)
+    return dict(sorted(zip(names, sums.tolist(), strict=True), key=lambda pair: -pair[1]))
 
 
 def _tuned_loss(model: Model) -> dict[str, float]:
@@ -105,7 +120,7 @@ def _lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         "features": f"{len(features):,}: {listing(features, _FEATURES_SHOWN)}"
         if features
         else counted(facts["feature_count"], "unnamed column"),
-        "categories" if facts["importances"] else "one-hot": ", ".join(categories),
+        "categories" if facts["metric"] == "learned" else "one-hot": ", ".join(categories),
         "not used": listing([name for name, kind in facts["kinds"].items() if kind == "ignored"]),
         "dates": listing([name for name, kind in facts["kinds"].items() if kind == "date"]),
         "free text": listing([name for name, kind in facts["kinds"].items() if kind == "text"]),
@@ -134,7 +149,10 @@ def _estimate_lines(facts: dict[str, Any]) -> dict[str, str]:
     if "absolute_error" in figures:
         text += f", MAE {rounded(figures['absolute_error'])}"
     by = f", by {quoted(estimate['column'])}" if estimate.get("column") else ""
-    return {"estimated error": text, "held out": _HELD_OUT[estimate.get("held_out", "rows")] + by}
+    lines = {"estimated error": text}
+    if baseline := facts["baseline"]:
+        lines["baseline error"] = baseline_text(baseline["error"], baseline["class"])
+    return lines | {"held out": _HELD_OUT[estimate.get("held_out", "rows")] + by}
 
 
 def _importance_lines(importances: dict[str, float] | None) -> list[str]:

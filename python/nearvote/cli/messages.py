@@ -34,6 +34,12 @@ def rounded(number: float, digits: int = 4) -> str:
     return f"{float(text):,.0f}" if "e+" in text and abs(number) < 1e12 else text
 
 
+def baseline_text(error: float, commonest: str | None) -> str:
+    if commonest is None:
+        return f"RMSE {rounded(error)}, by always giving the mean"
+    return f"{error:.2%}, by always giving {commonest!r}"
+
+
 def labelled(pairs: Sequence[tuple[str, str]]) -> list[str]:
     width = max(len(label) for label, _ in pairs)
     return [f"{label:{width}}  {text}" for label, text in pairs]

@@ -38,6 +38,18 @@ class Ranking:
         areas = [np.diff(false) @ (true[1:] + true[:-1]) / 2 for _, false, true in self.curves()]
         return float(np.mean(areas)) if areas else None
 
+    def average_precisions(self) -> dict[int, float]:
+        """By class, for those that some rows have: the mean precision at each of its rows."""
+        by_class = dict(zip(self._classes.tolist(), self._counts_by_score(), strict=True))
+        if [*by_class] == [1]:  # the first of two classes ranks the rows the other way round
+            by_class[0] = by_class[1][::-1, ::-1]
+        found = {}
+        for place, counts in by_class.items():
+            ranked = counts[counts.any(axis=1)][::-1]
+            if (hits := ranked[:, 1]).any():
+                found[place] = hits @ (hits.cumsum() / ranked.sum(axis=1).cumsum()) / hits.sum()
+        return found
+
     def _counts_by_score(self) -> Iterator[Indices]:
         if self._counts is not None:
             yield from self._count_in_bins()

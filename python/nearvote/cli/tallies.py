@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearvote._base.types import Floats
-from nearvote.cli.messages import grid, labelled, rounded
+from nearvote._base.types import Floats, Mask
+from nearvote.cli.messages import baseline_text, grid, labelled, rounded
 from nearvote.cli.ranking import Ranking
 
 #: A wider confusion matrix is unreadable, and gives way to a list of its largest entries.
@@ -50,7 +50,7 @@ class CoverageTally:
 class ClassTally:
     """The true classes of some rows against the predicted ones and their probabilities."""
 
-    def __init__(self, labels: list[str], coverage: float | None) -> None:
+    def __init__(self, labels: list[str], commonest: int, coverage: float | None) -> None:
         #: The model's, and after them those that only the table has.
         self.labels = list(labels)
         self.rows = 0
@@ -58,6 +58,9 @@ class ClassTally:
         self.ranking = Ranking(len(labels))
         #: In bins of the winner's probability: the rows, their sum of it, and the right ones.
         self.confidence = np.zeros((3, _CONFIDENCE_BINS))
+        self._commonest, self._class_count = commonest, len(labels)
+        #: By true class, the rows whose set held it.
+        self._covered = np.zeros(len(labels))
         self._unknown: dict[str, int] = {}
         self._pairs: Counter[tuple[int, int]] = Counter()
         self._brier_sum = self._log_loss_sum = 0.0
@@ -83,6 +86,11 @@ class ClassTally:
         for sums, values in zip(self.confidence, [None, said, truth == predicted], strict=True):
             sums += np.bincount(bins, values, _CONFIDENCE_BINS)
 
+    def add_sets(self, truth: NDArray[Any], members: Mask) -> None:
+        held = members & (truth[:, None] == np.arange(self._class_count))
+        self.coverage.add(held.sum(axis=1), members.sum(axis=1))
+        self._covered += held.sum(axis=0)
+
     def facts(self) -> dict[str, Any]:
         """Classes that are neither true nor predicted of any row are left out."""
         seen = sorted({place for pair in self._pairs for place in pair})
@@ -90,35 +98,54 @@ class ClassTally:
         matrix[tuple(np.searchsorted(seen, list(self._pairs)).T)] = list(self._pairs.values())
         hits, true, predicted = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
         recall, f1 = hits / np.maximum(true, 1), 2 * hits / (true + predicted)
+        rows_of = dict(zip(seen, true.tolist(), strict=True))
+        precisions = self.ranking.average_precisions()
+        ranked = [*precisions]
+        if self._class_count == 2:  # the common class's says next to nothing
+            ranked = [place for place in ranked if place != self._commonest]
+        covered = np.r_[self._covered, np.zeros(len(self._unknown))][seen] / np.maximum(true, 1)
         return {
             "rows": self.rows,
             "accuracy": hits.sum() / self.rows,
             "error": (self.rows - hits.sum()) / self.rows,
+            "baseline_error": 1 - rows_of.get(self._commonest, 0) / self.rows,
             "balanced_accuracy": recall[true > 0].mean(),
             "macro_f1": f1.mean(),
             "brier": self._brier_sum / self.rows,
             "log_loss": self._log_loss_sum / self.rows,
             "auc": self.ranking.area(),
+            "average_precision": np.mean([precisions[at] for at in ranked]) if ranked else None,
             **self.coverage.facts(),
             "labels": [self.labels[place] for place in seen],
             "precision": (hits / np.maximum(predicted, 1)).tolist(),
             "recall": recall.tolist(),
             "f1": f1.tolist(),
+            "class_coverage": [
+                share if self.coverage.asked and count else None
+                for share, count in zip(covered.tolist(), true, strict=True)
+            ],
             "confusion_matrix": matrix.tolist(),
         }
 
     def lines(self) -> list[str]:
-        facts = self.facts()
+        facts, commonest = self.facts(), self.labels[self._commonest]
+        precision = "undefined"
+        if facts["average_precision"] is not None:
+            precision = f"{facts['average_precision']:.4f}"
+            if self._class_count == 2:
+                precision += f", for {self.labels[1 - self._commonest]!r}"
         summary = labelled(
             [
                 ("rows", f"{self.rows:,}"),
                 ("accuracy", f"{facts['accuracy']:.2%}"),
                 ("error", f"{facts['error']:.2%}"),
+                ("baseline error", baseline_text(facts["baseline_error"], commonest)),
                 ("balanced accuracy", f"{facts['balanced_accuracy']:.2%}"),
                 ("macro F1", f"{facts['macro_f1']:.4f}"),
                 ("Brier score", f"{facts['brier']:.4f}"),
                 ("log loss", f"{facts['log_loss']:.4f}"),
                 ("AUC", "undefined" if facts["auc"] is None else f"{facts['auc']:.4f}"),
+                ("average precision", precision),
                 *self.coverage.lines(),
             ]
         )
@@ -143,15 +170,21 @@ def _matrix_lines(facts: dict[str, Any]) -> list[str]:
         [label, *map(str, counts), f"{recall:.1%}", f"{precision:.1%}"]
         for label, counts, recall, precision in by_class
     ]
+    header = ["", *facts["labels"], "recall", "precision"]
+    if facts["coverage_asked"]:
+        header.append("coverage")
+        for row, share in zip(rows, facts["class_coverage"], strict=True):
+            row.append("-" if share is None else f"{share:.1%}")
     title = "confusion matrix (true classes down, predicted classes across)"
-    return [title, *grid([["", *facts["labels"], "recall", "precision"], *rows])]
+    return [title, *grid([header, *rows])]
 
 
 class ErrorTally:
     """The true targets of some rows against the predicted. Each metric is a mean over targets."""
 
-    def __init__(self, coverage: float | None) -> None:
+    def __init__(self, training_means: Floats, coverage: float | None) -> None:
         self.rows = 0
+        self._training_means = training_means
         self.coverage = CoverageTally(coverage, "mean_interval_width")
         #: The true and the predicted value of every so many rows.
         self.sample = np.empty((0, 2))
@@ -178,9 +211,11 @@ class ErrorTally:
 
     def facts(self) -> dict[str, Any]:
         varies = (self._scatter > 0).all()
+        baseline = self._scatter / self.rows + np.square(self._mean - self._training_means)
         return {
             "rows": self.rows,
             "rmse": math.sqrt(self._squared.mean() / self.rows),
+            "baseline_error": math.sqrt(baseline.mean()),
             "mae": self._absolute.mean() / self.rows,
             "r2": (1 - self._squared / self._scatter).mean() if varies else None,
             **self.coverage.facts(),
@@ -190,4 +225,5 @@ class ErrorTally:
         facts = self.facts()
         r2 = "undefined: the target is constant" if facts["r2"] is None else f"{facts['r2']:.4f}"
         errors = [(name.upper(), f"{facts[name]:.6g}") for name in ("rmse", "mae")]
+        errors.append(("baseline error", baseline_text(facts["baseline_error"], None)))
         return labelled([("rows", f"{self.rows:,}"), *errors, ("R2", r2), *self.coverage.lines()])
