@@ -67,6 +67,17 @@ def valid_learning_calls():
     ]
 
 
+def valid_text_calls():
+    texts, tokens = (np.frombuffer(b"one two", np.uint8), np.array([0, 4, 7])), np.arange(40)
+    problem = (np.arange(41), LABELS, ONES, ONES[:3], ONES, LABELS, ROWS.T, False, ONES[:2])
+    return [
+        (_core.hash_texts, texts, tokens[:2], 1),
+        (_core.gather_texts, texts, tokens[1:2], 3),
+        (_core.find_tokens, tokens, tokens),
+        (_core.fit_token_weights, *problem, 1),
+    ]
+
+
 def valid_calls():
     index = _core.Index(ROWS, 2, None, PLAIN, AUTO, 3, 1)
     rule = _core.Rule(np.ones(3), 1)
@@ -79,11 +90,13 @@ def valid_calls():
     return [
         *valid_shard_calls(index),
         *valid_learning_calls(),
+        *valid_text_calls(),
         (_core.require_finite, ROWS, 1),
         (_core.hash_rows, ROWS, 1),
         (_core.distinct_items, LABELS),
         (_core.distinct_objects, ("a", 1, "a")),
         (_core.are_within, ROWS, 9.0, True),
+        (_core.cut_bins, ROWS.astype("f4"), ONES, 4, 1),
         (_core.map_rows, ROWS, np.eye(2), 1),
         (Index, ROWS, 2, np.ones(2), PLAIN, AUTO, 3, 1),
         (Index, np.tile(ROWS, 4), 2, None, PLAIN, AUTO, 3, 1),
@@ -109,6 +122,7 @@ def valid_calls():
         (Source.losses, averaging, [rule], Loss.squared_error, None, ONES, *batches, None, None),
         (Source.answers, voting, [rule], np.ones(3)),
         (Source.row_shares, voting, rule, np.ones(3), 2),
+        (Source.medians, averaging, [rule]),
         (Source.quantiles, averaging, rule, np.ones(2)),
         (Source.logging_distances, voting, 3),
     ]

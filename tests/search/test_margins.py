@@ -181,10 +181,10 @@ def test_long_queries_whose_norms_dwarf_the_differences(simd, factor):
 def test_a_thin_cap_around_far_queries(algorithm, d):
     """The exact search's float32 angles cannot order the nearest tenth of the points."""
     rng = np.random.default_rng(0)
-    far = 1e6 / np.sqrt(d) * rng.normal(size=d)
+    far = 2e4 / np.sqrt(d) * rng.normal(size=d)
     directions = rng.normal(size=(3000, d)) - far
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    depths = np.where(rng.random(3000) < 0.1, 1e-7 * rng.random(3000), 0.01)
+    depths = np.where(rng.random(3000) < 0.1, 3e-8 * rng.random(3000), 0.003)
     X = far + directions * (np.linalg.norm(far) + depths[:, None])
     Q = far + 1e-4 * rng.normal(size=(9, d))
     assert_exact(NeighborIndex(X, algorithm=algorithm), X, Q, [1, 30])

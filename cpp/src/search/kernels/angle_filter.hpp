@@ -16,7 +16,7 @@ class AngleFilter {
   explicit AngleFilter(std::size_t columns)
       : columns_(columns),
         lowering_(1 - static_cast<double>(columns + 64) * 0x1p-51),
-        cosine_error_(static_cast<double>(kProductRun + 2 * columns / kProductRun + 8) * 0x1p-24),
+        cosine_error_((kProductRun + 2 * static_cast<double>(columns) / kProductRun + 8) * 0x1p-24),
         center_(columns),
         gaps_(columns),
         points_(kLeafSize * columns),

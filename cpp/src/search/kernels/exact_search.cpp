@@ -52,7 +52,7 @@ class ExactSearch::Walk {
 
   double cycles() const {
     return static_cast<double>(vectors_measured_ * (30 + 2 * columns_) +
-                               rows_measured_ * (30 + columns_ / 2));
+                               rows_measured_ * (30 + columns_));
   }
 
   // A query that is not done after a few leaves will read much of the data. Such queries start
@@ -196,7 +196,7 @@ class ExactSearch::Walk {
   }
 
   void start_filter() {
-    if (!filter_) filter_.emplace(columns_);
+    if (!filter_) filter_ = std::make_unique<AngleFilter>(columns_);
     std::array<const double*, kBatchSize> images{};
     for (std::size_t i = 0; i < batch_size_; ++i) images[i] = members_[i].image.data();
     filter_->start({images.data(), batch_size_});
@@ -349,7 +349,7 @@ class ExactSearch::Walk {
   double shrink_;  // turns a lane's distance into a safe lower bound
   ExactDistance exact_;
   bool is_wide_;
-  std::optional<AngleFilter> filter_;  // made when first needed
+  std::unique_ptr<AngleFilter> filter_;  // made when first needed
   Backoff filtering_;
   Buffer<double> images_;
   Buffer<double> lanes_;  // a vector of points, laid out [column][point]
