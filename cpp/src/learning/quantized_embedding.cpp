@@ -197,8 +197,8 @@ QuantizedNetwork quantize(const Architecture& architecture, std::span<const floa
   network.to_units = quantize_matrix(
       input_steps, largest_input, hidden.width, to_units.subspan(hidden.fan_in * hidden.width),
       [&](std::size_t input, std::size_t unit) { return to_units[input * hidden.width + unit]; });
-  std::vector<double> unit_steps;
-  for (const double step : network.to_units.steps) unit_steps.push_back(step * (1 << kUnitShift));
+  std::vector<double> unit_steps(network.to_units.steps.begin(), network.to_units.steps.end());
+  for (double& step : unit_steps) step *= 1 << kUnitShift;
 
   const Architecture::Layer& output = architecture.output_layer();
   const auto projected_from = [&](std::size_t first_row) {
