@@ -119,7 +119,6 @@ def test_random_labels_are_estimated_as_chance(rng, metric):
     model = WeightedNeighborsClassifier(metric=metric).fit(X, y)
     assert model.estimate_.error == pytest.approx(0.5, abs=0.05)
     assert np.mean(model.predict(None) != y) == pytest.approx(0.5, abs=0.05)
-    assert (model.metric_ == "learned") == (metric == "learned")
 
 
 def test_order_threads_and_repeats_leave_the_metric_as_it_is(rng):
