@@ -343,6 +343,13 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
             )
         save(model, path, rows)
 
+    def __dir__(self) -> list[str]:
+        """A notebook's display reads all that is listed, so none of it may be slow or need rows."""
+        hidden, model = {"feature_importances_"}, vars(self).get("_model")
+        if model and model.training is None:
+            hidden |= {"training_labels_", "training_targets_"}
+        return [name for name in object.__dir__(self) if name not in hidden and hasattr(self, name)]
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True

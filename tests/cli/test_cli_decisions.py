@@ -90,6 +90,22 @@ def test_reasons_for_several_targets_or_labels_go_by_size_or_by_class():
         assert (found.reason_1_1_contribution < 0).any() == (name == "targets.nv")
 
 
+@pytest.mark.parametrize("metric", ["learned", "euclidean"])
+def test_reasons_beside_free_text_dates_and_bad_rows(metric):
+    def worded(rows):
+        notes = [f"the car was {label} on road {i}" for i, label in enumerate(rows.label)]
+        return rows.assign(note=notes, day=np.datetime64("2024-01-01") + np.arange(len(rows)) % 50)
+
+    worded(TRAIN).to_csv("worded.csv", index=False)
+    worded(TEST[:6]).assign(noise=["x", 1, 1, 1, 1, 1]).to_csv("new.csv", index=False)
+    succeeds(f"fit worded.csv --target label --drop cost --metric {metric} -o worded.nv")
+    options = "--allow-bad-rows --reasons 1 --threshold a=claim=0.1 --explain 1"
+    found = table(f"predict worded.nv new.csv {options}")
+    assert found.iloc[0].isna().all()
+    assert ("note" in {*found.reason_1}) == (metric == "learned")
+    assert "differ" not in succeeds("evaluate worded.nv worded.csv").text
+
+
 def test_bad_thresholds_and_impossible_reasons_are_refused():
     assert "no class 'yes'" in refusal("predict fixed.nv few.csv --threshold yes=0.2")
     assert "twice" in refusal("predict fixed.nv few.csv --threshold none=0.2 --threshold none=0.3")

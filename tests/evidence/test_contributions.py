@@ -102,6 +102,9 @@ def test_a_row_costs_at_most_2000_predictions():
     for width in (3, 5, 6, 40, 250):
         X, y = numbers(400, width)
         model = Regressor(3, weights=counting).fit(X, y)
+        asked.clear()
+        assert model._repr_html_()
+        assert not asked  # a notebook's display does not work out the importances
         model.contributions(X[:1])  # the first call also draws the background
         asked.clear()
         assert_allclose(model.contributions(X[:2]).sum(axis=1), y_hat := model.predict(X[:2]))
@@ -161,6 +164,7 @@ def test_saving_keeps_them_and_a_file_without_rows_its_importances(mixed, tmp_pa
         assert_array_equal(copy.contributions(Q), mixed.contributions(Q))
     mixed.save(tmp_path / "small.nv", rows=False)
     small = nearvote.load(tmp_path / "small.nv")
+    assert small._repr_html_()
     assert_array_equal(small.feature_importances_, mixed.feature_importances_)
     with pytest.raises(ValueError, match="saved without them"):
         small.contributions(Q)

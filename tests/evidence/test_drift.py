@@ -107,6 +107,7 @@ def test_gaps_count_where_the_plain_metric_has_filled_them():
     rng = np.random.default_rng(0)
     X, Q = np.where(rng.random((2, 12, 2)) < 0.3, np.nan, rng.normal(size=(2, 12, 2)))
     model = Classifier().fit(X, np.arange(12) % 2)
+    assert model.metric_ == "euclidean"
     found = model.drift(Q)
     assert_allclose(found["missing"], np.isnan(Q).mean(axis=0))
     assert model.drift(X)["size"].max() < 1e-12

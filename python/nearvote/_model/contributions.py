@@ -126,7 +126,9 @@ class _Explainer:
         design, (count, outputs) = self.design, answers.shape
         found = np.zeros((count, outputs, self._width + 1))
         found[..., -1] = self._base
-        step = _CELLS_PER_STEP // (design.weights.size * max(rows.shape[1], outputs)) + 1
+        step = (
+            _CELLS_PER_STEP // (design.weights.size * max(self._size_of_mixture(rows), outputs)) + 1
+        )
         with run.progress("explaining") as progress:
             for start in range(0, count, step):
                 own = answers[start : start + step, :, None]
@@ -142,11 +144,19 @@ class _Explainer:
                     progress((start + len(own)) / count)
         return found
 
+    def _size_of_mixture(self, rows: Any) -> int:
+        """The most cells that one takes up, where eight bytes of a text count as a cell."""
+        both = (rows, self._background) if isinstance(rows, TextRows) else ()
+        longest = (
+            np.diff(own.starts).max(initial=0) for each in both for own in each.texts.values()
+        )
+        return int(rows.shape[1] + sum(longest) // 8)
+
     def _mixed_answers(self, model: Model, rows: Rows, run: Run) -> Floats:
         """queries x answers x mixtures."""
         sources, outputs = self.design.sources, len(self._base)
         found = np.empty((len(rows), outputs, len(sources)))
-        step = _CELLS_PER_STEP // rows.shape[1] + 1
+        step = _CELLS_PER_STEP // self._size_of_mixture(rows) + 1
         for start in range(0, len(sources), step):
             part = slice(start, start + step)
             mixtures = _mixtures(rows, self._background, sources[part], self._masks[part])
