@@ -202,11 +202,9 @@ py::tuple differentiate(Object<Trainer> trainer, std::size_t network,
                         const Array<std::uint32_t>& rows) {
   Trainer& networks = changeable(trainer);
   const Output<float> gradient({parameter_count(networks.architecture())});
-  const Output<double> saliences({networks.architecture().features().size()});
-  const double loss = without_gil([&] {
-    return networks.differentiate(network, view(rows), gradient.values, saliences.values);
-  });
-  return py::make_tuple(loss, gradient.array, saliences.array);
+  const double loss =
+      without_gil([&] { return networks.differentiate(network, view(rows), gradient.values); });
+  return py::make_tuple(loss, gradient.array);
 }
 
 py::tuple principal_axes(const Array<float>& points, std::size_t count) {

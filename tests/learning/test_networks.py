@@ -67,8 +67,8 @@ def test_the_gradient_equals_finite_differences(simd, target_count):
     recipe = blueprint.recipe(features, data.split_gains([rows], [0], 3, 1)[0], 0)
     point = (recipe.parameters + rng.normal(0, 0.05, len(recipe.parameters))).astype(np.float32)
     trainer = _core.Trainer(data, [dataclasses.replace(recipe, parameters=point)])
-    loss, gradient, _ = trainer.differentiate(0, rows)
-    shape = blueprint.space([trainer.weights(0)], len(KINDS))
+    loss, gradient = trainer.differentiate(0, rows)
+    shape = blueprint.space([trainer.weights(0)])
 
     def expected_loss(parameters):
         weights = oracle.weights_of(shape, blueprint.architecture, recipe, parameters.astype(float))
@@ -132,7 +132,6 @@ def test_the_first_axes_alone_have_the_same_bits_and_the_most_variance(space, si
 @pytest.mark.parametrize(
     ("name", "damage"),
     [
-        ("feature_columns", lambda a: a + 5),
         ("feature_columns", lambda a: a - 5),
         ("feature_columns", lambda a: a[1:]),
         ("is_category", lambda a: a.astype(float)),

@@ -118,9 +118,9 @@ class Trainer {
   std::span<const float> weights(std::size_t network);
 
   // The loss of one batch under the averaged network, without penalties or dropout, and its
-  // gradient by the parameters. `saliences` gets how much the loss responds to each feature.
+  // gradient by the parameters.
   double differentiate(std::size_t network, std::span<const std::uint32_t> rows,
-                       std::span<float> gradient, std::span<double> saliences);
+                       std::span<float> gradient);
 
   const Architecture& architecture() const { return data_->architecture; }
 

@@ -101,26 +101,13 @@ void Learner::validate(const Validation& validation, std::span<double> losses) {
   }
 }
 
-double Learner::differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
-                              std::span<double> saliences) {
+double Learner::differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient) {
   make_curves(averages_.data());
   make_layers(averages_.data());
   forward(rows, false);
   const double loss = backward(rows, false);
   backward_to_curves(1);
   std::ranges::copy(gradient_, gradient.begin());
-
-  // To first order, how far each row's move would change the loss if a feature's inputs were 0.
-  std::ranges::fill(saliences, 0);
-  const auto features = architecture_.features();
-  for (std::size_t row = 0; row < rows.size(); ++row) {
-    std::size_t input = row * activation_stride(architecture_);
-    for (std::size_t feature = 0; feature < features.size(); ++feature) {
-      const Slot changes = load_slot(&activations_[input]) * load_slot(&by_activations_[input]);
-      saliences[feature] += std::abs(sum_of(changes * curve_mask(features[feature])));
-      input += features[feature].curve_count;
-    }
-  }
   return loss;
 }
 

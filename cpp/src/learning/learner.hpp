@@ -20,8 +20,7 @@ class Learner {
 
   // These use the running average of the parameters. Trainer describes them.
   void validate(const Validation& validation, std::span<double> losses);
-  double differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient,
-                       std::span<double> saliences);
+  double differentiate(std::span<const std::uint32_t> rows, std::span<float> gradient);
   std::span<const float> weights();
   std::span<const float> parameters() const { return averages_; }
   void restore(std::span<const float> parameters);

@@ -123,12 +123,10 @@ void Trainer::restore(std::size_t network, std::span<const float> parameters) {
 std::span<const float> Trainer::weights(std::size_t network) { return learner(network).weights(); }
 
 double Trainer::differentiate(std::size_t network, std::span<const std::uint32_t> rows,
-                              std::span<float> gradient, std::span<double> saliences) {
+                              std::span<float> gradient) {
   data_->require_rows(rows);
-  require(gradient.size() == parameter_count(architecture()) &&
-              saliences.size() == architecture().features().size(),
-          "The output has the wrong size.");
-  return learner(network).differentiate(rows, gradient, saliences);
+  require(gradient.size() == parameter_count(architecture()), "The output has the wrong size.");
+  return learner(network).differentiate(rows, gradient);
 }
 
 }  // namespace nearvote

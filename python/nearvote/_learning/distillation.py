@@ -76,7 +76,7 @@ def distilled(
     recipe = student.imitation(*_start(layers, shared, counts, student.layer_widths[0]), gains)
 
     sample = _sample(cells, rows)
-    first_space = student.space([student.first_weights(recipe)], len(teachers.importances))
+    first_space = student.space([student.first_weights(recipe)])
     targets = np.zeros((len(sample), first_space.dimensions), np.float32)
     coordinates = targets[:, : teachers.dimensions]
     coordinates[:] = teachers.embed(sample, threads)
@@ -91,7 +91,6 @@ def distilled(
     trainer.train([places], course, [], threads)
     return replace(
         first_space,
-        importances=teachers.importances,
         weights=trainer.weights(0)[None],
         projection=first_space.projection[:, : teachers.dimensions].copy(),
         is_quantized=np.array([True]),

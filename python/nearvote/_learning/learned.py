@@ -29,7 +29,6 @@ class LearnedSpace:
     those of a damaged file may, raise ValueError.
     """
 
-    importances: Floats  #: per column of the table, summing to 1
     feature_columns: Indices
     is_category: NDArray[np.bool_]  #: per feature, as are the two counts
     curve_counts: Indices
@@ -42,7 +41,7 @@ class LearnedSpace:
     is_quantized: NDArray[np.bool_] = dataclasses.field(default_factory=lambda: np.array([False]))
 
     def __post_init__(self) -> None:
-        kinds = {"importances": "f", "knots": "f", "weights": "f", "projection": "f"}
+        kinds = {"knots": "f", "weights": "f", "projection": "f"}
         for field in dataclasses.fields(self):
             array = getattr(self, field.name)
             kind = "b" if field.name.startswith("is_") else kinds.get(field.name, "i")
@@ -53,7 +52,7 @@ class LearnedSpace:
                 raise ValueError(f"The learned metric's {field.name} are malformed.")
         if len(self.is_quantized) != 1:
             raise ValueError("The learned metric's is_quantized is malformed.")
-        if ((self.feature_columns < 0) | (self.feature_columns >= len(self.importances))).any():
+        if (self.feature_columns < 0).any():
             raise ValueError("The learned metric names a column that the table lacks.")
         self._embedding  # noqa: B018 (the core checks the rest)
 

@@ -38,7 +38,6 @@ _WHITENING_POWER, _LEAST_STRETCHED_SHARE = 0.1, 1e-3
 _LEAST_DISTILLED_ROWS = 256
 #: A student is refused if its loss exceeds its teachers' by this share and this amount.
 _LOST_SHARE, _LOST_AMOUNT = 0.15, 0.001
-_SALIENCE_ROWS = 512
 _TINY = 1e-30
 
 #: The places in a training set's `rows` of some training rows, and of some validation rows.
@@ -161,7 +160,7 @@ class _Ensemble:
     def merged(self, networks: slice, least_axes: int = 1) -> LearnedSpace:
         """The networks' outputs on their principal axes, so that what they share is kept once."""
         weights = [self._trainer.weights(network) for network in self._networks[networks]]
-        whole = self._blueprint.space(weights, len(self._data.kinds))
+        whole = self._blueprint.space(weights)
         # The sample comes from rows that these networks trained on.
         places = np.concatenate([own[:_AXIS_ROWS] for own in self._training[networks]])
         factor = np.float32(len(weights) ** -0.5)
@@ -177,7 +176,7 @@ class _Ensemble:
 
     def final(self, least_axes: int) -> LearnedSpace:
         """All the networks merged, and distilled into one unless that loses too much."""
-        teachers = replace(self.merged(slice(None), least_axes), importances=self._importances())
+        teachers = self.merged(slice(None), least_axes)
         if len(self._known) < _LEAST_DISTILLED_ROWS or not self._steps:
             return teachers
         places = _balanced(self._data, self._known, self._known)
@@ -211,14 +210,6 @@ class _Ensemble:
         facts = (classes, targets, data.masses, data.repeat_masses, data.groups)
         architecture = self._blueprint.architecture
         return _core.LocatedRows(architecture, data.cells, data.rows, *facts, self._threads)
-
-    def _importances(self) -> Floats:
-        """Each column's share in the squares of how much the loss responds to it."""
-        sample = self._known[:_SALIENCE_ROWS]
-        saliences = sum(self._trainer.differentiate(each, sample)[2] for each in self._networks)
-        squares = np.square(saliences) + _TINY
-        totals = np.bincount(self._blueprint.columns, squares, len(self._data.kinds))
-        return totals / totals.sum()
 
 
 def _stretches(variances: Singles) -> Singles:

@@ -65,7 +65,7 @@ class LearnedMetric:
     space: LearnedSpace
 
     def __post_init__(self) -> None:
-        if len(self.space.importances) != len(self.kinds) + len(self.derived.sources):
+        if self.space.feature_columns.max() >= len(self.kinds) + len(self.derived.sources):
             raise ValueError("The learned metric does not match the table's columns.")
 
     @property
@@ -76,14 +76,6 @@ class LearnedMetric:
     @property
     def dimensions(self) -> int:
         return self.space.dimensions
-
-    @property
-    def importances(self) -> Floats:
-        """A derived column's importance is shared by the columns from which it comes."""
-        own, derived = np.split(self.space.importances.astype(float), [len(self.kinds)])
-        for columns, importance in zip(self.derived.sources, derived, strict=True):
-            np.add.at(own, columns, importance / len(columns))
-        return own
 
     def embed(self, cells: Rows | TextRows, threads: int, axes: int | None = None) -> Singles:
         """The rows' coordinates, or their first ``axes``. A row's depend on its cells alone."""
@@ -152,13 +144,14 @@ def _learn_scorers(data: TrainingSet, splits: Sequence[Split], threads: int) -> 
 def _without_unread_scorers(derived: DerivedColumns, space: LearnedSpace) -> LearnedMetric:
     widths = [len(scorer.kinds) for scorer in derived.scorers]
     # For each input the number of its scorer, where 0 stands for none.
-    owners = np.arange(len(widths) + 1).repeat([len(space.importances) - sum(widths), *widths])
+    owners = np.arange(len(widths) + 1).repeat(
+        [len(derived.kinds) + len(derived.sources) - sum(widths), *widths]
+    )
     read = {0, *owners[space.feature_columns]}
     if len(read) > len(widths):
         return LearnedMetric(derived, space)
     is_kept = np.isin(owners, [*read])
-    importances = space.importances[is_kept] / space.importances[is_kept].sum()
     columns = (is_kept.cumsum() - 1)[space.feature_columns]
     scorers = tuple(own for number, own in enumerate(derived.scorers, 1) if number in read)
-    space = replace(space, importances=importances, feature_columns=columns)
+    space = replace(space, feature_columns=columns)
     return LearnedMetric(replace(derived, scorers=scorers), space)

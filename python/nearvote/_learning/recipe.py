@@ -120,11 +120,10 @@ class Blueprint:
         outputs = _OUTPUTS[row_count >= _TINY_TABLE or len(features) > _CURVE_BUDGET]
         return cls(features, curve_counts, (units, outputs), row_count)
 
-    def space(self, weights: Sequence[Singles], column_count: int) -> LearnedSpace:
+    def space(self, weights: Sequence[Singles]) -> LearnedSpace:
         """The outputs of some networks side by side."""
         identity = np.eye(len(weights) * self.layer_widths[-1], dtype=np.float32)
-        importances = np.full(column_count, 1 / column_count)
-        return LearnedSpace(importances, *self._shape, np.stack(weights), identity)
+        return LearnedSpace(*self._shape, np.stack(weights), identity)
 
     def recipe(
         self, features: Sequence[Feature], split_gains: Singles, seed: int, dropout: float = 0.0

@@ -31,9 +31,8 @@ def migrated(document: Document) -> Document:
 
 def _from_version_2(old: Document) -> Document:
     learned = old["learned"] and dict(old["learned"])
-    if learned:  # each date adds three columns, and their importance was part of the date's
-        cycles = np.zeros(3 * len(learned.pop("date_columns")))
-        learned["importances"] = np.r_[learned["importances"], cycles]
+    if learned:
+        del learned["date_columns"], learned["importances"]
     data, search, held = old["data"], old["search"] | {"axes": None}, old["calibration"]
     count = len(data["outcomes"])
     if search["metric"] == "mahalanobis":

@@ -114,6 +114,9 @@ class _ShardedEstimator(BaseEstimator):
         del fitted["algorithm_"]  # each shard has its own
         fitted |= {"n_shards_": len(model.shard_set.shards), "_model": model}
         fitted |= {"estimate_": model.estimate} if model.estimate else {}
+        summary = model.shard_set.router.outline.model.summary
+        if summary and summary.importances is not None:
+            fitted["feature_importances_"] = summary.importances
         self.__dict__ = {name: own for name, own in vars(self).items() if name[-1] != "_"} | fitted
         return self
 

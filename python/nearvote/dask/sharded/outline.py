@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from nearvote import _core
+from nearvote._base.run import Run
 from nearvote._base.types import Floats, Rows
 from nearvote._model.conformal import without_rows
+from nearvote._model.drift import kept_summary
 from nearvote._model.model import Model
 from nearvote._model.training import ADDED, TrainingRows
 from nearvote._search.index import SearchIndex
@@ -34,6 +36,8 @@ class Outline:
     @classmethod
     def of(cls, model: Model, total_mass: float, **changes: Any) -> "Outline":
         """From the model of a sample, with the fields that differ for the whole."""
+        if model.space.geometry.is_learned:  # its importances need the sample's rows
+            changes["summary"] = kept_summary(model, Run(1))
         if model.bins is not None:
             return cls(replace(without_rows(model), **changes))
         index, task = model.neighbors.index, changes.get("task", model.task)
