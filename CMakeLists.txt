@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.22...4.0)
 if(CMAKE_GENERATOR MATCHES "Visual Studio" AND NOT CMAKE_GENERATOR_TOOLSET AND NOT CMAKE_TOOLCHAIN_FILE)
   set(CMAKE_TOOLCHAIN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/cmake/visual_studio.cmake)
 endif()
-project(nearvote VERSION 0.2.0 LANGUAGES CXX)
+project(nearvote VERSION 0.3.0 LANGUAGES CXX)
 
 set(standalone OFF)
 if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)

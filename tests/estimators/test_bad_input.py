@@ -95,6 +95,11 @@ def test_training_data(arguments, message):
         Classifier(5, weights="uniform", metric="euclidean").fit(*arguments)
 
 
+def test_a_missing_cell_does_not_turn_plain_neighbours_into_learned_ones():
+    with pytest.raises(ValueError, match="NaN"):
+        Classifier(5, weights="uniform").fit(np.where(X > 1, np.nan, X), y)
+
+
 @pytest.mark.parametrize("estimator", [Classifier, Regressor])
 def test_sparse_input(estimator):
     with pytest.raises((TypeError, ValueError), match=r"[Ss]parse"):

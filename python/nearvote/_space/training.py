@@ -32,17 +32,12 @@ _MIDDLE_PARTS = 256
 
 
 def is_all_numbers(table: Table, column_kinds: Mapping[Any, str] | None) -> bool:
-    """Whether a fixed metric can measure the table as it is.
-
-    A masked array counts, and its masked cells are then refused, as those of y are.
-    """
+    """Whether a fixed metric takes every column. A missing cell must not change the metric."""
     try:
-        columns = number_columns(table, column_kinds)
-        if table.is_sparse or table.is_masked:
-            return True
-        return not np.isnan(cells_of(table, columns, by_rows=False).max())
+        number_columns(table, column_kinds)
     except ValueError:
         return False
+    return True
 
 
 def numeric_rows(table: Table) -> Rows:
