@@ -1,8 +1,8 @@
 # The harness checks its answers against the oracle of the C++ tests.
 set(tests ${PROJECT_SOURCE_DIR}/tests/cpp)
 add_executable(nearvote_bench
-  harness/main.cpp harness/networks.cpp harness/options.cpp harness/report.cpp harness/stages.cpp
-  ${tests}/oracle.cpp ${tests}/samples.cpp
+  harness/bins.cpp harness/main.cpp harness/networks.cpp harness/options.cpp harness/report.cpp
+  harness/stages.cpp ${tests}/oracle.cpp ${tests}/samples.cpp
 )
 target_include_directories(nearvote_bench PRIVATE ${tests})
 target_compile_options(nearvote_bench PRIVATE ${arithmetic})
@@ -20,5 +20,7 @@ endforeach()
 
 if(NEARVOTE_TESTS)
   add_test(NAME harness COMMAND nearvote_bench --n 2000 --d 3,20 --k 1,40 --queries 50 --json)
-  add_test(NAME learned_harness COMMAND nearvote_bench --learned --n 600 --d 5 --queries 200)
+  add_test(NAME learned_harness
+    COMMAND nearvote_bench --learned --n 600 --d 5 --bins 7,64 --queries 200
+  )
 endif()

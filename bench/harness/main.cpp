@@ -1,6 +1,7 @@
 #include <exception>
 #include <iostream>
 
+#include "bins.hpp"
 #include "networks.hpp"
 #include "options.hpp"
 #include "report.hpp"
@@ -43,15 +44,23 @@ bool run_learned_on(const Problem& problem, const Options& options, Report& repo
   bool is_right = true;
   for (const SimdLevel level : options.levels) {
     for (const std::size_t threads : options.threads) {
-      const NetworkTimings timings = run_networks(problem, level, threads);
-      report.add({{"n", problem.rows.rows()},
-                  {"d", problem.rows.matrix().columns()},
-                  {"threads", threads},
-                  {"simd", name_of(level)},
-                  {"embed_us", 1e6 * timings.embedding},
-                  {"step_us", 1e6 * timings.step},
-                  {"right", timings.is_right}});
-      is_right &= timings.is_right;
+      const NetworkRun network = run_networks(problem, level, threads);
+      for (const std::size_t bins : options.bins) {
+        for (const std::size_t k : options.ks) {
+          const VoteTiming vote = time_binned_vote(network.embedded, bins, k, {threads});
+          report.add({{"n", problem.rows.rows()},
+                      {"d", problem.rows.matrix().columns()},
+                      {"bins", bins},
+                      {"k", k},
+                      {"threads", threads},
+                      {"simd", name_of(level)},
+                      {"embed_us", 1e6 * network.embedding},
+                      {"step_us", 1e6 * network.step},
+                      {"vote_us", 1e6 * vote.seconds},
+                      {"right", network.is_right && vote.is_right}});
+          is_right &= network.is_right && vote.is_right;
+        }
+      }
     }
   }
   return is_right;

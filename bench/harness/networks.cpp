@@ -16,9 +16,13 @@ StridedTable strided(const test::Table& table) {
   });
 }
 
+test::Table table_of(const std::vector<float>& coordinates) {
+  return {{coordinates.begin(), coordinates.end()}, kAxes, true};
+}
+
 }  // namespace
 
-NetworkTimings run_networks(const Problem& problem, SimdLevel level, std::size_t threads) {
+NetworkRun run_networks(const Problem& problem, SimdLevel level, std::size_t threads) {
   const StridedTable cells = strided(problem.rows);
   const StridedTable queries = strided(problem.queries);
   const Architecture architecture = test::sample_architecture(cells, kKnots, SIZE_MAX, kUnits);
@@ -29,20 +33,24 @@ NetworkTimings run_networks(const Problem& problem, SimdLevel level, std::size_t
   const auto rows = test::first_numbers<std::uint32_t>(cells.rows);
   const std::vector<float> rates(kSteps, 1);
   const TrainingRound round{rows, kBatchRows, rates, 1, kCurvePeriod, kNeighborhoods};
-  NetworkTimings timings;
-  timings.step = best_seconds(kSteps, [&] { trainer.train({&round, 1}, {}, {1}); });
+  const double step = best_seconds(kSteps, [&] { trainer.train({&round, 1}, {}, {1}); });
 
   const std::vector<float> projection = test::identity_projection();
   const QuantizedEmbedding integers(architecture, trainer.weights(0), projection,
                                     test::kSampleOutputs);
   std::vector<float> found(queries.rows * kAxes);
-  timings.embedding =
+  const double embedding =
       best_seconds(queries.rows, [&] { integers.embed(queries, kAxes, found, {threads}, level); });
   std::vector<float> expected(found.size());
   Embedding(architecture, trainer.weights(0), projection, test::kSampleOutputs)
       .embed(queries, kAxes, expected, {threads});
-  timings.is_right = test::relative_gap(found, expected) < 0.01;
-  return timings;
+
+  std::vector<float> points(cells.rows * kAxes);
+  integers.embed(cells, kAxes, points, {threads}, level);
+  return {{problem.labels, table_of(points), table_of(found)},
+          embedding,
+          step,
+          test::relative_gap(found, expected) < 0.01};
 }
 
 }  // namespace nearvote::bench

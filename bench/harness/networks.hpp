@@ -8,12 +8,13 @@
 namespace nearvote::bench {
 
 // Each time is the best of a few runs, in seconds.
-struct NetworkTimings {
+struct NetworkRun {
+  Problem embedded;      // the rows and queries at their learned coordinates
   double embedding = 0;  // per query, for the first 8 axes of a quantized network of 96 units
   double step = 0;       // of training that network on 256 rows, on one thread and the best level
   bool is_right = true;
 };
 
-NetworkTimings run_networks(const Problem& problem, SimdLevel level, std::size_t threads);
+NetworkRun run_networks(const Problem& problem, SimdLevel level, std::size_t threads);
 
 }  // namespace nearvote::bench

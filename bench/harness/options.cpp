@@ -61,6 +61,8 @@ Options parse_options(std::span<char* const> arguments) {
       options.columns = parse_list(value(), parse_count);
     } else if (flag == "--k") {
       options.ks = parse_list(value(), parse_count);
+    } else if (flag == "--bins") {
+      options.bins = parse_list(value(), parse_count);
     } else if (flag == "--threads") {
       options.threads = parse_list(value(), parse_count);
     } else if (flag == "--simd") {

@@ -19,7 +19,8 @@ inline constexpr std::string_view kUsage =
   --simd avx2,avx512  or baseline; default: all that this CPU runs
   --algorithm auto    or kd_tree, brute
   --queries 10000
-  --learned           times a learned metric's embedding and a training step instead
+  --learned           times a learned metric's embedding, a training step and the binned vote
+  --bins 1024         the most bins of that vote, which ignores --simd
   --json              in place of the table
 )";
 
@@ -27,6 +28,7 @@ struct Options {
   std::vector<std::size_t> rows = {100'000};
   std::vector<std::size_t> columns = {3, 16};
   std::vector<std::size_t> ks = {1, 15, 200};
+  std::vector<std::size_t> bins = {1024};
   std::vector<std::size_t> threads;
   std::vector<SimdLevel> levels;
   std::vector<Algorithm> algorithms = {Algorithm::automatic};

@@ -65,28 +65,16 @@ void time_queries(const Problem& problem, const Index& index, std::size_t k,
   timings.search =
       best_seconds(count, [&] { find_neighbors(index, queries, {k, neighbors}, execution); });
 
-  // Weights that fall evenly: the optimal ones in two dimensions.
-  oracle::Ballot ballot{std::vector<double>(k), std::vector<double>(index.row_count(), 1.0)};
-  for (std::size_t rank = 0; rank < k; ++rank) {
-    ballot.rank_weights[rank] =
-        static_cast<double>(2 * (k - rank) - 1) / static_cast<double>(k * k);
-  }
-  const Electorate voters(index, {.class_count = 2, .labels = problem.labels});
-  const QueryBatch batch(voters, queries, execution);
-  const Rule rule(ballot.rank_weights);
-  std::vector<double> scores(2 * count);
-  timings.vote = best_seconds(count, [&] { predict_probabilities(batch, rule, {}, scores); });
-
   for (std::size_t query = 0; query < count; query += count / kCheckedQueries + 1) {
-    const auto distances = oracle::distances(problem.rows, problem.queries.row(query));
-    const auto ranked = oracle::ranked_rows(distances);
-    const auto expected =
-        oracle::class_scores(oracle::shares(distances, ballot), problem.labels, 2);
+    const auto ranked =
+        oracle::ranked_rows(oracle::distances(problem.rows, problem.queries.row(query)));
     timings.is_right &=
         std::ranges::equal(std::span(neighbors).subspan(query * k, k), std::span(ranked).first(k),
                            std::cmp_equal<std::int64_t, std::size_t>);
-    timings.is_right &= std::abs(scores[2 * query] - expected[0]) <= kVoteTolerance;
   }
+  const VoteTiming vote = time_vote(problem, index, k, execution);
+  timings.vote = vote.seconds;
+  timings.is_right &= vote.is_right;
 }
 
 }  // namespace
@@ -94,6 +82,34 @@ void time_queries(const Problem& problem, const Index& index, std::size_t k,
 Problem::Problem(std::size_t row_count, std::size_t columns, std::size_t query_count)
     : labels(row_count), rows(draw(row_count, columns, 1)), queries(draw(query_count, columns, 2)) {
   for (std::size_t row = 1; row < row_count; row += 2) labels[row] = 1;
+}
+
+Problem::Problem(std::vector<std::int32_t> row_labels, test::Table row_table,
+                 test::Table query_table)
+    : labels(std::move(row_labels)), rows(std::move(row_table)), queries(std::move(query_table)) {}
+
+VoteTiming time_vote(const Problem& problem, const PointIndex& index, std::size_t k,
+                     const Execution& execution) {
+  // Weights that fall evenly: the optimal ones in two dimensions.
+  oracle::Ballot ballot{std::vector<double>(k), std::vector<double>(index.row_count(), 1.0)};
+  for (std::size_t rank = 0; rank < k; ++rank) {
+    ballot.rank_weights[rank] =
+        static_cast<double>(2 * (k - rank) - 1) / static_cast<double>(k * k);
+  }
+  const Electorate voters(index, {.class_count = 2, .labels = problem.labels});
+  const QueryBatch batch(voters, problem.queries.matrix(), execution);
+  const Rule rule(ballot.rank_weights);
+  const std::size_t count = batch.size();
+  std::vector<double> scores(2 * count);
+  VoteTiming timing{best_seconds(count, [&] { predict_probabilities(batch, rule, {}, scores); })};
+
+  for (std::size_t query = 0; query < count; query += count / kCheckedQueries + 1) {
+    const auto distances = oracle::distances(problem.rows, problem.queries.row(query));
+    const auto expected =
+        oracle::class_scores(oracle::shares(distances, ballot), problem.labels, 2);
+    timing.is_right &= std::abs(scores[2 * query] - expected[0]) <= kVoteTolerance;
+  }
+  return timing;
 }
 
 Timings run_stages(const Problem& problem, const IndexOptions& options, std::size_t threads) {

@@ -12,6 +12,7 @@ namespace nearvote::bench {
 // Two Gaussian classes, in float32.
 struct Problem {
   Problem(std::size_t row_count, std::size_t columns, std::size_t query_count);
+  Problem(std::vector<std::int32_t> row_labels, test::Table row_table, test::Table query_table);
 
   std::vector<std::int32_t> labels;
   test::Table rows;
@@ -28,6 +29,15 @@ struct Timings {
   double vote = 0;       // per query, for the search and the vote together
   bool is_right = true;
 };
+
+struct VoteTiming {
+  double seconds = 0;  // per query, for the search and the vote together
+  bool is_right = true;
+};
+
+// `index` must hold the problem's rows.
+VoteTiming time_vote(const Problem& problem, const PointIndex& index, std::size_t k,
+                     const Execution& execution);
 
 Timings run_stages(const Problem& problem, const IndexOptions& options, std::size_t threads);
 
