@@ -1,156 +1,155 @@
-"""The accuracy and speed of nearvote's defaults, beside gradient boosting and tuned k-NN.
+"""The accuracy and speed of the default model, beside the defaults of CatBoost and LightGBM.
 
-    python bench/accuracy.py --classes FOLDER ... --targets FOLDER ...
+    python bench/accuracy.py FOLDER ... [--long FOLDER ...] [--cache FOLDER] [--neighbors]
 
-Each folder is one group of tables: .csv.gz files with a column named "label". They are taken as
-they are, with text and empty cells.
+Each folder is a group of tables: .csv or .csv.gz files with a column named "label". That is a
+target if the name of the file or of its folder holds "regression", and else a class.
+public_tables.py makes such folders.
+
+Every model has all cores. The rivals' frames are prepared off the clock, so tables with free text,
+whose encoding would be most of their time, are left out of the speed table.
 """
 
 import argparse
-import json
-import os
-import time
-import warnings
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, ShuffleSplit, train_test_split
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.model_selection import train_test_split
 
-from nearvote import WeightedNeighborsClassifier, WeightedNeighborsRegressor
 from report import show
-from workloads import Array, read_frame
+from rivals import BOOSTERS, Entry, Split, enter
+from timing import race
+from workloads import read_frame
 
-GRID = {"n_neighbors": [1, 3, 5, 9, 15, 25, 41, 61], "weights": ["uniform", "distance"]}
+MODELS = ("nearvote", *BOOSTERS)
 MOST_TRAINING_ROWS, MOST_TEST_ROWS = 10_000, 5000
 # A table with fewer rows than this is split several times.
 SMALL_TABLE, SMALL_TABLE_SPLITS = 1200, 4
+BATCH, SINGLE_ROWS = 50_000, 30
 # Added to both sides of a ratio, so that a table with almost no errors does not rule the mean.
 FLOOR = 0.005
-# On one thread, CPU time is the same measure, and other programs disturb it less.
-CLOCK = time.process_time if os.environ.get("OMP_NUM_THREADS") == "1" else time.perf_counter
-BOOSTING = "HistGradientBoosting"
 
 
-def nearvote(X: pd.DataFrame, regresses: bool) -> Any:
-    return WeightedNeighborsRegressor() if regresses else WeightedNeighborsClassifier()
+def tables_in(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.csv"), *folder.glob("*.csv.gz")])
 
 
-def boosting(X: pd.DataFrame, regresses: bool) -> Any:
-    kind = HistGradientBoostingRegressor if regresses else HistGradientBoostingClassifier
-    return kind(random_state=0)
-
-
-def catboost(X: pd.DataFrame, regresses: bool) -> Any:
-    from catboost import CatBoostClassifier, CatBoostRegressor
-
-    text = list(X.select_dtypes("category"))
-    as_codes = FunctionTransformer(lambda X: X.assign(**{name: X[name].cat.codes for name in text}))
-    kind = CatBoostRegressor if regresses else CatBoostClassifier
-    model = kind(cat_features=text, verbose=0, allow_writing_files=False, random_seed=0)
-    return make_pipeline(as_codes, model)
-
-
-def tuned_neighbors(X: pd.DataFrame, regresses: bool) -> Any:
-    one_hot = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    prepare = make_column_transformer(
-        (one_hot, make_column_selector(dtype_include="category")),
-        remainder=make_pipeline(SimpleImputer(), StandardScaler()),
-    )
-    model = KNeighborsRegressor() if regresses else KNeighborsClassifier()
-    splits = ShuffleSplit(5 if len(X) < SMALL_TABLE else 1, test_size=0.2, random_state=0)
-    return make_pipeline(prepare, GridSearchCV(model, GRID, cv=splits))
-
-
-MODELS: dict[str, Callable[[pd.DataFrame, bool], Any]] = {
-    "CatBoost": catboost,
-    BOOSTING: boosting,
-    "tuned k-NN": tuned_neighbors,
-    "nearvote": nearvote,
-}
-
-
-def splits_of(path: Path, regresses: bool) -> Iterator[list[Any]]:
+def splits_of(path: Path, is_long: bool) -> Iterator[Split]:
     X, labels = read_frame(path)
+    regresses = "regression" in f"{path.resolve().parent.name}/{path.name}"
     y = labels.astype(float) if regresses else pd.factorize(labels, sort=True)[0]
-    train, test = min(MOST_TRAINING_ROWS, 2 * len(y) // 3), min(MOST_TEST_ROWS, len(y) // 3)
+    test = min(BATCH if is_long else MOST_TEST_ROWS, len(y) // 3)
+    train = len(y) - test if is_long else min(MOST_TRAINING_ROWS, 2 * len(y) // 3)
     for seed in range(SMALL_TABLE_SPLITS if len(y) < SMALL_TABLE else 1):
-        yield train_test_split(X, y, train_size=train, test_size=test, random_state=seed)
+        yield Split(*train_test_split(X, y, train_size=train, test_size=test, random_state=seed))
 
 
-def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    time.sleep(0.02)  # the threads of the last call may still be spinning
-    start = CLOCK()
-    return call(*arguments), CLOCK() - start
-
-
-def measure(model: Any, X: Any, queries: Any, y: Array, truth: Array) -> dict[str, float]:
-    """For targets, the error is the RMSE as a share of their standard deviation."""
-    _, fit = timed(model.fit, X, y)
-    answers, predict = timed(model.predict, queries)
-    times = {"fit": fit, "predict": predict}
-    if y.dtype.kind == "f":
-        return {"error": np.sqrt(np.mean((answers - truth) ** 2)) / truth.std()} | times
-    shares, is_right = model.predict_proba(queries), np.unique(y) == truth[:, None]
-    return times | {
-        "error": np.mean(answers.ravel() != truth),
-        "Brier": np.square(shares - is_right).sum(axis=1).mean(),
-        "log loss": -np.log((shares * is_right).sum(axis=1).clip(1e-15)).mean(),
+def microseconds(entries: dict[str, Entry]) -> dict[str, dict[str, float]]:
+    """By model, for a row of a batch and for a row alone, each in the model's fastest form."""
+    batches, singles = {}, {}
+    for name in MODELS:
+        answer = entries[name].answer
+        for form, queries in enumerate(entries[name].queries):
+            # A copy lays the batch out as one that was read from a file.
+            batch = queries.iloc[np.arange(BATCH) % len(queries)].copy()
+            rows = [batch.iloc[i : i + 1] for i in range(SINGLE_ROWS)]
+            batches[name, form] = partial(answer, batch)
+            singles[name, form] = partial(lambda call, rows: [*map(call, rows)], answer, rows)
+    times = {
+        "Batch": pd.Series(race(batches)) / BATCH,
+        "One row": pd.Series(race(singles)) / SINGLE_ROWS,
     }
+    return (1e6 * pd.DataFrame(times).groupby(level=0).min()).to_dict("index")
 
 
-def compare(folder: Path, regresses: bool, kept: dict[str, Any]) -> None:
-    """``kept`` holds the figures of the slow models by table, and gains those that it lacks."""
-    rows = {}
-    for path in sorted(folder.glob("*.csv.gz")):
-        table, splits = path.name.removesuffix(".csv.gz"), list(splits_of(path, regresses))
-        for name, make in MODELS.items():
-            known = {} if name in (BOOSTING, "nearvote") else kept.setdefault(name, {})
-            if table not in known:
-                runs = [measure(make(split[0], regresses), *split) for split in splits]
-                known[table] = pd.DataFrame(runs).mean().to_dict()
-            rows[table, name] = known[table]
-    means = pd.DataFrame(rows).T.rename_axis(["Table", "Model"])
-    show(f"{folder}: test error, %", 100 * means["error"].unstack()[list(MODELS)])
+def measure(path: Path, is_long: bool, models: Sequence[str], cache: Path | None) -> pd.DataFrame:
+    """A row for each model. The losses are means over the splits, and the first split is timed."""
+    rows = []
+    for place, split in enumerate(splits_of(path, is_long)):
+        entries = {name: enter(name, split, cache) for name in models}
+        times = {} if place or split.texts else microseconds(entries)
+        for name, entry in entries.items():
+            figures = entry.losses(split.truth) | times.get(name, {})
+            rows.append({"Model": name, "fit": entry.fit_seconds} | figures)
+    return pd.DataFrame(rows).groupby("Model", sort=False).mean()
 
-    def ratios(figures: pd.DataFrame, base: str) -> pd.DataFrame:
-        logs = np.log(figures / figures.xs(base, level="Model"))
-        return np.exp(logs.groupby("Model", sort=False).mean())
 
-    summary = [
-        ratios(means.filter(["error", "Brier"]) + FLOOR, "CatBoost"),
-        means.filter(["log loss"]).groupby("Model", sort=False).mean(),
-        ratios(means[["fit", "predict"]], BOOSTING),
-    ]
-    show(f"Errors as ratios to CatBoost's, and times to {BOOSTING}'s", pd.concat(summary, axis=1))
+def geometric_means(figures: pd.DataFrame, by: str | list[str]) -> pd.DataFrame:
+    return np.exp(np.log(figures).groupby(by, sort=False).mean())
+
+
+def by_model(figures: pd.Series) -> pd.DataFrame:
+    """A column for each model, with the tables and the models in the order in which they ran."""
+    models = figures.index.unique("Model")
+    return pd.DataFrame({name: figures.xs(name, level="Model") for name in models})
+
+
+def show_flat(title: str, table: pd.DataFrame) -> None:
+    flat = table.reset_index()
+    show(title, flat.set_index(flat.columns[0]))
+
+
+def show_accuracy(figures: pd.DataFrame) -> None:
+    errors, fits = 100 * by_model(figures["Error"]), by_model(figures["fit"])
+    show_flat("Test error in %, and time of fit", errors.join(fits.add_suffix(", s")))
+    losses = figures.filter(["Error", "Brier", "Log loss", "1 - AUC"]) + FLOOR
+    ratios = losses / losses.groupby(["Group", "Table"]).transform(of_model, "CatBoost")
+    fit = figures["fit"]
+    ratios["fit"] = fit / fit.groupby(["Group", "Table"]).transform(of_model, "LightGBM")
+    title = "Losses as ratios to CatBoost's, and fit to LightGBM's: geometric means"
+    show_flat(title, geometric_means(ratios, ["Group", "Model"]))
+
+
+def of_model(figures: pd.Series, name: str) -> float:
+    return figures.xs(name, level="Model").item()
+
+
+def show_speed(figures: pd.DataFrame) -> None:
+    for column, title in (("Batch", f"in a frame of {BATCH:,} rows"), ("One row", "alone")):
+        times = by_model(figures[column].dropna())
+        times["Speed-up"] = times[list(BOOSTERS)].min(axis=1) / times["nearvote"]
+        show_flat(f"µs for a row {title}, and the speed-up on the faster booster", times)
+        means = geometric_means(times, "Group")
+        means["At worst"] = times["Speed-up"].groupby("Group").min()
+        means.loc["All tables"] = [*np.exp(np.log(times).mean()), times["Speed-up"].min()]
+        show("Their geometric means", means)
+
+
+def compare(
+    folders: Sequence[Path],
+    long_folders: Sequence[Path],
+    cache: Path | None,
+    models: Sequence[str] = MODELS,
+) -> None:
+    tables = {}
+    for folder in [*folders, *long_folders]:
+        for path in tables_in(folder):
+            print(f"Measuring {path}", file=sys.stderr)
+            key = folder.resolve().name, path.name.split(".")[0]
+            tables[key] = measure(path, folder in long_folders, models, cache)
+    figures = pd.concat(tables, names=["Group", "Table"])
+    show_accuracy(figures)
+    if "Batch" in figures:
+        show_speed(figures)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--classes", type=Path, nargs="+", default=[], metavar="FOLDER")
-    parser.add_argument("--targets", type=Path, nargs="+", default=[], metavar="FOLDER")
-    parser.add_argument("--keep", type=Path, help="a JSON file for the slow models' figures")
+    groups = {"type": Path, "nargs": "*", "default": [], "metavar": "FOLDER"}
+    parser.add_argument("folders", **groups, help=f"up to {MOST_TRAINING_ROWS:,} rows train")
+    parser.add_argument("--long", **groups, help="groups in which all but the test rows train")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="keeps CatBoost's models")
+    parser.add_argument("--neighbors", action="store_true", help="add scikit-learn's tuned k-NN")
     options = parser.parse_args()
-    groups = [(each, False) for each in options.classes] + [
-        (each, True) for each in options.targets
-    ]
-    if not groups or not all(any(folder.glob("*.csv.gz")) for folder, _ in groups):
-        parser.error("name one or more folders that hold .csv.gz files")
-    warnings.filterwarnings("ignore", "The least populated class")
-    keep = options.keep
-    kept = json.loads(keep.read_text(encoding="utf-8")) if keep and keep.exists() else {}
-    for folder, regresses in groups:
-        compare(folder, regresses, kept)
-        if keep:
-            keep.write_text(json.dumps(kept, indent=1), encoding="utf-8")
+    folders = options.folders + options.long
+    if not folders or not all(map(tables_in, folders)):
+        parser.error("name one or more folders that hold .csv or .csv.gz files")
+    models = (*MODELS, "tuned k-NN") if options.neighbors else MODELS
+    compare(options.folders, options.long, options.cache, models)
 
 
 if __name__ == "__main__":

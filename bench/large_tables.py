@@ -1,24 +1,32 @@
-"""The learned metric on long and on wide tables.
+"""The default model on long and on wide tables. Linux only.
 
-    python bench/large_tables.py [--rows 10000 100000 1000000] [--fashion] [--vectors X.npy y.npy]
+    python bench/large_tables.py [--rows 1e4 1e5 1e6 1e7] [--boosters]
+    python bench/large_tables.py --rows [--fashion] [--vectors X.npy y.npy]
 
-Long tables are synthetic, with 20 mixed columns, and stand beside gradient boosting. Wide ones
-stand beside the plain metric.
+Long tables are synthetic, with 20 mixed columns. The last one's model is also timed through each
+kind of table. Wide tables stand beside the plain metric.
 """
 
 import argparse
+import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
 
-from accuracy import BOOSTING, measure
+import nearvote
 from nearvote import WeightedNeighborsClassifier
+from query_memory import extra_megabytes
+from reading import BATCH, time_forms
 from report import show
+from rivals import BOOSTERS, Entry, Split, enter
+from timing import race, seconds
 from workloads import Array, fashion_mnist
 
-LONG_QUERIES, WIDE_QUERIES = 50_000, 3000
+LONG_QUERIES, WIDE_QUERIES = 200_000, 3000
 
 
 def mixed_table(rows: int, seed: int) -> tuple[pd.DataFrame, Array]:
@@ -44,37 +52,68 @@ def mixed_table(rows: int, seed: int) -> tuple[pd.DataFrame, Array]:
     return pd.DataFrame(columns), (rng.logistic(0, 0.5, rows) < log_odds).astype(int)
 
 
-def compare_long(sizes: list[int]) -> None:
+def measure(entry: Entry, truth: Array) -> dict[str, float]:
+    calls = [partial(entry.answer, queries) for queries in entry.queries]
+    return {
+        "Error, %": 100 * entry.losses(truth)["Error"],
+        "fit, s": entry.fit_seconds,
+        "µs a query": min(race(dict(enumerate(calls))).values()) / len(truth) * 1e6,
+    }
+
+
+def footprint(model: WeightedNeighborsClassifier, queries: pd.DataFrame) -> dict[str, Any]:
+    figures = {
+        "k": model.n_neighbors_,
+        "Bins": model.n_bins_ or "none",
+        "Extra MB of predict": extra_megabytes(partial(model.predict, queries)),
+    }
+    if model.n_bins_ is None:
+        return figures
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.nearvote")
+        model.save(path, rows=False)
+        return figures | {
+            "File without rows, MB": path.stat().st_size / 1e6,
+            "Its load, ms": 1e3 * race({"load": partial(nearvote.load, path)})["load"],
+        }
+
+
+def compare_long(sizes: list[int], boosters: tuple[str, ...]) -> None:
     queries, truth = mixed_table(LONG_QUERIES, seed=1)
-    rows = {}
+    ours, theirs = {}, {}
     for size in sizes:
         X, y = mixed_table(size, seed=2)
-        for name, model in (
-            (BOOSTING, HistGradientBoostingClassifier(random_state=0)),
-            ("nearvote", WeightedNeighborsClassifier()),
-        ):
-            rows[f"{size:,} rows, {name}"] = measure(model, X, queries, y, truth)
-    show("Mixed columns; times in seconds", pd.DataFrame(rows).T)
+        split = Split(X, queries, y, truth)
+        entry = enter("nearvote", split)
+        ours[f"{size:,}"] = measure(entry, truth) | footprint(entry.model, queries)
+        for name in boosters:
+            theirs[f"{size:,}, {name}"] = measure(enter(name, split), truth)
+    title = f"By training rows, with {LONG_QUERIES:,} queries"
+    show(title, pd.DataFrame.from_dict(ours, orient="index"))
+    if theirs:
+        show("The boosters", pd.DataFrame.from_dict(theirs, orient="index"))
+    warnings.filterwarnings("ignore", "X does not have valid feature names")
+    show(f"predict_proba after {sizes[-1]:,} rows", time_forms(entry.answer, queries[:BATCH]))
 
 
 def compare_wide(title: str, X: Array, y: Array, queries: Array, truth: Array) -> None:
-    rows = {
-        f'metric="{metric}"': measure(
-            WeightedNeighborsClassifier(metric=metric), X, queries, y, truth
-        )
-        for metric in ("euclidean", "auto")
-    }
-    show(f"{title}; times in seconds", pd.DataFrame(rows).T)
+    rows = {}
+    for metric in ("euclidean", "auto"):
+        model = WeightedNeighborsClassifier(metric=metric)
+        entry = Entry(model, seconds(partial(model.fit, X, y)), [queries])
+        rows[f'metric="{metric}"'] = measure(entry, truth)
+    show(title, pd.DataFrame.from_dict(rows, orient="index"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="*", default=[10**4, 10**5, 10**6])
+    parser.add_argument("--rows", type=float, nargs="*", default=[1e4, 1e5, 1e6])
+    parser.add_argument("--boosters", action="store_true", help="add them on the long tables")
     parser.add_argument("--fashion", action="store_true", help="add Fashion-MNIST")
     parser.add_argument("--vectors", type=Path, nargs=2, help="add .npy files of rows and classes")
     options = parser.parse_args()
     if options.rows:
-        compare_long(options.rows)
+        compare_long([*map(int, options.rows)], BOOSTERS if options.boosters else ())
     if options.fashion:
         compare_wide("Fashion-MNIST", *fashion_mnist("train"), *fashion_mnist("t10k"))
     if options.vectors:

@@ -7,6 +7,7 @@ as a learned metric takes them.
 """
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -40,7 +41,7 @@ def forms(frame: pd.DataFrame) -> dict[str, Any]:
         "pandas, categorical": frame,
         "pandas, str": texts,
         "pandas, object": frame.astype(dict.fromkeys(categories, object)),
-        "polars, categorical": pl.from_pandas(frame),
+        "polars, categorical": pl.from_pandas(texts).cast({pl.String: pl.Categorical}),
         "polars, string": pl.from_pandas(texts),
         "Arrow, dictionary": pa.table(frame),
         "Arrow, string": pa.table(texts),
@@ -49,21 +50,24 @@ def forms(frame: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def time_forms(call: Callable[[Any], object], frame: pd.DataFrame) -> pd.DataFrame:
+    batches, singles = {}, {}
+    for name, whole in forms(frame).items():
+        rows = [whole[i] if name == "records" else whole[i : i + 1] for i in range(SINGLE_ROWS)]
+        batches[name], singles[name] = partial(call, whole), lambda rows=rows: [*map(call, rows)]
+    return pd.DataFrame(
+        {
+            "In a batch, ns a row": pd.Series(race(batches)) / len(frame) * 1e9,
+            "One row, us": pd.Series(race(singles)) / SINGLE_ROWS * 1e6,
+        }
+    )
+
+
 def measure(numbers: int, categories: int) -> pd.DataFrame:
     frame = table(numbers, categories)
     labels = np.arange(TRAINING_ROWS) % 2
     estimator = WeightedNeighborsClassifier(5, weights="uniform", metric="learned")
-    read = estimator.fit(frame[:TRAINING_ROWS], labels).fitted_model().rows_of
-    batches, singles = {}, {}
-    for name, whole in forms(frame).items():
-        rows = [whole[i] if name == "records" else whole[i : i + 1] for i in range(SINGLE_ROWS)]
-        batches[name], singles[name] = partial(read, whole), lambda rows=rows: [*map(read, rows)]
-    return pd.DataFrame(
-        {
-            "In a batch, ns a row": pd.Series(race(batches)) / BATCH * 1e9,
-            "One row, us": pd.Series(race(singles)) / SINGLE_ROWS * 1e6,
-        }
-    )
+    return time_forms(estimator.fit(frame[:TRAINING_ROWS], labels).fitted_model().rows_of, frame)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,8 @@ def two_gaussians(n: int, d: int, queries: int, k: int, dtype: str = "float32") 
 
 def read_frame(path: Path) -> tuple[pd.DataFrame, Array]:
     """A CSV file with a column named ``label``. Only an empty cell is missing."""
-    frame = pd.read_csv(path, keep_default_na=False, na_values=[""]).dropna(axis=1, how="all")
+    frame = pd.read_csv(path, keep_default_na=False, na_values=[""], low_memory=False)
+    frame = frame.dropna(axis=1, how="all")
     labels = frame.pop("label").to_numpy()
     text = frame.select_dtypes(exclude=["number", "bool"])
     return frame.astype(dict.fromkeys(text, "category")), labels
