@@ -52,7 +52,7 @@ class Contender:
         ranks = np.array([entry.ranks for entry in choice.entries])
         measures = [getattr(entry.weights, "distance_power", 1) > 0 for entry in choice.entries]
         if self.layout is None:
-            axis_work = 0.3 * math.sqrt(len(holdout.cases)) + 0.6 * ranks * measures
+            axis_work = 0.35 * len(holdout.cases) ** 0.65 + 0.6 * ranks * measures
             work = 350 + 12 * ranks + d * axis_work
         else:
             classes = len(holdout.task.classes) if isinstance(holdout.task, Classes) else 1

@@ -120,7 +120,8 @@ class HeldOutRows:
             index, points = view.neighbors.index, self._points(number)
             assert isinstance(index.geometry, LearnedGeometry)
             seen = ~view.unseen[cases.rows] | view.unseen.all() | self.holdout.recurs
-            centres = cut_bins(points, cases.rows[seen], cases.masses[seen], layout, threads)
+            sample = cases.rows[seen], cases.masses[seen], self.holdout.facts.outcomes
+            centres = cut_bins(points, *sample, layout, threads)
             bins = BinnedIndex(index.geometry, centres, find_bins(centres, points, threads), index)
             views.append(replace(view, neighbors=replace(view.neighbors, index=bins)))
         return self._with_views(views)

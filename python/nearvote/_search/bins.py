@@ -17,6 +17,8 @@ from nearvote._vote.task import Classes, Targets, Task
 
 #: The bins are cut on a sample with at most this many rows for each.
 _SAMPLE_ROWS_PER_BIN = 24
+#: It is drawn from this many times as many rows, to find enough of a rare class.
+_MOST_OVERSAMPLING = 16
 #: Rows are embedded this many at a time, so that their coordinates stay in the cache.
 ROWS_PER_STEP = 2**15
 
@@ -28,13 +30,25 @@ class Layout(NamedTuple):
     axes: int
 
 
-def cut_bins(points: Rows, sample: Indices, masses: Floats, layout: Layout, threads: int) -> Rows:
-    """The centres. ``sample`` lists distinct rows of ``points`` in random order, with masses."""
+def cut_bins(
+    points: Rows, rows: Indices, masses: Floats, outcomes: Any, layout: Layout, threads: int
+) -> Rows:
+    """The centres. ``rows`` lists distinct rows of ``points`` in random order, with their masses.
+
+    Each class counts as the square root of its mass, so that a rare one gets finer bins.
+    """
     size = layout.most * _SAMPLE_ROWS_PER_BIN
+    rows, masses = rows[: size * _MOST_OVERSAMPLING], masses[: size * _MOST_OVERSAMPLING]
+    are_classes = outcomes.ndim == 1 and outcomes.dtype.kind == "i"
+    classes = outcomes[rows] if are_classes else np.zeros(len(rows), int)
     # Rounding drops the last bits, in which a weight and that many repeats may differ.
-    shares = (masses[:size] / masses[:size].max()).astype(np.float32).clip(1e-12)
-    chosen = points[sample[:size], : layout.axes]
-    return _core.cut_bins(chosen, shares.astype(float), layout.most, threads)
+    totals = np.bincount(classes, masses / masses.max())
+    roots = np.sqrt(totals).astype(np.float32).astype(float)[classes]
+    drawn = np.argsort(np.arange(1, len(rows) + 1) * roots, kind="stable")[:size]
+    shares = masses[drawn] / np.bincount(classes[drawn], masses[drawn])[classes[drawn]]
+    shares *= roots[drawn]
+    shares = (shares / shares.max()).astype(np.float32).astype(float).clip(1e-12)
+    return _core.cut_bins(points[rows[drawn], : layout.axes], shares, layout.most, threads)
 
 
 def find_bins(centres: Rows, points: Rows, threads: int) -> Labels:

@@ -25,8 +25,10 @@ FLAT_ERRORS = 0.25
 #: or by no more than this share of the loss.
 FLAT_SHARE = 0.002
 #: Between spaces, whose work differs far more, a loss is within noise up to this many of them plus
-#: this share. It is then multiplied by this power of the work: half the work is worth 2% of it.
-NOISE_ERRORS, NOISE_SHARE, WORK_POWER = 2.0, 0.02, 0.028
+#: this share. It is then multiplied by this power of the work: half the work is worth 1.4% of it.
+NOISE_ERRORS, NOISE_SHARE, WORK_POWER = 2.0, 0.02, 0.02
+#: The best of many owes some of its lead to luck: about this many standard errors.
+LUCK_ERRORS = 0.5
 # The edge of a range is its last three steps, as noise can put the best a little inside.
 _EDGE = 0.65
 # Sums over threads differ in their last bits, which must not decide anything.
@@ -145,9 +147,10 @@ def cheapest(choices: Sequence[Choice], works: Sequence[Floats]) -> tuple[int, C
     sums = _combined(np.concatenate([each.sums for each in choices], -1), choices[0].emphases)
     losses = sums.sum(axis=0) / weights.sum()
     best = _first_best(np.where(np.isfinite(work), losses, losses.max() + 1))
-    noise = NOISE_ERRORS * standard_errors(sums - sums[:, [best]], weights)
-    is_good = losses <= losses[best] * (1 + NOISE_SHARE) + noise
-    costs = np.where(is_good, (losses + _ROUNDING * (losses.max() or 1)) * work**WORK_POWER, np.inf)
+    errors = standard_errors(sums - sums[:, [best]], weights)
+    is_good = losses <= losses[best] * (1 + NOISE_SHARE) + NOISE_ERRORS * errors
+    fair = losses - LUCK_ERRORS * np.minimum(errors, losses - losses[best])
+    costs = np.where(is_good, (fair + _ROUNDING * (losses.max() or 1)) * work**WORK_POWER, np.inf)
     ends = np.cumsum([len(each.entries) for each in choices])
     winner = int(np.argmax(costs <= costs.min() * (1 + _ROUNDING)))
     place = int(np.searchsorted(ends, winner, "right"))
