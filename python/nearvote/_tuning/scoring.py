@@ -34,8 +34,8 @@ SCORINGS = {
 RANKING_LOSSES = ("rank_error", "imprecision")
 
 #: In the default's log loss, a class's share is raised by this much of its frequency. A share of 0
-#: then costs much, but one such judge cannot decide.
-_LOG_FLOOR = 0.002
+#: then has a finite cost, but a high one, since such rows cannot be ranked.
+_LOG_FLOOR = 1e-5
 #: Classes count as even up to this unevenness, which two reach at about 30% and 70%.
 _EVEN = 0.2
 _MOST_LOG_EMPHASIS = 4
