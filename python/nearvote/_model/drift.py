@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.run import Run
-from nearvote._base.types import Floats, Indices, Mask, Rows
+from nearvote._base.types import Floats, Indices, Mask
 from nearvote._base.validation import is_sparse
 from nearvote._learning.texts import TextRows, numbers_of
 from nearvote._model.contributions import cells_in, importances
 from nearvote._model.model import Model
 from nearvote._model.samples import weighted_sample
-from nearvote._model.summary import MISSING, RANGES, UNSEEN, ColumnSummary
+from nearvote._model.summary import MISSING, RANGES, UNSEEN, ColumnSummary, are_clocks
 from nearvote._space.columns import NumberColumn, cells_of
 from nearvote._space.space import Space
 from nearvote._space.table import read_table
@@ -90,6 +90,7 @@ class DriftTally:
         usual, known, new = summary.shares, summary.observations, rows / summary.design_effects
         changes = np.where((known > 0) & (new > 0), shares - usual, 0)
         changes[summary.is_clock, :RANGES] = changes[summary.is_clock, :RANGES].clip(0)
+        changes[:, UNSEEN] = changes[:, UNSEEN].clip(0)  # a batch may well keep to known ones
         pooled = (known * usual + new * shares) / np.maximum(known + new, 1e-300)
         evidence = known * _divergence(usual, pooled) + new * _divergence(shares, pooled)
         strongest = np.where(changes != 0, evidence, 0).max(axis=1).clip(0)
@@ -172,16 +173,10 @@ def _summarize(model: Model, run: Run) -> ColumnSummary:
     if space.fills is not None:  # the stored rows no longer show their gaps
         usual[:, MISSING] = 0 if space.usual_gaps is None else space.usual_gaps[0]
         known[:, MISSING] *= space.usual_gaps is not None
-    is_clock = _are_of_kind(space, "date")
-    if facts.times is not None:
-        is_clock |= _never_fall(cells, facts.times[places]) & ~is_category
+    known[_are_of_kind(space, "ignored")] = 0  # a batch's cells are not read, nor are its gaps
+    kinds = [each.kind for each in space.described_columns()]
+    is_clock = are_clocks(kinds, cells, None if facts.times is None else facts.times[places])
     return ColumnSummary(edges, usual, known, effects, is_clock)
-
-
-def _never_fall(cells: Rows, times: Floats) -> Mask:
-    """Among rows of one time, any order will do."""
-    ordered = (values[np.lexsort((values, times))] for values in cells.T)
-    return np.array([not (np.diff(each[~np.isnan(each)]) < 0).any() for each in ordered])
 
 
 def _edges(values: Floats, shares: Floats) -> Floats:
@@ -195,6 +190,8 @@ def _edges(values: Floats, shares: Floats) -> Floats:
             int
         )
         edges[: len(gaps)] = distinct[gaps] + _EDGE_PLACE * (distinct[gaps + 1] - distinct[gaps])
+    elif len(distinct):  # a constant has a range to itself, which float32's rounding stays within
+        edges[:2] = distinct[0] + np.array([-1, 1]) * (1e-6 * abs(distinct[0]) or 1e-300)
     return edges
 
 

@@ -1,8 +1,11 @@
 """What a model can keep of its training columns without keeping any cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nearvote._base.types import Floats, Mask
+import numpy as np
+
+from nearvote._base.types import Floats, Mask, Rows
 
 #: A column's cells are counted in this many ranges, or sets of categories.
 RANGES = 20
@@ -28,3 +31,15 @@ class ColumnSummary:
     #: Whether a column goes on with time, so that later values are to be expected.
     is_clock: Mask
     importances: Floats | None = None
+
+
+def are_clocks(kinds: Sequence[str], cells: Rows, times: Floats | None) -> Mask:
+    """Whether each column is a date, or a number that rises with the rows' times."""
+    found = np.array(kinds) == "date"
+    if times is not None:
+        for place in np.flatnonzero(np.array(kinds) == "number"):
+            # Among rows of one time, any order will do.
+            values = cells[np.lexsort((cells[:, place], times)), place].astype(float)
+            steps = np.diff(values[~np.isnan(values)])
+            found[place] = steps.any() and steps.min() >= 0
+    return found

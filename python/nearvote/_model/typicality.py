@@ -9,9 +9,14 @@ from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices, Mask, Rows
 from nearvote._learning.texts import numbers_of
 from nearvote._model.model import Batch, Model
+from nearvote._model.samples import weighted_sample
+from nearvote._model.summary import are_clocks
 from nearvote._model.training import ADDED, VALIDATION
 from nearvote._space.columns import cells_of
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration
+from nearvote._tuning.cases import MAX_JUDGES
+from nearvote._vote.weighting import Weighting
+from nearvote.weights import Uniform
 
 #: Cells are compared in steps of about this many, which stay in the cache.
 _CELLS_PER_STEP = 2**16
@@ -36,8 +41,11 @@ class _Extent:
     novelties: Floats
 
     @classmethod
-    def of(cls, model: Model, rows: Rows, judged: Indices) -> "_Extent":
-        ordered = np.sort(rows[judged].astype(float), axis=0)  # NaN comes last
+    def of(cls, model: Model, rows: Rows, judged: Indices, run: Run) -> "_Extent":
+        times, sample = model.facts.times, judged
+        if times is not None:  # only the latest rows judge, but last year's seasons will return
+            sample = weighted_sample(rows, model.facts.row_masses(), MAX_JUDGES, run.threads)[0]
+        ordered = np.sort(rows[sample].astype(float), axis=0)  # NaN comes last
         counts = np.count_nonzero(~np.isnan(ordered), axis=0)
 
         def ends(ranks: Indices) -> Floats:
@@ -49,10 +57,7 @@ class _Extent:
         units = np.where(high > low, high - low, np.where(most > least, most - least, 1e-150))
         kinds = np.array(model.space.kinds or ["number"] * len(low))
         # Time goes on, so a date is usual for as long again as the training rows span.
-        is_clock = kinds == "date"
-        if model.facts.times is not None:
-            steps = np.diff(rows[judged[np.argsort(model.facts.times[judged])]], axis=0)
-            is_clock |= (steps >= 0).all(axis=0)
+        is_clock = are_clocks([*kinds], rows[sample], None if times is None else times[sample])
         high = np.where(is_clock, 2 * np.fmax.reduce(rows) - np.fmin.reduce(rows), high)
         is_category = (kinds == "category") | (kinds == "ignored")
         is_complete = ~np.isnan(rows.max(axis=0)) & (kinds != "ignored")
@@ -99,7 +104,7 @@ class _Typicality:
         self.extent: _Extent | None = None
         rows = numbers_of(model.neighbors.index.rows())
         if model.space.geometry.has_columns and isinstance(rows, np.ndarray):
-            self.extent = extent = _Extent.of(model, rows, calibration.rows)
+            self.extent = extent = _Extent.of(model, rows, calibration.rows, run)
             judged = rows[calibration.rows]
             novelty = _are_unique(judged, rows, extent.is_category) * extent.novelties
             excess = np.maximum(extent.excess(judged), novelty.max(axis=1))
@@ -125,7 +130,8 @@ def _usual_distances(model: Model, run: Run) -> Floats:
     if folds is None or np.isin(folds[held_out.rows], (VALIDATION, ADDED)).all():
         return distances
     in_use = model.held_out_rows(run, learns=False)
-    there = in_use.calibration(model.task, model.weighting, model.dimension, run).distances
+    nearest = Weighting.for_data(Uniform(), 1, 1, 1)  # these folds may be too small for its own k
+    there = in_use.calibration(model.task, nearest, model.dimension, run).distances
     levels = np.searchsorted(np.sort(distances), distances, "right") / len(distances)
     return np.maximum(distances, np.quantile(there, levels, method="higher"))
 
