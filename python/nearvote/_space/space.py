@@ -193,6 +193,8 @@ class Space:
         for place in self._category_places:
             column = columns[place]
             assert isinstance(column, CategoryColumn)
+            if column.is_ordered:  # its levels came with its type, and have places without rows
+                continue
             count = len(column.categories)
             if self._is_one_hot:
                 stays = rows[:, feature_count(columns[:place]) :][:, :count].any(axis=0)
