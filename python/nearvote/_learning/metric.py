@@ -9,12 +9,12 @@ import numpy as np
 
 from nearvote import _core
 from nearvote._base.progress import Progress
-from nearvote._base.types import Floats, Indices, Rows
+from nearvote._base.types import Floats, Indices, Mask, Rows
 from nearvote._learning.category_scores import learn_category_scorers
 from nearvote._learning.dates import dates_among, find_date_pairs
 from nearvote._learning.learned import Curve, LearnedSpace, Singles
 from nearvote._learning.learner import Split, TrainingSet, learn_spaces
-from nearvote._learning.scorer import Scorer
+from nearvote._learning.scorer import Scorer, TokenTable
 from nearvote._learning.text_scores import learn_text_scorer
 from nearvote._learning.texts import TextRows, numbers_of
 
@@ -38,17 +38,49 @@ class DerivedColumns:
         return DerivedColumns, (self.kinds, self.date_pairs, self.scorers)
 
     @cached_property
-    def sources(self) -> list[Indices]:
-        """For each derived column, the table's columns from which it comes."""
-        cycles = dates_among(self.kinds).repeat(_core.CYCLES_PER_DATE)
-        scores = [own.source.scored_columns for own in self.scorers for _ in own.kinds]
-        return [*cycles[:, None], *self.date_pairs, *scores]
+    def count(self) -> int:
+        cycles = len(dates_among(self.kinds)) * _core.CYCLES_PER_DATE
+        return cycles + len(self.date_pairs) + sum(len(own.kinds) for own in self.scorers)
 
     def of(self, cells: Rows | TextRows, threads: int) -> Floats:
         if not isinstance(cells, TextRows):
             return self._derivation.derive(cells, {}, threads)
         texts = {column: own.arrays for column, own in cells.texts.items()}
         return self._derivation.derive(cells.numbers, texts, threads)
+
+    def of_mixtures(
+        self, mixed: Rows, parents: Sequence[tuple[Rows | TextRows, Indices, Mask]], threads: int
+    ) -> Floats:
+        """For rows whose cells come from others. Each parent is some rows, the place among them
+        for each mixture, and the cells that it gives.
+
+        Any changed cell would cost a known row its key, and the weights would then give its outcome
+        away. So a mixture keeps a part of its parents' own scores, for each term that it has whole.
+        """
+        found = self._by_weights(mixed, threads)
+        for rows, places, gives in parents:
+            gaps = np.nan_to_num(self.of(rows, threads) - self._by_weights(rows, threads))
+            end = found.shape[1]
+            for scorer in self.scorers[::-1]:
+                own, end = slice(end - len(scorer.kinds), end), end - len(scorer.kinds)
+                terms = scorer.source.scored_columns.reshape(len(scorer.source.terms) or 1, -1)
+                shares = gives[:, terms].all(axis=2).mean(axis=1, keepdims=True)
+                found[:, own] += shares * gaps[places, own]
+        return found
+
+    def _by_weights(self, rows: Rows | TextRows, threads: int) -> Floats:
+        """As if no row were known, and every text were empty."""
+        empty = np.empty(0, np.uint8), np.zeros(len(rows) + 1, np.int64)
+        texts = {column: empty for column, kind in enumerate(self.kinds) if kind == "text"}
+        return self._without_known_rows._derivation.derive(numbers_of(rows), texts, threads)
+
+    @cached_property
+    def _without_known_rows(self) -> "DerivedColumns":
+        def emptied(table: TokenTable) -> TokenTable:
+            return TokenTable(table.tokens[:0], table.values[:0], table.units)
+
+        scorers = (replace(own, known_rows=emptied(own.known_rows)) for own in self.scorers)
+        return replace(self, scorers=tuple(scorers))
 
     @cached_property
     def _derivation(self) -> _core.DerivedColumns:
@@ -65,7 +97,7 @@ class LearnedMetric:
     space: LearnedSpace
 
     def __post_init__(self) -> None:
-        if self.space.feature_columns.max() >= len(self.kinds) + len(self.derived.sources):
+        if self.space.feature_columns.max() >= len(self.kinds) + self.derived.count:
             raise ValueError("The learned metric does not match the table's columns.")
 
     @property
@@ -78,8 +110,12 @@ class LearnedMetric:
         return self.space.dimensions
 
     def embed(self, cells: Rows | TextRows, threads: int, axes: int | None = None) -> Singles:
-        """The rows' coordinates, or their first ``axes``. A row's depend on its cells alone."""
-        derived = self.derived.of(cells, threads) if self.derived.sources else None
+        """The rows' coordinates, or their first ``axes``. A row's depend on its cells alone.
+
+        The cells may already be followed by their derived columns.
+        """
+        lacks_derived = self.derived.count and cells.shape[1] == len(self.kinds)
+        derived = self.derived.of(cells, threads) if lacks_derived else None
         return self.space.embed(numbers_of(cells), threads, axes, derived)
 
     def curve(self, column: int) -> Curve:
@@ -118,9 +154,9 @@ def learn_metrics(
     pairs = find_date_pairs(numbers_of(data.cells), kinds, data.rows)
     derived = DerivedColumns(kinds, pairs, _learn_scorers(data, splits, threads))
     scores = [kind for scorer in derived.scorers for kind in scorer.kinds]
-    inputs = (*kinds, *["number"] * (len(derived.sources) - len(scores)), *scores)
+    inputs = (*kinds, *["number"] * (derived.count - len(scores)), *scores)
     cells = numbers_of(data.cells)
-    if derived.sources:
+    if derived.count:
         cells = np.hstack([cells, derived.of(data.cells, threads)])
     if len(splits) > 1:
         cells[:, [j for j in range(len(kinds), len(inputs)) if inputs[j] == "category"]] = np.nan
@@ -145,7 +181,7 @@ def _without_unread_scorers(derived: DerivedColumns, space: LearnedSpace) -> Lea
     widths = [len(scorer.kinds) for scorer in derived.scorers]
     # For each input the number of its scorer, where 0 stands for none.
     owners = np.arange(len(widths) + 1).repeat(
-        [len(derived.kinds) + len(derived.sources) - sum(widths), *widths]
+        [len(derived.kinds) + derived.count - sum(widths), *widths]
     )
     read = {0, *owners[space.feature_columns]}
     if len(read) > len(widths):

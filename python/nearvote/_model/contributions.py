@@ -14,9 +14,11 @@ import numpy as np
 from nearvote._base.run import Run
 from nearvote._base.types import Floats, Indices, Mask, Rows
 from nearvote._base.validation import is_sparse
-from nearvote._learning.texts import TextRows, numbers_of
+from nearvote._learning.metric import DerivedColumns
+from nearvote._learning.texts import numbers_of
 from nearvote._model.model import Batch, Model
 from nearvote._model.samples import balanced_sample, weighted_sample
+from nearvote._model.training import ADDED, VALIDATION
 from nearvote._search.bins import ROWS_PER_STEP
 from nearvote._space.space import Space, feature_count
 from nearvote._vote.task import Classes, LabelColumns, Targets
@@ -96,7 +98,7 @@ class _Explainer:
         owners = feature_owners(model.space)
         self._columns, self._width = _used_columns(model.space), model.space.width
         count, rows = len(self._columns), model.neighbors.index.rows()
-        places, shares = weighted_sample(rows, model.facts.row_masses(), _POOL_ROWS, run.threads)
+        places, shares = weighted_sample(rows, _background_masses(model), _POOL_ROWS, run.threads)
         pool = _dense(rows[places])
         answers = _answers(model, pool, run)
         fitting = (budget - 1) // max(2**count - 2, 1)
@@ -126,9 +128,7 @@ class _Explainer:
         design, (count, outputs) = self.design, answers.shape
         found = np.zeros((count, outputs, self._width + 1))
         found[..., -1] = self._base
-        step = (
-            _CELLS_PER_STEP // (design.weights.size * max(self._size_of_mixture(rows), outputs)) + 1
-        )
+        step = _CELLS_PER_STEP // (design.weights.size * max(rows.shape[1], outputs)) + 1
         with run.progress("explaining") as progress:
             for start in range(0, count, step):
                 own = answers[start : start + step, :, None]
@@ -144,35 +144,47 @@ class _Explainer:
                     progress((start + len(own)) / count)
         return found
 
-    def _size_of_mixture(self, rows: Any) -> int:
-        """The most cells that one takes up, where eight bytes of a text count as a cell."""
-        both = (rows, self._background) if isinstance(rows, TextRows) else ()
-        longest = (
-            np.diff(own.starts).max(initial=0) for each in both for own in each.texts.values()
-        )
-        return int(rows.shape[1] + sum(longest) // 8)
-
     def _mixed_answers(self, model: Model, rows: Rows, run: Run) -> Floats:
         """queries x answers x mixtures."""
         sources, outputs = self.design.sources, len(self._base)
         found = np.empty((len(rows), outputs, len(sources)))
-        step = _CELLS_PER_STEP // self._size_of_mixture(rows) + 1
+        step = _CELLS_PER_STEP // rows.shape[1] + 1
         for start in range(0, len(sources), step):
             part = slice(start, start + step)
-            mixtures = _mixtures(rows, self._background, sources[part], self._masks[part])
+            masks = self._masks[part]
+            mixtures = _mixtures(model, rows, self._background, sources[part], masks, run)
             answers = _answers(model, mixtures, run)
             found[..., part] = answers.reshape(len(rows), -1, outputs).swapaxes(1, 2)
         return found
 
 
-def _mixtures(rows: Any, background: Any, sources: Indices, masks: Mask) -> Any:
+def _scored_columns(model: Model) -> DerivedColumns | None:
+    derived = model.learned.learned.derived if model.space.geometry.is_learned else None
+    return derived if derived and derived.scorers else None
+
+
+def _background_masses(model: Model) -> Floats:
+    """A pair of categories gives away the row that taught it, so rows that taught none stand in."""
+    masses, folds, derived = model.facts.row_masses(), model.facts.folds, _scored_columns(model)
+    if folds is None or not derived or not any(own.source.terms for own in derived.scorers):
+        return masses
+    if not (held_out := masses[folds == VALIDATION].sum()):
+        return masses
+    factor = masses[folds != ADDED].sum() / held_out
+    return masses * np.where(folds == VALIDATION, factor, folds == ADDED)
+
+
+def _mixtures(
+    model: Model, rows: Rows, background: Rows, sources: Indices, masks: Mask, run: Run
+) -> Rows:
+    """Those of one query after another. They need no texts, since they carry their scores."""
     cells = np.where(masks, numbers_of(rows)[:, None], numbers_of(background)[sources])
     cells = cells.reshape(-1, cells.shape[2])
-    if not isinstance(rows, TextRows):
+    if not (derived := _scored_columns(model)):
         return cells
-    queries, texts = np.arange(len(rows))[:, None], rows.followed_by(background).texts
-    places = {j: np.where(masks[:, j], queries, len(rows) + sources).ravel() for j in texts}
-    return TextRows(cells, {j: own[places[j]] for j, own in texts.items()})
+    queries, own = np.divmod(np.arange(len(cells)), len(sources))
+    parents = [(rows, queries, masks[own]), (background, sources[own], ~masks[own])]
+    return np.c_[cells, derived.of_mixtures(cells, parents, run.threads)]
 
 
 def _dense(rows: Any) -> Any:
