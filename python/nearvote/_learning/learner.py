@@ -89,9 +89,12 @@ class _Ensemble:
         self._networks = range(max(_NETWORKS[len(splits) > 1], len(splits)))
         self._known = np.flatnonzero(np.bincount(np.concatenate([split[0] for split in splits])))
         repeats = data.masses / (data.masses - data.repeat_masses).clip(_TINY)
+        counts = np.rint(repeats.clip(1, MANY_ROWS)).astype(int)
 
         def observed(places: Indices) -> Indices:
-            return data.rows[places].repeat(np.rint(repeats[places].clip(1, MANY_ROWS)).astype(int))
+            """With all cells that recur by chance: a new row must find their categories apart."""
+            places = np.r_[places, np.setdiff1d(np.flatnonzero(counts > 1), places, True)]
+            return data.rows[places].repeat(counts[places])
 
         is_category = [kind == "category" for kind in data.kinds]
         features = find_features(data.cells, is_category, observed(self._known))

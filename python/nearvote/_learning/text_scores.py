@@ -39,7 +39,8 @@ def learn_text_scorer(
         return None
     tokens = tokens[commonest(counts, most)]
     weights, scores = rows.fit_linear(tokens, np.where(tokens % 2, _RUN_FACTOR, 1), threads)
-    if not rows.are_predicted_by(scores):
+    # Where whole texts recur, even scores that say nothing of a new one tell the known ones apart.
+    if not (rows.are_predicted_by(scores) or np.median(rows.observations) > 1):
         return None
     tables = TokenTable.of_numbers(tokens, weights.T), rows.known_rows(scores)
     return Scorer(rows.source, *tables, LEAD_GAIN if data.class_count > _FEW_CLASSES else 0.0)

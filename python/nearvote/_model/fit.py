@@ -22,7 +22,7 @@ from nearvote._search.neighbors import Neighbors, RowFacts, TieRule, whole_rows
 from nearvote._space.geometry import Geometry, Metric
 from nearvote._space.space import Space
 from nearvote._space.table import read_training_table
-from nearvote._space.training import Candidate, TrainingCells, is_all_numbers
+from nearvote._space.training import Candidate, TrainingCells, is_all_numbers, learned_kinds
 from nearvote._tuning.clumps import with_clumps
 from nearvote._tuning.holdout import Holdout
 from nearvote._tuning.selection import Choice, cheapest, choose, require_enough_mass
@@ -160,7 +160,8 @@ class _Fitting:
         return SearchIndex(rows, space.geometry, options, self.run.threads)
 
     def _holdout(self, index: SearchIndex, kinds: Sequence[str] | None) -> Holdout:
-        holdout = Holdout.of(self.read.cells, self.task, self.facts, self.run.threads)
+        cells, columns = self.read.cells, self.read.space.columns or ()
+        holdout = Holdout.of(cells, learned_kinds(columns), self.task, self.facts, self.run.threads)
         if self.settings.candidates().leaves_k_open:
             holdout, unit = holdout.in_typical_rows()
             self.weight_unit *= unit

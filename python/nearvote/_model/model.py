@@ -350,9 +350,9 @@ class Model:
         metric in use answers every row, even one that it has learned from.
         """
         index = self.neighbors.index
-        holdout = Holdout.of(index.rows(), self.task, self.facts, run.threads)
+        kinds = self.space.kinds if self.space.geometry.is_learned else None
+        holdout = Holdout.of(index.rows(), kinds, self.task, self.facts, run.threads)
         if self.facts.clumps is not None or not answers_all:
-            kinds = self.space.kinds if self.space.geometry.is_learned else None
             holdout = with_clumps(holdout, index, kinds)
         if not learns:
             return HeldOutRows.under(self.row_voters, holdout)

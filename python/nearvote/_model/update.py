@@ -57,7 +57,7 @@ def with_rows(model: Model, X: Any, y: Any, sample_weight: Any, classes: Any, ru
     all_weights = None
     if weights is not None or old.masses is not None or model.weight_unit != 1:
         # Fractional weights count only by their ratios, so a row without one is a typical row.
-        usual = model.weight_unit if model.weight_unit % 1 else 1.0
+        usual = model.weight_unit if model.weight_unit % 1 and sample_weight is None else 1.0
         all_weights = np.r_[
             _weights_of(model), np.full(len(numbers), usual) if weights is None else weights
         ]
@@ -198,7 +198,7 @@ def _rebinned(
     has_new_class = _classes_met(facts.outcomes, task) > _classes_met(model.facts.outcomes, task)
     if has_new_class or changes > _RECUT_SHARE * len(facts):
         rows = index.rows()
-        cases = Holdout.of(rows, task, facts, run.threads).cases
+        cases = Holdout.of(rows, model.space.kinds, task, facts, run.threads).cases
         points = model.voters.index.coordinates(rows, run.threads)
         centres = cut_bins(points, cases.rows, cases.masses, facts.outcomes, old.layout, run.threads)
         bins, changes = find_bins(centres, points, run.threads), 0

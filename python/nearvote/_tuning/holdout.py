@@ -1,5 +1,6 @@
 """Which training rows are held out together: for tuning, the figures and ``X=None``."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearvote._base.types import Floats, Hashes, Indices, Labels, Mask, Rows
-from nearvote._learning.texts import TextRows
+from nearvote._learning.texts import TextRows, numbers_of
 from nearvote._search.index import hash_rows
 from nearvote._search.neighbors import RowFacts
 from nearvote._tuning.cases import Cases, find_cases, hash_values, ranks_of
@@ -47,12 +48,22 @@ class Holdout:
     is_grid: bool = False
 
     @classmethod
-    def of(cls, cells: Rows, task: Task, facts: RowFacts, threads: int) -> "Holdout":
-        hashes = hash_rows(cells, threads)
+    def of(
+        cls, cells: Rows, kinds: Sequence[str] | None, task: Task, facts: RowFacts, threads: int
+    ) -> "Holdout":
+        """``kinds`` are those of the columns. Without them all are numbers."""
+        numbers, kinds = numbers_of(cells), kinds or ()
+        if "ignored" in kinds and {*kinds} != {"ignored"}:  # they must not sway how rows are dealt
+            numbers = numbers.compress([kind != "ignored" for kind in kinds], axis=1)
+            kinds = [kind for kind in kinds if kind != "ignored"]
+        hashes = hash_rows(numbers, threads)
+        named = [place for place, kind in enumerate(kinds) if kind == "category"]
+        if isinstance(cells, TextRows):  # the texts count as one more category
+            of_texts = cells.text_hashes(threads)
+            hashes, named = hashes ^ of_texts, [*named, numbers.shape[1]]
+            numbers = np.c_[numbers, of_texts.astype(float)]
         cases = find_cases(hashes, facts, threads)
-        if isinstance(cells, TextRows):  # the texts count as one more column
-            cells = np.c_[cells.numbers, cells.text_hashes(threads).astype(float)]
-        return cls(task, facts, hashes, cases, threads, fills_a_grid(cells, cases))
+        return cls(task, facts, hashes, cases, threads, fills_a_grid(numbers, named, cases))
 
     def in_typical_rows(self) -> tuple["Holdout", float]:
         """The same with the masses in units of a typical row, and that unit."""

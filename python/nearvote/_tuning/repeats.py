@@ -5,6 +5,7 @@ coincide by chance, as survey answers do, and wrong for copies of one observatio
 weight must equal repeated rows, so only the values can tell the two apart.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -22,8 +23,10 @@ _DISAGREEING_SHARE = 0.2
 _MAX_TYPICAL_COUNT = 16
 #: A common measure goes into the lightest case at most this often.
 _MOST_COUNT = 10_000
-#: On a grid, no column has more values than this, and this share of their combinations occurs.
+#: On a grid, no number takes more values than this, and this share of all combinations occurs.
 _MOST_GRID_VALUES, _GRID_SHARE = 256, 0.25
+#: A grid is seen many times over if this share of the mass is that of repeated cases.
+_REVISITED_SHARE = 0.9
 _MOST_GRID_CELLS = 2**16
 _ROUNDING = 1e-11
 
@@ -66,7 +69,7 @@ def typical_mass(cases: Cases) -> float:
     return measure if median <= _MAX_TYPICAL_COUNT * measure * (1 + _ROUNDING) else median
 
 
-def fills_a_grid(cells: Rows, cases: Cases) -> bool:
+def fills_a_grid(cells: Rows, category_places: Sequence[int], cases: Cases) -> bool:
     """Whether the columns take few values, and most of their combinations occur."""
     if not isinstance(cells, np.ndarray) or len(cases) > _MOST_GRID_CELLS:
         return False
@@ -74,7 +77,8 @@ def fills_a_grid(cells: Rows, cases: Cases) -> bool:
     for place in range(cells.shape[1]):
         values = len(np.unique(cells[cases.rows, place]))
         combinations *= values
-        if values > _MOST_GRID_VALUES or combinations * _GRID_SHARE > len(cases):
+        is_continuous = values > _MOST_GRID_VALUES and place not in category_places
+        if is_continuous or combinations * _GRID_SHARE > len(cases):
             return False
     return True
 
@@ -95,7 +99,7 @@ def read_repeats(
     if (masses - observations).sum() < _NOTABLE_SHARE * masses.sum():
         return Repeats(observations, may_be_copies=False)
     # On a full grid that is seen many times over, a new row will coincide with old ones.
-    if is_grid and masses[is_repeated].sum() >= (1 - _NOTABLE_SHARE) * masses.sum():
+    if is_grid and masses[is_repeated].sum() >= _REVISITED_SHARE * masses.sum():
         return Repeats(observations, may_be_copies=False)
     points = ranks_of(cell_hashes[cases.rows])
     disagrees = np.bincount(points)[points] > 1
