@@ -50,7 +50,14 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/nearvote)
 configure_file(nearvoteConfig.cmake.in nearvoteConfig.cmake @ONLY)
 write_basic_package_version_file(nearvoteConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS nearvote EXPORT nearvoteTargets COMPONENT library)
-install(DIRECTORY include/ TYPE INCLUDE COMPONENT library)
+# Those that docs/cpp.md lists, and what they include. The others serve only the Python package.
+set(public_headers
+  bit_index buffer distance_index electorate evidence execution half held_out index matrix mean
+  neighborhood neighbors point_index query_rows radius_table revised_index rule simd_level
+  sparse_index sparse_matrix task vote
+)
+list(TRANSFORM public_headers REPLACE ".+" "include/nearvote/\\0.hpp")
+install(FILES ${public_headers} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/nearvote COMPONENT library)
 install(EXPORT nearvoteTargets NAMESPACE nearvote:: DESTINATION ${package_dir} COMPONENT library)
 install(
   FILES
