@@ -92,3 +92,12 @@ def test_an_added_weight_of_one_is_not_taken_for_no_weight():
     model = Regressor(2, weights="uniform").fit([[0], [9], [9], [9]], [0, 0, 0, 0], [0.25] * 4)
     shares = model.partial_fit([[0]], [1], sample_weight=[1]).vote_shares([[0]])
     assert shares[0, 4] == pytest.approx(4 * shares[0, 0])
+
+
+@pytest.mark.parametrize("voter_bins", ["auto", 300])
+def test_few_axes_must_serve_the_metric_in_use_too(voter_bins):
+    """On a chequerboard the axes vary about alike, so each metric puts others first."""
+    X = np.random.default_rng(5).uniform(0, 5, (4500, 2))
+    y = np.floor(X).sum(axis=1) % 2
+    model = Classifier(metric="learned", voter_bins=voter_bins).fit(X[:1500], y[:1500])
+    assert model.score(X[1500:], y[1500:]) > 0.96

@@ -23,6 +23,7 @@ from nearvote._space.geometry import Geometry, Metric
 from nearvote._space.space import Space
 from nearvote._space.table import read_training_table
 from nearvote._space.training import Candidate, TrainingCells, is_all_numbers, learned_kinds
+from nearvote._tuning.calibration import Estimate
 from nearvote._tuning.clumps import with_clumps
 from nearvote._tuning.holdout import Holdout
 from nearvote._tuning.selection import Choice, cheapest, choose, require_enough_mass
@@ -102,6 +103,21 @@ def _read_facts(
         outcomes = inputs.as_targets(values, kept)
     held_apart = inputs.as_groups(groups, count, kept), inputs.as_times(time, count, kept)
     return task, RowFacts(outcomes, masses, None, kept, *held_apart), unit
+
+
+def _fails_in_use(
+    winner: Contender, contenders: Sequence[Contender], model: Model, expected: Estimate, run: Run
+) -> bool:
+    """Whether the few leading axes that served the fold metrics do not serve the metric in use.
+
+    That metric has learned from the judges, so it should do no worse on them.
+    """
+    rivals = [each for each in contenders if each.name == winner.name]
+    if not winner.training.fold_metrics or all(e.dimension <= winner.dimension for e in rivals):
+        return False
+    in_use = winner.held_out.among(winner.held_out.views[0].neighbors)
+    found = in_use.calibration(model.task, model.weighting, model.dimension, run)
+    return found.estimate(model.task).error > expected.error + 2 * expected.std_error
 
 
 @dataclass
@@ -203,6 +219,8 @@ class _Fitting:
         recorded = winner.held_out.calibration(
             self.task, model.weighting, model.dimension, self.run
         )
+        if _fails_in_use(winner, contenders, model, recorded.estimate(self.task), self.run):
+            return self._best([each for each in contenders if each is not winner], retuned)
         model = replace(model, space_losses=losses if len(losses) > 1 else {}, recorded=recorded)
         if votes.is_named:
             return model
