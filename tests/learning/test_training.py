@@ -33,7 +33,7 @@ def test_the_validation_rows_of_a_single_split_give_no_knot():
     cells = np.column_stack([rng.random(300) + 5 * (rows < 60), np.where(rows < 60, 7, rows % 3)])
     data = training_set(cells, ["number", "category"], (cells[:, 0] % 1 > 0.5) ^ (rows % 3 == 0))
     data = dataclasses.replace(data, outcomes=data.outcomes.astype(np.int32))
-    final, (judged,) = learn_spaces(data, [(rows[60:], rows[:60])], 1)
+    final, (judged,), _ = learn_spaces(data, [(rows[60:], rows[:60])], 1)
     assert final is judged
     assert final.knots.max() < 3
 
@@ -55,7 +55,7 @@ def test_the_final_space_has_as_many_axes_as_any_that_was_validated():
     cells = rng.random((400, 3))
     data = training_set(cells, ["number"] * 3, (cells[:, :2] * 3).astype(np.int32).sum(axis=1) % 2)
     splits = [(rows[rows % 5 != part], rows[rows % 5 == part]) for part in range(5)]
-    final, by_split = learn_spaces(data, splits, 1)
+    final, by_split, _ = learn_spaces(data, splits, 1)
     assert len(by_split) == 5
     assert final.is_quantized
     assert final.dimensions >= max(space.dimensions for space in by_split)

@@ -62,12 +62,14 @@ class TrainingSet:
     repeat_masses: Floats
     #: Rows of one group do not vote for each other.
     groups: Labels
+    #: A limit on the training beyond the schedule's own, or 0 for none.
+    most_steps: int = 0
 
 
 def learn_spaces(
     data: TrainingSet, splits: Sequence[Split], threads: int, progress: Progress = None
-) -> tuple[LearnedSpace, list[LearnedSpace]]:
-    """The final space, and for each split one that did not learn from its validation rows.
+) -> tuple[LearnedSpace, list[LearnedSpace], int]:
+    """The final space, for each split one that its validation rows did not teach, and the steps.
 
     With a single split, those two are one and the same. With several, the final space merges the
     very networks of the others, and has at least as many axes. Without splits nothing can show
@@ -78,7 +80,7 @@ def learn_spaces(
     count = len(splits) if len(splits) > 1 else 0
     by_split = [ensemble.merged(slice(split, None, count)) for split in range(count)]
     final = ensemble.final(max((space.dimensions for space in by_split), default=1))
-    return final, [final] if len(splits) == 1 else by_split
+    return final, [final] if len(splits) == 1 else by_split, ensemble.steps
 
 
 class _Ensemble:
@@ -100,7 +102,7 @@ class _Ensemble:
         features = find_features(data.cells, is_category, observed(self._known))
         self._blueprint = Blueprint.for_table(features, round(repeats[self._known].sum()))
         self._schedule = Schedule(
-            len(splits[0][0]), self._blueprint.slot_count, not data.class_count
+            len(splits[0][0]), self._blueprint.slot_count, not data.class_count, data.most_steps
         )
         self._rows = self._located_rows()
 
@@ -131,7 +133,7 @@ class _Ensemble:
             for network, gains in enumerate(self._gains)
         ]
         self._trainer = _core.Trainer(self._rows, recipes)
-        self._steps, self._loss = 0, math.inf  # of the best round
+        self.steps, self._loss = 0, math.inf  # of the best round
 
     def train(self, progress: Progress) -> None:
         """Trains for as long as the validation rows gain, and then anneals the learning rate."""
@@ -152,13 +154,13 @@ class _Ensemble:
                 by_scale = np.average(np.reshape(losses, (len(sizes), -1)), axis=0, weights=sizes)
                 if stopping.is_best(by_scale.min(), end):
                     best = [trainer.parameters(network) for network in self._networks]
-                    self._steps, self._loss = end, by_scale.min()
+                    self.steps, self._loss = end, by_scale.min()
                 if stopping.is_done:
                     break
             for network, parameters in enumerate(best):
                 trainer.restore(network, parameters)
         shown = part_of(progress, 2, 1, 3)
-        trainer.train(self._training, schedule.annealing(self._steps), [], self._threads, shown)
+        trainer.train(self._training, schedule.annealing(self.steps), [], self._threads, shown)
 
     def merged(self, networks: slice, least_axes: int = 1) -> LearnedSpace:
         """The networks' outputs on their principal axes, so that what they share is kept once."""
@@ -180,10 +182,10 @@ class _Ensemble:
     def final(self, least_axes: int) -> LearnedSpace:
         """All the networks merged, and distilled into one unless that loses too much."""
         teachers = self.merged(slice(None), least_axes)
-        if len(self._known) < _LEAST_DISTILLED_ROWS or not self._steps:
+        if len(self._known) < _LEAST_DISTILLED_ROWS or not self.steps:
             return teachers
         places = _balanced(self._data, self._known, self._known)
-        course = self._schedule.distillation(self._steps)
+        course = self._schedule.distillation(self.steps)
         student = distilled(
             teachers,
             self._blueprint,

@@ -95,6 +95,8 @@ class LearnedMetric:
 
     derived: DerivedColumns
     space: LearnedSpace
+    #: For how many steps its validation rows gained. A model file does not keep that.
+    steps: int = 0
 
     def __post_init__(self) -> None:
         if self.space.feature_columns.max() >= len(self.kinds) + self.derived.count:
@@ -160,10 +162,13 @@ def learn_metrics(
         cells = np.hstack([cells, derived.of(data.cells, threads)])
     if len(splits) > 1:
         cells[:, [j for j in range(len(kinds), len(inputs)) if inputs[j] == "category"]] = np.nan
-    final, by_split = learn_spaces(
+    final, by_split, steps = learn_spaces(
         replace(data, cells=cells, kinds=inputs), splits, threads, progress
     )
-    metrics = {space: _without_unread_scorers(derived, space) for space in (final, *by_split)}
+    metrics = {
+        space: replace(_without_unread_scorers(derived, space), steps=steps)
+        for space in (final, *by_split)
+    }
     return metrics[final], [metrics[space] for space in by_split]
 
 

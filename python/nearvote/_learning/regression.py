@@ -1,4 +1,4 @@
-"""A small dense regression whose inputs come in pairs, and which of those pairs are worth keeping."""
+"""A small dense regression whose inputs come in pairs, and which pairs are worth keeping."""
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -47,7 +47,9 @@ class PairedRegression:
         while len(kept):
             inverses = np.linalg.inv(covariances[:, kept[:, :, None], kept[:, None]])
             own = coefficients[:, kept]
-            evidence = (own * (inverses @ own)).mean(axis=(0, 2, 3)) / least_evidence[kept[:, 0] // 2]
+            evidence = (own * (inverses @ own)).mean(axis=(0, 2, 3)) / least_evidence[
+                kept[:, 0] // 2
+            ]
             worst = evidence.argmin()
             if evidence[worst] >= 1 and len(kept) <= most:
                 break

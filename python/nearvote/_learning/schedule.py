@@ -61,7 +61,7 @@ class Round:
 class Schedule:
     """A schedule gives the rounds for so many training rows, and curves of so many slots."""
 
-    def __init__(self, row_count: int, slot_count: int, has_targets: bool) -> None:
+    def __init__(self, row_count: int, slot_count: int, has_targets: bool, most_steps: int) -> None:
         is_precise = has_targets and row_count >= _SMALL_TABLE
         self.dropout = 0.0 if is_precise else _DROPOUT
         self.voters = int(np.clip(row_count // _ROWS_PER_VOTER, *_VOTER_LIMITS))
@@ -71,7 +71,8 @@ class Schedule:
         self._epoch = max(1.0, row_count / self._batch_size)
         growth = max(1.0, row_count / _LONG_TABLE) ** _STEP_GROWTH
         steps = np.clip(_MOST_EPOCHS * self._epoch, *_STEP_LIMITS) * growth
-        self._last_end = min(float(steps) * (_PRECISE_STEPS if is_precise else 1), _MOST_STEPS)
+        steps *= _PRECISE_STEPS if is_precise else 1
+        self._last_end = min(float(steps), most_steps or math.inf, _MOST_STEPS)
         self.most_steps = int(self._last_end * (1 + _ANNEALING_SHARE))
 
     def rounds(self) -> list[tuple[int, int]]:

@@ -27,6 +27,8 @@ _VALIDATION_SHARE, _VALIDATION_UNITS = 0.1, (1000, 50_000)
 _FEWEST_TO_SPLIT = 10
 #: Rows of one period do not vote for each other in training, as later rows will have none such.
 _PERIODS = 16
+#: With times, the metric in use trains for at most this many times the steps of a fold metric.
+_LONGER_TRAINING = 4
 #: Training counts a row as from this little to this much, relative to the mean, even at weight 0.
 _MASS_LIMITS = (1e-6, 1e4)
 
@@ -67,7 +69,9 @@ def learned_rows(
         # The figures are those of predicting later rows, but the metric needs the latest most.
         splits = holdout.judging_splits(everything)
         fold_metrics = learn(holdout, cells, kinds, splits, run)[1] if splits else []
-        metric = learn(holdout, cells, kinds, [_validation_split(holdout)], run)[0]
+        # Only later rows show when training starts to learn the past by heart.
+        most = _LONGER_TRAINING * fold_metrics[0].steps if fold_metrics else 0
+        metric = learn(holdout, cells, kinds, [_validation_split(holdout)], run, most_steps=most)[0]
     elif holdout.units.max() < _FEWEST_TO_SPARE:
         splits = holdout.judging_splits(everything, _FOLDS)
         metric, fold_metrics = learn(holdout, cells, kinds, splits, run)
@@ -95,9 +99,10 @@ def learn(
     splits: Sequence[Split],
     run: Run,
     among: Mask | None = None,
+    most_steps: int = 0,
 ) -> tuple[LearnedMetric, list[LearnedMetric]]:
     """A metric from all the splits, and one from each. Only rows ``among`` these teach them."""
-    data = _training_set(holdout, cells, kinds, among)
+    data = replace(_training_set(holdout, cells, kinds, among), most_steps=most_steps)
     is_original = True if holdout.is_made is None else ~holdout.is_made[data.rows]
     places = [
         (

@@ -200,7 +200,9 @@ def _rebinned(
         rows = index.rows()
         cases = Holdout.of(rows, model.space.kinds, task, facts, run.threads).cases
         points = model.voters.index.coordinates(rows, run.threads)
-        centres = cut_bins(points, cases.rows, cases.masses, facts.outcomes, old.layout, run.threads)
+        centres = cut_bins(
+            points, cases.rows, cases.masses, facts.outcomes, old.layout, run.threads
+        )
         bins, changes = find_bins(centres, points, run.threads), 0
     centres, bins = without_empty_bins(centres, bins)
     facts = replace(facts, bins=bins)
