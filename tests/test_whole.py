@@ -271,7 +271,10 @@ class Life:
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_life(seed, tmp_path):
+def test_a_life(seed, tmp_path, monkeypatch):
+    if seed % 3 == 0:  # a short table then takes the ways of a long one
+        monkeypatch.setattr("nearvote._model.training._FEWEST_TO_SPARE", 100)
+        monkeypatch.setattr("nearvote._learning.category_scores._LEAST_ROWS", 100)
     life = Life(seed, tmp_path)
     life.check()
     steps = [life.add, life.add, life.remove, life.remove, life.save, life.pickle]
