@@ -101,3 +101,19 @@ def test_few_axes_must_serve_the_metric_in_use_too(voter_bins):
     y = np.floor(X).sum(axis=1) % 2
     model = Classifier(metric="learned", voter_bins=voter_bins).fit(X[:1500], y[:1500])
     assert model.score(X[1500:], y[1500:]) > 0.96
+
+
+def test_a_usual_gap_is_typical_where_the_plain_metric_fills_it(rng):
+    X = rng.normal(size=(300, 2))
+    X[::3, 1] = np.nan
+    model = Regressor().fit(X, np.zeros(300))
+    assert model.metric_ == "euclidean"
+    assert np.mean(model.typicality(X[::3] + 0.01) < 0.05) < 0.15
+    assert model.typicality([[np.nan, 0]]) < 0.05
+
+
+def test_intervals_come_from_earlier_rows_that_are_fewer_than_k(rng):
+    X, y = rng.normal(size=(100, 2)), rng.normal(size=100)
+    model = Regressor(30, weights="uniform").fit(X, y, time=np.arange(100))
+    low, high = model.predict_interval(X, 0.8)
+    assert np.mean((low < y) & (y < high)) == pytest.approx(0.8, abs=0.15)

@@ -15,8 +15,6 @@ from nearvote._model.training import ADDED, VALIDATION
 from nearvote._space.columns import cells_of
 from nearvote._tuning.calibration import DISTANCE_RANKS, Calibration
 from nearvote._tuning.cases import MAX_JUDGES
-from nearvote._vote.weighting import Weighting
-from nearvote.weights import Uniform
 
 #: Cells are compared in steps of about this many, which stay in the cache.
 _CELLS_PER_STEP = 2**16
@@ -61,6 +59,8 @@ class _Extent:
         high = np.where(is_clock, 2 * np.fmax.reduce(rows) - np.fmin.reduce(rows), high)
         is_category = (kinds == "category") | (kinds == "ignored")
         is_complete = ~np.isnan(rows.max(axis=0)) & (kinds != "ignored")
+        if model.space.fills is not None and model.space.usual_gaps is not None:
+            is_complete &= model.space.usual_gaps[0] == 0  # the stored rows have theirs filled
         novelties = is_category - _are_unique(rows[judged], rows, is_category).mean(axis=0)
         units = np.where(is_category, np.inf, units)
         return cls(low, high, units, is_category, is_complete, novelties)
@@ -130,8 +130,7 @@ def _usual_distances(model: Model, run: Run) -> Floats:
     if folds is None or np.isin(folds[held_out.rows], (VALIDATION, ADDED)).all():
         return distances
     in_use = model.held_out_rows(run, learns=False)
-    nearest = Weighting.for_data(Uniform(), 1, 1, 1)  # these folds may be too small for its own k
-    there = in_use.calibration(model.task, nearest, model.dimension, run).distances
+    there = in_use.calibration(model.task, model.weighting, model.dimension, run).distances
     levels = np.searchsorted(np.sort(distances), distances, "right") / len(distances)
     return np.maximum(distances, np.quantile(there, levels, method="higher"))
 

@@ -17,6 +17,7 @@ from nearvote._tuning.folds import BATCHES, Fold
 from nearvote._tuning.selection import standard_errors
 from nearvote._vote.task import Classes, LabelColumns, Targets, Task, label_columns
 from nearvote._vote.weighting import Weighting
+from nearvote.weights import RankWeights
 
 #: A query's distance from the data is its mean distance over this many ranks.
 DISTANCE_RANKS = 10
@@ -124,7 +125,10 @@ def calibrate(
     records: list[tuple[NDArray[Any], ...]] = []
     for fold in folds:
         judges, n = fold.judges, whole_rows(fold.mass)
-        if (k := weighting.k) > n:
+        # A split of groups or times may have fewer rows than k, though the model has enough.
+        may_shrink = held_out != "rows" and not isinstance(weighting.weights, RankWeights)
+        k = min(weighting.k, max(n, 1)) if may_shrink else weighting.k
+        if k > n:
             raise ValueError(
                 f"k = {k} leaves no row to hold out: only {max(n, 0)} would remain to vote."
             )
@@ -132,9 +136,8 @@ def calibrate(
         with run.progress("calibrating") as progress:
             source_of = fold.reported.source_of(progress)
             step = _VOTES_PER_STEP // max(width, 1) + 1
-            for part, source, rule in weighting.for_size(n, d).batches(
-                source_of, len(judges), step
-            ):
+            own_vote = Weighting.for_data(weighting.weights, k, n, d, weighting.tempers_matches)
+            for part, source, rule in own_vote.batches(source_of, len(judges), step):
                 *found, distances = _record(task, source, rule, outcomes[part])
                 own = (judges.rows, judges.weights, judges.counts, judges.batches, outcomes)
                 records.append(
