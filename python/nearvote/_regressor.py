@@ -91,7 +91,7 @@ class WeightedNeighborsRegressor(RegressorMixin, NeighborsEstimator):
     def predict(
         self, X: ArrayLike | None = None, return_std: bool = False
     ) -> Floats | tuple[Floats, Floats]:
-        """The weighted mean of the neighbours' targets.
+        """The weighted mean of the neighbours' targets, or their median under an absolute error.
 
         Parameters
         ----------

@@ -216,3 +216,13 @@ def test_mahalanobis_ties_survive_an_update_and_saving(rng, tmp_path):
     assert_allclose(
         nearvote.load(tmp_path / "model.nv").predict_proba(Q), model.predict_proba(Q), 0
     )
+
+
+@pytest.mark.parametrize("metric", ["auto", "euclidean"])
+def test_a_training_row_is_not_answered_by_its_copy(metric):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 3)), rng.integers(2, size=400)
+    twins = rng.random(400) < 0.7
+    X, y = np.r_[X, X[twins]], np.r_[y, y[twins]]
+    model = Classifier(metric=metric, weights="distance").fit(X, y)
+    assert np.mean(model.predict(None) != y) > 0.4

@@ -141,11 +141,15 @@ class HeldOutRows:
         return calibrate(task, weighting, d, folds, self.holdout.held_out, run)
 
     def sources(
-        self, weighting: Weighting, d: int, threads: int, progress: Progress
+        self, weighting: Weighting, d: int, is_plain: bool, threads: int, progress: Progress
     ) -> Iterator[tuple[Indices, Weighting, SourceOf, Neighbors]]:
-        """Covers all the rows in parts: their places, with a weighting, sources and voters."""
+        """Covers all the rows in parts: their places, with a weighting, sources and voters.
+
+        A row's copies are left out with it, except from a leave-one-out that ``is_plain``.
+        """
         holdout = self.holdout
         masses = holdout.facts.row_masses()
+        is_together = holdout.groups is not None or (holdout.held_out == "copies" and not is_plain)
         for view in self.views:
             voters, rows = view.neighbors, np.flatnonzero(view.unseen)
             if holdout.is_apart:
@@ -153,7 +157,7 @@ class HeldOutRows:
                     own, apart = np.flatnonzero(split.validation), np.flatnonzero(split.training)
                     others, queries = voters.among(apart), voters.index.rows()[own]
                     yield own, weighting, others.near(queries, threads, progress), others
-            elif len(rows) and holdout.groups is not None:
+            elif len(rows) and is_together:
                 source_of = voters.without_group(rows, holdout.keys, threads, progress)
                 yield rows, weighting, source_of, voters
             elif len(rows):

@@ -437,6 +437,7 @@ class Model:
             source_of = self.row_voters.near(weightless.rows, run.threads)
             yield others, self.weighting, source_of, self.row_voters
         held_out = self.remembered("held out", lambda: self.held_out_rows(run, answers_all=True))
-        parts = held_out.sources(self.weighting, self.dimension, run.threads, progress)
+        is_plain = self.settings.candidates().is_named
+        parts = held_out.sources(self.weighting, self.dimension, is_plain, run.threads, progress)
         for rows, weighting, source_of, voters in parts:
             yield voting[rows], weighting, source_of, voters
