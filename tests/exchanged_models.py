@@ -44,6 +44,7 @@ def mostly_zero(cells):
 CASES = {
     "learned": (Classifier(metric="learned"), mixed),
     "learned_regression": (Regressor(metric="learned"), mixed),
+    "binned": (Classifier(voter_bins=32), mixed),
     "tuned": (Classifier(metric="euclidean"), lambda cells: cells.astype(np.float32)),
     "tied": (Classifier(8, weights="uniform"), on_a_grid),
     "optimal": (Classifier(30, weights="optimal", metric="manhattan"), on_a_grid),

@@ -165,7 +165,7 @@ def test_a_small_binned_table_gets_the_model_of_one_machine(client):
 def test_one_missing_cell_outside_the_sample_is_taken_as_on_one_machine(client, small_sample):
     X, y, _ = labelled("normal", 20_000, 2)
     X[12_345, 1] = np.nan
-    model = ShardedClassifier(Classifier(5, weights="uniform")).fit(split(X, 5000), split(y, 5000))
+    model = ShardedClassifier(Classifier(5)).fit(split(X, 5000), split(y, 5000))
     assert model.predict(split(X[12_340:12_350], 5)).compute().shape == (10,)
 
 

@@ -176,7 +176,7 @@ def test_which_tables_a_fixed_metric_takes_as_they_are():
         (COUNTS, {"x": "category"}, False),
         (DAYS, None, False),
         (DAYS, {"x": "ignored"}, True),
-        ([np.nan, *PRICES[1:]], None, False),
+        ([np.nan, *PRICES[1:]], None, True),
     ]:
         assert is_all_numbers(read_table({"x": cells, "y": PRICES}), kinds) == expected
 
