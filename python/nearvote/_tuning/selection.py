@@ -25,8 +25,8 @@ FLAT_ERRORS = 0.25
 #: or by no more than this share of the loss.
 FLAT_SHARE = 0.002
 #: Between spaces, whose work differs far more, a loss is within noise up to this many of them plus
-#: this share. It is then multiplied by this power of the work: half the work is worth 1.4% of it.
-NOISE_ERRORS, NOISE_SHARE, WORK_POWER = 2.0, 0.02, 0.02
+#: this share. It is then multiplied by this power of the work: half the work is worth 1.7% of it.
+NOISE_ERRORS, NOISE_SHARE, WORK_POWER = 2.0, 0.02, 0.025
 #: The best of many owes some of its lead to luck: about this many standard errors.
 LUCK_ERRORS = 0.5
 # The edge of a range is its last three steps, as noise can put the best a little inside.
