@@ -26,7 +26,7 @@ from timing import race
 from workloads import read_frame
 
 MODELS = ("nearvote", *BOOSTERS)
-MOST_TRAINING_ROWS, MOST_TEST_ROWS = 10_000, 5000
+MOST_TRAINING_ROWS, MOST_TEST_ROWS, LONG_TEST_ROWS = 10_000, 5000, 40_000
 # A table with fewer rows than this is split several times.
 SMALL_TABLE, SMALL_TABLE_SPLITS = 1200, 4
 BATCH, SINGLE_ROWS = 50_000, 30
@@ -42,7 +42,9 @@ def splits_of(path: Path, is_long: bool) -> Iterator[Split]:
     X, labels = read_frame(path)
     regresses = "regression" in f"{path.resolve().parent.name}/{path.name}"
     y = labels.astype(float) if regresses else pd.factorize(labels, sort=True)[0]
-    test = min(BATCH if is_long else MOST_TEST_ROWS, len(y) // 3)
+    test = min(MOST_TEST_ROWS, len(y) // 3)
+    if is_long:
+        test = LONG_TEST_ROWS if len(y) > 3 * LONG_TEST_ROWS else len(y) // 5
     train = len(y) - test if is_long else min(MOST_TRAINING_ROWS, 2 * len(y) // 3)
     for seed in range(SMALL_TABLE_SPLITS if len(y) < SMALL_TABLE else 1):
         yield Split(*train_test_split(X, y, train_size=train, test_size=test, random_state=seed))

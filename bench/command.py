@@ -1,4 +1,4 @@
-"""Speed and memory of the command, as the Markdown tables of docs/command.md.
+"""Speed and memory of the command, as Markdown tables.
 
 Every figure but the in-memory one is of a whole process: it starts, loads the model, reads the file
 and writes the predictions. With --tables, it compares the command's errors with the estimators'.
