@@ -242,11 +242,11 @@ def test_the_manuals_recipes_run_from_parquet_to_parquet(client, tmp_path):
     expected = dict(zip(queries.id, single.predict(queries[[*"xyz"]]), strict=True))
 
     page = (Path(__file__).parents[2] / "docs" / "dask.md").read_text()
-    _, *recipes = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    recipes, names = re.findall(r"```python\n(.*?)```", page, re.DOTALL), {}
     assert len(recipes) == 2
     for number, recipe in enumerate(recipes):
-        recipe = recipe.replace("/answers", f"/answers{number}")
-        exec(recipe.replace('"/data/', f'"{tmp_path}/'), names := {})
+        recipe = recipe.replace("/answers", f"/answers{number}").replace("Client()", "None")
+        exec(recipe.replace('"/data/', f'"{tmp_path}/'), names)
         assert pd.read_parquet(tmp_path / f"answers{number}").prediction.to_dict() == expected
 
     # The files' own row numbers repeat, so they cannot say which answer belongs to which row.
