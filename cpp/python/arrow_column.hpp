@@ -110,7 +110,8 @@ inline char text_layout(std::string_view format) {
 
 // NumPy's name for the type of a cell of fixed size, or nothing.
 inline std::string item_type(const std::string& format) {
-  constexpr std::string_view kArrow = "cCsSiIlLefg", kNumpy = "bBhHiIqQefd";
+  constexpr std::string_view kArrow = "cCsSiIlLefg";
+  constexpr std::string_view kNumpy = "bBhHiIqQefd";
   if (format.size() == 1 && kArrow.find(format[0]) != std::string_view::npos) {
     return {kNumpy[kArrow.find(format[0])]};
   }

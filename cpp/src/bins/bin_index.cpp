@@ -56,7 +56,7 @@ std::size_t BinIndex::memory_bytes() const { return row_table_bytes() + bytes_of
 void BinIndex::find_bins(const Matrix& rows, std::span<std::int32_t> bins,
                          const Execution& execution) const {
   require(bins.size() == rows.rows(), "The output must hold one bin per row.");
-  const RankingSink sink = [&](std::size_t row, const Ranking& ranking) {
+  RankingSink sink = [&](std::size_t row, const Ranking& ranking) {
     bins[row] = static_cast<std::int32_t>(ranking.points[0]);
   };
   search(rows, {}, {.count = 1}, [&] { return sink; }, execution);
