@@ -119,6 +119,8 @@ class NeighborsEstimator(ModelHolder, BaseEstimator):
         is_reordered = names and {*names} == {*(space.names or ())} and not space.columns
         if is_reordered or (not (names and space.names) and table.shape[1] > 1):
             self._check_names(X)
+        if is_reordered:  # an older scikit-learn does not see the names of every kind of frame
+            raise ValueError(f"X has the columns {names}, not {space.header}.")
         try:
             return self._arranged(model, table)
         except ValueError as error:
