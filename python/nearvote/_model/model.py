@@ -197,7 +197,10 @@ class Model:
         self, X: Any, run: Run, compute: Callable[[_core.Source, _core.Rule], NDArray[Any]]
     ) -> NDArray[Any]:
         """What ``compute`` gives for each row of X, in order."""
-        return self.collect(self.queries(X), run, lambda batch: compute(batch.source, batch.rule))
+        queries = self.queries(X)
+        if queries.size == 1:
+            return self.consume(queries, run, lambda batch: compute(batch.source, batch.rule))[0]
+        return self.collect(queries, run, lambda batch: compute(batch.source, batch.rule))
 
     def queries(self, X: Any) -> Queries:
         if X is None:

@@ -114,9 +114,12 @@ class Space:
     def rows(self, table: Table) -> Rows:
         """What the geometry takes. The core checks that a fixed metric's rows are finite."""
         table = self.arranged(table)
-        if table.record is not None and self._cell_readers:
+        record, matrix = table.record, table.matrix
+        if self.columns and type(matrix) is np.ndarray and len(matrix) == 1 and not table.is_read:
+            record = None if len(table.columns) or matrix.dtype != float else matrix[0].tolist()
+        if record is not None and self._cell_readers:
             try:
-                values = [read(v) for read, v in zip(self._cell_readers, table.record, strict=True)]
+                values = [read(cell) for read, cell in zip(self._cell_readers, record, strict=True)]
             except (TypeError, ValueError):
                 pass  # the longer way words the error
             else:

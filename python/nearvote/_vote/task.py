@@ -116,9 +116,15 @@ class Classes(Task):
     def smoothed(self, votes: Floats) -> Floats:
         """Changes ``votes`` in place. The order of the classes stays as it is."""
         if self.smoothing:
-            votes *= 1 - self.smoothing
-            votes += self.smoothing * self.even_vote
+            kept, added = self._smoothing_terms
+            votes *= kept
+            votes += added
         return votes
+
+    @cached_property
+    def _smoothing_terms(self) -> tuple[Floats, Floats]:
+        """As arrays, since converting a scalar takes NumPy as long as smoothing one row does."""
+        return np.array(1 - self.smoothing), self.smoothing * self.even_vote[None]
 
 
 @dataclass(frozen=True, eq=False)
