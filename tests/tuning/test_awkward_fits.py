@@ -226,3 +226,9 @@ def test_a_training_row_is_not_answered_by_its_copy(metric):
     X, y = np.r_[X, X[twins]], np.r_[y, y[twins]]
     model = Classifier(metric=metric, weights="distance").fit(X, y)
     assert np.mean(model.predict(None) != y) > 0.4
+
+
+def test_the_strata_of_many_flags_are_no_clumps(rng):
+    flags, size = rng.random((2500, 10)) < 0.2, rng.lognormal(0, 2.5, 2500)
+    y = 9 * flags @ rng.normal(size=10) + rng.logistic(size=2500) > 0
+    assert Classifier().fit(np.c_[flags, size], y).estimate_.held_out == "rows"

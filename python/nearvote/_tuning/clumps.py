@@ -102,7 +102,9 @@ def _clumps_of_cases(
         return None
     reach = min(reach, 2 * int(np.quantile(counts[counts > 0], 0.9)))
     clumps = _connect(index, rows, reach, wide_gap, threads)[own]
-    if np.count_nonzero(np.bincount(clumps) > 1) < _FEWEST_CLUMPS:
+    sizes = np.bincount(clumps)
+    # Clumps beyond the sample's reach are chains of links, as along one number among many flags.
+    if np.count_nonzero(sizes > 1) < _FEWEST_CLUMPS or sizes[clumps].mean() > _RANKS / 2:
         return None
     if isinstance(holdout.task, Classes) and _are_named(clumps, outcomes[own], 1):
         return None
