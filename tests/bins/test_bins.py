@@ -95,7 +95,8 @@ def test_quantiles_are_those_of_the_rows():
     (X, y), (Q, _) = claims(600), claims(20, seed=1)
     model, order = binned(Regressor).fit(X, y), y.argsort()
     below = oracle.model_shares(model, Q)[:, order].cumsum(axis=1)
-    expected = [y[order][(below >= level).argmax(axis=1)] for level in (0.2, 0.77)]
+    # Four rows of a bin of twenty hold a fifth exactly, which this sum may round down.
+    expected = [y[order][(below >= level - 1e-12).argmax(axis=1)] for level in (0.2, 0.77)]
     assert_array_equal(model.predict_quantiles(Q, [0.2, 0.77]).T, expected)
 
 
