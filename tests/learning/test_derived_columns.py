@@ -130,7 +130,7 @@ def test_the_words_of_one_author_do_not_teach_that_authors_rows(rng):
     y = rng.integers(2, size=300)[authors]
     habits = words(rng, 300)[authors]
     X = pd.DataFrame({"x": y + rng.normal(size=2400), "post": sentences(rng, 0 * y)})
-    X["post"] += " " + habits
+    X["post"] += np.char.add(" ", habits)
     model = WeightedNeighborsClassifier(metric="learned").fit(
         X[:1200], y[:1200], groups=authors[:1200]
     )

@@ -172,7 +172,8 @@ class ArrowTable(_ColumnarTable):
             batch = stored.select(names)
             batch.validate(full=True)  # the format has no checksum, and offsets must be in bounds
             spelled = (_spelled_bytes(batch[name]) for name in names if name not in coded)
-            size = _batch_rows(len(batch), batch.nbytes + sum(spelled))
+            # Not nbytes, which older releases of pyarrow cannot count for string views.
+            size = _batch_rows(len(batch), batch.get_total_buffer_size() + sum(spelled))
             yield from (batch.slice(start, size) for start in range(0, len(batch), size))
 
 
@@ -274,7 +275,7 @@ def _parquet_batches(
         if probe is None:
             return
         plain = [probe[name] for name in names if name not in coded]
-        probed = sum(_spelled_bytes(cells) or cells.nbytes for cells in plain)
+        probed = sum(_spelled_bytes(cells) or cells.get_total_buffer_size() for cells in plain)
         size = min(size, _batch_rows(len(probe), probed))
         yield from file.iter_batches(size, columns=names, use_threads=False)
 
