@@ -174,7 +174,9 @@ class KeyList {
   }
 
   [[gnu::noinline]] void grow(std::size_t capacity) {
-    keys_.resize(capacity + capacity / 2);
+    // Each query of a batch has lists of its own, so small steps would cost a short call dearly.
+    constexpr std::size_t kLeastCapacity = 512;
+    keys_.resize(std::max(capacity + capacity / 2, kLeastCapacity));
     points_.resize(keys_.size());
   }
 
