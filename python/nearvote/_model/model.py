@@ -197,10 +197,17 @@ class Model:
         self, X: Any, run: Run, compute: Callable[[_core.Source, _core.Rule], NDArray[Any]]
     ) -> NDArray[Any]:
         """What ``compute`` gives for each row of X, in order."""
-        queries = self.queries(X)
-        if queries.size == 1:
-            return self.consume(queries, run, lambda batch: compute(batch.source, batch.rule))[0]
-        return self.collect(queries, run, lambda batch: compute(batch.source, batch.rule))
+        table, rule = None if X is None else read_table(X), self.weighting.rule
+        if table is None or rule is None or table.shape[0] > ROWS_PER_STEP or run.verbose:
+            queries = self.queries(table)
+            return self.collect(queries, run, lambda batch: compute(batch.source, batch.rule))
+        # The usual call takes the shortest way, since one row is answered in microseconds.
+        rows = self.rows_of(table)
+        try:
+            return compute(self.voters.source(rows, run.threads), rule)
+        except ValueError:
+            self.space.name_bad_cell(table)
+            raise
 
     def queries(self, X: Any) -> Queries:
         if X is None:
@@ -260,14 +267,10 @@ class Model:
                     for places, weighting, source_of, voters in self._held_out(run, progress)
                     for part, source, rule in weighting.batches(source_of, len(places), step)
                 ]
-        voters, rule = self.row_voters if by_rows else self.voters, self.weighting.rule
+        voters = self.row_voters if by_rows else self.voters
         if self.space.geometry.is_learned:  # the coordinates of a long batch are never all held
             step = min(step or count, ROWS_PER_STEP)
         try:
-            if rule is not None and count <= (step or count) and not run.verbose:
-                # The usual call takes the shortest way, since one row is answered in microseconds.
-                source = voters.source(rows, run.threads)
-                return [consumer(Batch(slice(0, count), source, rule, voters))]
             with run.progress("predicting") as progress:
                 batches = self.weighting.batches(
                     voters.near(rows, run.threads, progress), count, step

@@ -66,15 +66,14 @@ class SearchIndex:
 
     @property
     def store(self) -> Store:
-        if not isinstance(self._content, Store):
-            with self._building:
-                if not isinstance(rows := self._content, Store):
-                    choices = self.options.algorithm, self.options.expected_k
-                    self._content = make_store(
-                        rows, self.geometry, *choices, self._threads, self._borrows
-                    )
-        assert isinstance(self._content, Store)
-        return self._content
+        if isinstance(content := self._content, Store):
+            return content
+        with self._building:
+            if not isinstance(content := self._content, Store):
+                choices = self.options.algorithm, self.options.expected_k
+                content = make_store(content, self.geometry, *choices, self._threads, self._borrows)
+                self._content = content
+            return content
 
     @property
     def core(self) -> _core.PointIndex:
