@@ -1,4 +1,4 @@
-"""The tables of docs/dask.md, from clusters on this machine. Needs Linux and 5 GB of memory."""
+"""Times and memory on local Dask clusters. Needs Linux and 5 GB of memory."""
 
 import argparse
 import logging
